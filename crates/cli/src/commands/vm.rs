@@ -1,0 +1,120 @@
+//! `underpass vm`: runs a command in a guest.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{io, process};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgAction, value_parser};
+use underpass_lab::{Kernel, Machine, Series, Status};
+
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Debian kernel to boot
+    #[arg(long, value_name = "6.1|6.12", default_value_t)]
+    kernel: Series,
+
+    /// Boot the kernel that was built in this tree instead
+    #[arg(long, value_name = "DIR", conflicts_with = "kernel")]
+    kernel_dir: Option<PathBuf>,
+
+    /// Page-table isolation
+    #[arg(long, value_name = "on|off", default_value = "on", hide_possible_values = true,
+        action = ArgAction::Set,
+        value_parser = PossibleValuesParser::new(["on", "off"]).map(|value| value == "on"))]
+    pti: bool,
+
+    /// Number of CPUs
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    cpus: u32,
+
+    /// QEMU's CPU model; max,la57=off gives 4-level paging
+    #[arg(long, value_name = "MODEL", default_value = Machine::DEFAULT_CPU)]
+    cpu: String,
+
+    /// Memory [default: 1024 more than the files need]
+    #[arg(long, value_name = "MiB")]
+    memory: Option<u64>,
+
+    /// Stop the guest after this long, boot included
+    #[arg(long, value_name = "SECONDS", default_value_t = Machine::DEFAULT_TIMEOUT.as_secs(),
+        value_parser = value_parser!(u64).range(1..))]
+    timeout: u64,
+
+    /// Copy a file, folder or program, with its libraries, to the same path in the guest
+    #[arg(long, value_name = "PATH|PROGRAM")]
+    with: Vec<PathBuf>,
+
+    /// Make the run repeatable; the guest's clock advances 1 ns per instruction
+    #[arg(long)]
+    icount: bool,
+
+    /// Leave /lib/modules/underpass.ko unloaded
+    #[arg(long)]
+    no_module: bool,
+
+    /// Add to the kernel's command line
+    #[arg(long, value_name = "TEXT")]
+    append: Vec<String>,
+
+    /// Save the kernel log
+    #[arg(long, value_name = "FILE")]
+    console: Option<PathBuf>,
+
+    /// Fetch the kernel, build the module and print its path; boot nothing
+    #[arg(long, conflicts_with = "command")]
+    prepare: bool,
+
+    /// What to run, as root
+    #[arg(required_unless_present = "prepare", trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Exit {
+    let machine = Machine {
+        // Unlike the executable's name, this stays valid if the file is replaced meanwhile.
+        executable: format!("/proc/{}/exe", process::id()).into(),
+        kernel: args
+            .kernel_dir
+            .map_or(Kernel::Debian(args.kernel), Kernel::Tree),
+        pti: args.pti,
+        cpus: args.cpus,
+        cpu: args.cpu,
+        memory_mib: args.memory,
+        timeout: Duration::from_secs(args.timeout),
+        with: args.with,
+        icount: args.icount,
+        load_module: !args.no_module,
+        append: args.append.join(" "),
+        console: args.console,
+    };
+    if args.prepare {
+        return prepare(&machine);
+    }
+
+    let program = args.command[0].display();
+    match machine.run(&args.command, &mut io::stdout(), &mut io::stderr()) {
+        Ok(Status::NotFound) => Exit::NotFound.because(format_args!(
+            "{program}: not found in the guest; copy it in with --with"
+        )),
+        Ok(Status::NotExecutable { reason }) => {
+            Exit::NotExecutable.because(format_args!("{program}: {reason}"))
+        }
+        Ok(status) => Exit::Command(status.code()),
+        Err(error) if error.is_broken_pipe() => Exit::BrokenPipe,
+        Err(error) => Exit::Failure.because(error),
+    }
+}
+
+fn prepare(machine: &Machine) -> Exit {
+    match machine.prepare() {
+        Ok(module) => {
+            println!("{}", module.display());
+            Exit::Success
+        }
+        Err(error) => Exit::Failure.because(error),
+    }
+}

@@ -1,0 +1,40 @@
+//! Every status that `underpass` ends with.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success,
+    /// Our own failure, as opposed to the wrapped command's.
+    Failure,
+    NotExecutable,
+    NotFound,
+    /// The reader of our output went away.
+    BrokenPipe,
+    /// The wrapped command's status, passed on.
+    Command(u8),
+}
+
+impl Exit {
+    /// Says on standard error why we end this way.
+    pub fn because(self, reason: impl Display) -> Self {
+        // With standard error closed, the status is all that is left to tell.
+        let _ = writeln!(io::stderr(), "underpass: {reason}");
+        self
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::Failure => 125,
+            Exit::NotExecutable => 126,
+            Exit::NotFound => 127,
+            Exit::BrokenPipe => 141,
+            Exit::Command(code) => code,
+        })
+    }
+}

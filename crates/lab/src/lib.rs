@@ -1,0 +1,38 @@
+//! Runs a command in a QEMU guest that has the underpass module loaded.
+//!
+//! The lab fetches a stock Debian kernel, builds the module for it, packs the wanted programs
+//! into an initramfs and boots that. The guest's first process is the `underpass` executable
+//! itself, running [`guest::init`].
+//!
+//! ```no_run
+//! use underpass_lab::{Kernel, Machine, Series};
+//!
+//! let machine = Machine {
+//!     kernel: Kernel::Debian(Series::V6_1),
+//!     with: vec!["dd".into()],
+//!     ..Machine::new("target/release/underpass")
+//! };
+//! let output = machine.output(&["dd", "--version"])?;
+//! assert_eq!(output.status.code(), 0);
+//! # Ok::<(), underpass_lab::Error>(())
+//! ```
+
+mod accelerator;
+mod cache;
+mod console;
+mod debian;
+pub mod guest;
+mod host;
+mod image;
+mod kernel;
+mod machine;
+mod module;
+mod protocol;
+mod qemu;
+mod session;
+mod source_tree;
+
+pub use debian::Series;
+pub use kernel::Kernel;
+pub use machine::{Error, Machine, Output};
+pub use protocol::Status;

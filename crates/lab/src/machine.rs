@@ -1,0 +1,169 @@
+//! A guest's description, and the steps from that to a finished command.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cache::{self, Cache};
+use crate::debian::Series;
+use crate::image::{self, Image};
+use crate::kernel::{self, Kernel};
+use crate::protocol::Status;
+use crate::qemu::Boot;
+use crate::{accelerator, host, module, session};
+
+const MAX_CPUS: u32 = 255;
+/// Memory beside the files: what a guest gets by default, and the least that it boots with.
+const DEFAULT_SPARE_MIB: u64 = 1024;
+const MIN_SPARE_MIB: u64 = 128;
+/// The archive and the unpacked files exist at once, and the latter may fill only half of the rest.
+const MEMORY_PER_FILE_BYTE: u64 = 3;
+
+/// A failure of the lab or of the guest's kernel, as opposed to one of the command.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("a guest has from 1 to {MAX_CPUS} CPUs, not {0}")]
+    Cpus(u32),
+    #[error(
+        "{given} MiB is too little for the kernel and the files; give --memory {needed} or more"
+    )]
+    Memory { given: u64, needed: u64 },
+    #[error(transparent)]
+    Host(#[from] host::Error),
+    #[error(transparent)]
+    Cache(#[from] cache::Error),
+    #[error(transparent)]
+    Kernel(#[from] kernel::Error),
+    #[error(transparent)]
+    Module(#[from] module::Error),
+    #[error(transparent)]
+    Image(#[from] image::Error),
+    #[error(transparent)]
+    Session(#[from] session::Error),
+}
+
+impl Error {
+    /// Whether the guest was stopped because the reader of its output went away.
+    pub fn is_broken_pipe(&self) -> bool {
+        matches!(self, Self::Session(session::Error::Relay(error))
+            if error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+/// A guest. Each run boots it afresh.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// The `underpass` executable, which is also the guest's first process.
+    pub executable: PathBuf,
+    pub kernel: Kernel,
+    /// Page-table isolation.
+    pub pti: bool,
+    pub cpus: u32,
+    /// QEMU's `-cpu` argument.
+    pub cpu: String,
+    /// By default, 1 GiB more than the files need.
+    pub memory_mib: Option<u64>,
+    /// Host time from QEMU's start. Fetching and building do not count.
+    pub timeout: Duration,
+    /// Files, folders and programs to copy in, with their libraries.
+    pub with: Vec<PathBuf>,
+    /// Makes the run repeatable, with 1 ns of guest time to each instruction.
+    pub icount: bool,
+    /// Either way the module is in the guest, as `/lib/modules/underpass.ko`.
+    pub load_module: bool,
+    /// Added to the kernel's command line.
+    pub append: String,
+    /// Where to save the kernel log.
+    pub console: Option<PathBuf>,
+}
+
+/// What a command printed, and how it ended.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub status: Status,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Machine {
+    pub const DEFAULT_CPU: &str = "max";
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+    pub fn new(executable: impl Into<PathBuf>) -> Self {
+        Self {
+            executable: executable.into(),
+            kernel: Kernel::Debian(Series::default()),
+            pti: true,
+            cpus: 1,
+            cpu: Self::DEFAULT_CPU.to_owned(),
+            memory_mib: None,
+            timeout: Self::DEFAULT_TIMEOUT,
+            with: Vec::new(),
+            icount: false,
+            load_module: true,
+            append: String::new(),
+            console: None,
+        }
+    }
+
+    /// Fetches the kernel and builds the module, unless they are cached. Returns the module's path.
+    pub fn prepare(&self) -> Result<PathBuf, Error> {
+        let cache = Cache::open()?;
+        Ok(module::build(&cache, &self.kernel.files(&cache)?)?)
+    }
+
+    /// Boots the guest and runs `command` in it as root, passing its output on as it comes.
+    pub fn run(
+        &self,
+        command: &[impl AsRef<OsStr>],
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<Status, Error> {
+        // Whatever can be refused quickly comes before the download and the build.
+        if !(1..=MAX_CPUS).contains(&self.cpus) {
+            return Err(Error::Cpus(self.cpus));
+        }
+        let qemu = host::require("qemu-system-x86_64", "qemu-system-x86")?;
+        let mut image = Image::new(&self.executable, &self.with)?;
+        let memory_mib = self.memory_for(&image)?;
+
+        let cache = Cache::open()?;
+        let kernel = self.kernel.files(&cache)?;
+        let module = module::build(&cache, &kernel)?;
+        let command = command
+            .iter()
+            .map(|word| word.as_ref().to_owned())
+            .collect();
+        image.add_job(command, &kernel.channel_drivers, &module, self.load_module)?;
+        let boot = Boot {
+            qemu: &qemu,
+            kernel_image: &kernel.image,
+            initramfs: &image.pack()?,
+            memory_mib,
+            kvm: !self.icount && accelerator::kvm_works(&cache, &qemu, &kernel.image),
+        };
+        Ok(session::run(self, &boot, stdout, stderr)?)
+    }
+
+    /// Like [`run`](Self::run), but collects the output.
+    pub fn output(&self, command: &[impl AsRef<OsStr>]) -> Result<Output, Error> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let status = self.run(command, &mut stdout, &mut stderr)?;
+        Ok(Output {
+            status,
+            stdout,
+            stderr,
+        })
+    }
+
+    fn memory_for(&self, image: &Image) -> Result<u64, Error> {
+        let files = MEMORY_PER_FILE_BYTE * image.footprint_mib();
+        let needed = files + MIN_SPARE_MIB;
+        match self.memory_mib {
+            None => Ok((files + DEFAULT_SPARE_MIB).next_multiple_of(128)),
+            Some(given) if given < needed => Err(Error::Memory { given, needed }),
+            Some(given) => Ok(given),
+        }
+    }
+}
