@@ -31,6 +31,7 @@ mod protocol;
 mod qemu;
 mod session;
 mod source_tree;
+mod tsc;
 
 pub use debian::Series;
 pub use kernel::Kernel;

@@ -15,7 +15,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 
 use crate::machine::Machine;
-use crate::{guest, protocol};
+use crate::{guest, protocol, tsc};
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -26,7 +26,7 @@ const STOP_ON_FAULT: &str =
 /// A busy host stalls the guest, which these checks would take for broken timers.
 const TRUST_TIMERS: &str = "no_timer_check tsc=reliable";
 
-/// What a guest boots from and writes to.
+/// What a guest boots from.
 pub struct Boot<'a> {
     pub qemu: &'a Path,
     pub kernel_image: &'a Path,
@@ -83,7 +83,12 @@ pub fn guest_command(machine: &Machine, boot: &Boot, console: &File, port: &File
             "-m",
             &boot.memory_mib.to_string(),
         ])
-        .args(["-initrd", &initramfs, "-append", &kernel_arguments(machine)])
+        .args([
+            "-initrd",
+            &initramfs,
+            "-append",
+            &kernel_arguments(machine, boot.kvm),
+        ])
         .args(["-serial", &format!("file:{console}")])
         // Without ioeventfd, and into a file, a write completes within the guest instruction that
         // starts it. So no output is in flight at exit, and the host's timing cannot leak in.
@@ -100,18 +105,20 @@ pub fn guest_command(machine: &Machine, boot: &Boot, console: &File, port: &File
     command
 }
 
-fn kernel_arguments(machine: &Machine) -> String {
+fn kernel_arguments(machine: &Machine, kvm: bool) -> String {
     let pti = if machine.pti { "on" } else { "off" };
     // The serial port is slow, so the boot prints only warnings unless someone keeps the log.
     let level = if machine.console.is_some() { 7 } else { 5 };
-    let repeatable = if machine.icount {
-        "nokaslr norandmaps tsc_early_khz=1000000"
-    } else {
-        ""
+    // On a busy host an emulated guest may fail to time its counter, and then gives up the vDSO's
+    // clock. So it is told the rate.
+    let timing = match (machine.icount, kvm) {
+        (true, _) => "tsc_early_khz=1000000 nokaslr norandmaps".to_owned(),
+        (false, false) => format!("tsc_early_khz={}", tsc::frequency_khz()),
+        (false, true) => String::new(),
     };
     format!(
         "console=ttyS0 loglevel={level} printk.devkmsg=on cryptomgr.notests {STOP_ON_FAULT} \
-         {TRUST_TIMERS} pti={pti} {repeatable} rdinit={} {} -- {}",
+         {TRUST_TIMERS} pti={pti} {timing} rdinit={} {} -- {}",
         protocol::EXECUTABLE,
         machine.append,
         guest::SUBCOMMAND,
