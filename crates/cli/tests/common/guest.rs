@@ -1,0 +1,110 @@
+//! The machines that tests boot.
+
+use std::process::Command;
+use std::{env, fmt};
+
+use super::UNDERPASS;
+
+/// Names a built kernel tree, to boot in place of Debian's kernels.
+const KERNEL_DIR: &str = "UNDERPASS_TEST_KERNEL_DIR";
+/// Added to every guest's kernel command line.
+const APPEND: &str = "UNDERPASS_TEST_APPEND";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Guest {
+    pub kernel: &'static str,
+    pub pti: bool,
+    pub cpus: u32,
+    pub five_level_paging: bool,
+    pub icount: bool,
+    pub module: bool,
+}
+
+impl Guest {
+    /// The quickest to emulate. Other guests are best described by how they differ from it.
+    pub const NEW: Self = Self {
+        kernel: "6.12",
+        pti: false,
+        cpus: 1,
+        five_level_paging: true,
+        icount: false,
+        module: true,
+    };
+    pub const OLD: Self = Self {
+        kernel: "6.1",
+        five_level_paging: false,
+        ..Self::NEW
+    };
+    pub const NEW_SMP: Self = Self {
+        cpus: 2,
+        five_level_paging: false,
+        ..Self::NEW
+    };
+    pub const OLD_SMP: Self = Self {
+        cpus: 2,
+        five_level_paging: true,
+        ..Self::OLD
+    };
+
+    pub const fn with_pti(self) -> Self {
+        Self { pti: true, ..self }
+    }
+
+    pub const fn with_icount(self) -> Self {
+        Self {
+            icount: true,
+            ..self
+        }
+    }
+
+    pub const fn without_module(self) -> Self {
+        Self {
+            module: false,
+            ..self
+        }
+    }
+
+    /// Why this guest's tests cannot run, if they cannot.
+    pub fn skip_reason(self) -> Option<&'static str> {
+        (self.icount && env::var_os(KERNEL_DIR).is_some())
+            .then_some("instruction counts hold only for Debian's kernels")
+    }
+
+    /// `underpass vm` with this guest's options. The caller adds `--with`, `--` and the command.
+    pub fn command(self) -> Command {
+        let mut command = Command::new(UNDERPASS);
+        command.arg("vm");
+        match env::var_os(KERNEL_DIR) {
+            Some(dir) => command.arg("--kernel-dir").arg(dir),
+            None => command.args(["--kernel", self.kernel]),
+        };
+        if let Some(text) = env::var_os(APPEND) {
+            command.arg("--append").arg(text);
+        }
+        command.args(["--pti", if self.pti { "on" } else { "off" }]);
+        command.args(["--cpus", &self.cpus.to_string()]);
+        if !self.five_level_paging {
+            command.args(["--cpu", "max,la57=off"]);
+        }
+        command.args(self.icount.then_some("--icount"));
+        command.args((!self.module).then_some("--no-module"));
+        command
+    }
+}
+
+impl fmt::Display for Guest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let traits = [
+            (self.pti, "-pti"),
+            (self.cpus > 1, "-smp"),
+            (!self.five_level_paging, "-4level"),
+            (self.icount, "-icount"),
+            (!self.module, "-nomodule"),
+        ];
+        f.write_str(self.kernel)?;
+        traits
+            .iter()
+            .filter(|(has, _)| *has)
+            .try_for_each(|(_, name)| f.write_str(name))
+    }
+}

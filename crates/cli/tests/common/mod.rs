@@ -1,0 +1,26 @@
+//! What the guest tests share: guests, test programs, reports, and many cases in one boot.
+
+// Each test binary uses only a part.
+#![allow(dead_code, unused_imports)]
+
+mod compile;
+mod guest;
+mod outcome;
+mod report;
+mod suite;
+
+use std::path::{Path, PathBuf};
+
+pub use compile::Program;
+pub use guest::Guest;
+pub use outcome::{Outcome, Run};
+pub use report::{Report, Site};
+pub use suite::{Case, run_cases};
+
+pub const UNDERPASS: &str = env!("CARGO_BIN_EXE_underpass");
+
+/// The absolute form of a path that is relative to the top of the repository.
+pub fn repository(path: impl AsRef<Path>) -> PathBuf {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+    top.expect("the crate is in crates/").join(path)
+}

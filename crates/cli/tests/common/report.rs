@@ -1,0 +1,84 @@
+//! The JSON of `underpass run --report`, declared afresh so that a renamed field fails a test.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub accelerated: bool,
+    pub reason: Option<String>,
+    pub syscalls: u64,
+    pub bypassed: u64,
+    pub first_bypassed: Option<u64>,
+    pub invalidations: u64,
+    pub exits: BTreeMap<String, u64>,
+    pub declined: BTreeMap<String, u64>,
+    pub sites: Vec<Site>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Site {
+    pub object: Option<String>,
+    pub symbol: Option<String>,
+    pub syscall: String,
+    pub state: String,
+    pub reason: Option<String>,
+    pub bypassed: u64,
+    pub stops: Vec<String>,
+}
+
+/// Each assertion returns the report, so that they chain.
+impl Report {
+    #[track_caller]
+    pub fn assert(&self, holds: bool, expected: &str) -> &Self {
+        assert!(holds, "expected {expected} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn bypassed_at_least(&self, calls: u64) -> &Self {
+        self.assert(self.bypassed >= calls, &format!("{calls} calls bypassed"))
+    }
+
+    #[track_caller]
+    pub fn bypassed_percent(&self, percent: u64) -> &Self {
+        let holds = self.bypassed > 0 && self.bypassed * 100 >= self.syscalls * percent;
+        self.assert(holds, &format!("{percent}% of the calls bypassed"))
+    }
+
+    #[track_caller]
+    pub fn exited(&self, kind: &str, times: u64) -> &Self {
+        let holds = self.exits.get(kind).is_some_and(|&count| count >= times);
+        self.assert(holds, &format!("{times} exits for {kind}"))
+    }
+
+    #[track_caller]
+    pub fn declined(&self, reason: &str, calls: u64) -> &Self {
+        let holds = self.declined.get(reason).is_some_and(|&n| n >= calls);
+        self.assert(holds, &format!("{calls} calls declined for {reason}"))
+    }
+
+    #[track_caller]
+    pub fn invalidated(&self) -> &Self {
+        self.assert(self.invalidations > 0, "an invalidation")
+    }
+
+    /// Some site was declined, or had a path ended, for a reason that contains `word`.
+    #[track_caller]
+    pub fn stopped_by(&self, word: &str) -> &Self {
+        let sites = self.sites.iter();
+        let mut reasons = sites.flat_map(|site| site.stops.iter().chain(&site.reason));
+        let holds = reasons.any(|reason| reason.contains(word));
+        self.assert(holds, &format!("a path stopped by {word:?}"))
+    }
+
+    /// Translated code issued `calls` of the system call `name`.
+    #[track_caller]
+    pub fn bypassed_call(&self, name: &str, calls: u64) -> &Self {
+        let sites = self.sites.iter().filter(|site| site.syscall == name);
+        let holds = sites.map(|site| site.bypassed).sum::<u64>() >= calls;
+        self.assert(holds, &format!("{calls} calls of {name} bypassed"))
+    }
+}
