@@ -1,0 +1,253 @@
+//! An accelerated program cannot tell. Each program in tests/exactness/ runs natively and
+//! accelerated, and must print the same. The report must then show that the comparison meant
+//! something: the code ran translated, or was kept native for the expected reason.
+
+mod common;
+
+use std::process::ExitCode;
+
+use common::{Case, Guest, Program, Report};
+
+const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD, Guest::NEW];
+const TWO_CPUS: &[Guest] = &[Guest::NEW_SMP.with_pti()];
+
+/// `ROUNDS` in tests/common/harness.h.
+const ROUNDS: u64 = 500;
+
+/// The least that `runs` hot runs of one call a round have bypassed, once warm-up is allowed for.
+const fn hot(runs: u64) -> u64 {
+    runs * ROUNDS * 9 / 10
+}
+
+fn program(name: &str) -> Program {
+    Program::new(&format!("exactness/{name}.c"))
+}
+
+fn case(name: &str, evidence: fn(&Report) -> &Report) -> Case {
+    Case::new(name, GUESTS, format!("compare {name}"), move |outcome| {
+        evidence(&outcome.same_as_native());
+    })
+    .program(program(name))
+}
+
+/// A program of probes, each of whose faults must first have happened in a trace.
+fn fault_case(name: &str) -> Case {
+    Case::new(name, GUESTS, format!("compare {name}"), |outcome| {
+        let report = outcome.same_as_native();
+        report.exited("fault", outcome.probe_faults());
+    })
+    .program(program(name))
+}
+
+fn signals() -> Vec<Case> {
+    vec![
+        case("signal_in_loop", |r| {
+            r.bypassed_percent(80).exited("signal", 5)
+        }),
+        case("signal_in_computation", |r| r.bypassed_at_least(hot(5))),
+        case("signal_from_call", |r| {
+            r.bypassed_at_least(hot(1)).exited("signal", 20)
+        }),
+        case("restart", |r| {
+            r.bypassed_call("read", hot(1)).exited("signal", 9)
+        }),
+        case("temporary_mask", |r| {
+            r.bypassed_at_least(hot(2)).exited("signal", 200)
+        }),
+        case("sleep_restart", |r| {
+            r.bypassed_call("nanosleep", hot(1)).exited("signal", 2)
+        }),
+        case("task_work", |r| r.bypassed_percent(90)),
+    ]
+}
+
+fn faults() -> Vec<Case> {
+    vec![
+        fault_case("fault_accesses"),
+        fault_case("fault_flags"),
+        fault_case("fault_arithmetic"),
+        fault_case("tagged_pointers"),
+        fault_case("string_fault"),
+        fault_case("protection_keys"),
+        case("fault_odd_accesses", |r| {
+            r.bypassed_at_least(100).stopped_by("xlat")
+        }),
+        case("privileged", |r| {
+            r.bypassed_at_least(hot(1))
+                .stopped_by("hlt")
+                .stopped_by("rdmsr")
+        }),
+        case("fault_retry", |r| {
+            r.bypassed_at_least(400).exited("fault", 48)
+        }),
+        case("stack_overflow", |r| {
+            r.bypassed_at_least(hot(1)).exited("fault", 1)
+        }),
+        case("demand_paging", |r| {
+            r.bypassed_at_least(hot(6)).exited("fault", hot(3))
+        }),
+        case("copy_on_write", |r| r.exited("fault", hot(2))),
+        case("userfault", |r| {
+            r.bypassed_at_least(400).exited("fault", 48)
+        }),
+        case("high_mapping", |r| r.bypassed_at_least(hot(1))),
+    ]
+}
+
+fn registers() -> Vec<Case> {
+    vec![
+        case("state_after_call", |r| r.bypassed_percent(90)),
+        case("call_numbers", |r| r.bypassed_at_least(hot(1))),
+        case("rare_forms", |r| r.bypassed_percent(80)),
+        case("red_zone", |r| r.bypassed_at_least(hot(1))),
+        case("fs_base", |r| {
+            r.bypassed_at_least(hot(4)).stopped_by("wrfsbase")
+        }),
+        case("gs_base", |r| r.bypassed_at_least(hot(4)).stopped_by("gs")),
+        case("trap_flag", |r| {
+            r.bypassed_at_least(hot(2)).declined("flags", 29)
+        }),
+        case("direction_flag", |r| {
+            r.bypassed_at_least(hot(1)).declined("flags", hot(1))
+        }),
+        case("alignment_flag", |r| {
+            r.bypassed_at_least(hot(2)).declined("flags", hot(1))
+        }),
+        case("pushed_flags", |r| r.stopped_by("pushf")),
+        case("vector_state", |r| r.bypassed_at_least(hot(6))),
+        case("vector_frame", |r| {
+            r.bypassed_at_least(hot(2)).exited("fault", 24)
+        }),
+        case("x87_state", |r| r.bypassed_at_least(hot(2))),
+        case("x87_address", |r| r.bypassed_at_least(hot(2))),
+        case("float_exception", |r| r.bypassed_at_least(30)),
+    ]
+}
+
+fn control_flow() -> Vec<Case> {
+    vec![
+        case("long_jump", |r| r.bypassed_percent(80)),
+        case("coroutines", |r| r.bypassed_percent(80)),
+        case("return_address", |r| r.bypassed_at_least(hot(1))),
+        case("many_targets", |r| {
+            r.bypassed_percent(50).exited("unknown_target", 50)
+        }),
+        case("vdso_clock", |r| r.bypassed_percent(90)),
+        case("atomics", |r| r.bypassed_percent(50)).on(TWO_CPUS),
+    ]
+}
+
+fn changing_code() -> Vec<Case> {
+    let plugin = |name, constant| program("plugin").variant(name, &["-shared", "-fPIC", constant]);
+    let script = r#"compare library_swap "$(which plugin-1)" "$(which plugin-2)""#;
+    vec![
+        Case::new("library_swap", GUESTS, script, |outcome| {
+            outcome
+                .same_as_native()
+                .bypassed_at_least(hot(4))
+                .invalidated();
+        })
+        .program(program("library_swap"))
+        .program(plugin("plugin-1", "-DCONSTANT=1"))
+        .program(plugin("plugin-2", "-DCONSTANT=2")),
+        case("mapping_end", |r| r.bypassed_at_least(hot(1))),
+        case("code_anonymous", |r| r.stopped_by("anonymous")),
+        case("code_writable", |r| r.stopped_by("writable")),
+        case("code_memfd", |r| r.stopped_by("writing")),
+        case("code_patched", |r| {
+            r.bypassed_at_least(hot(1))
+                .invalidated()
+                .stopped_by("modified")
+        }),
+        case("code_proc_mem", |r| {
+            r.bypassed_at_least(hot(1))
+                .invalidated()
+                .stopped_by("modified")
+        }),
+        case("code_file_write", |r| {
+            r.bypassed_at_least(hot(1)).invalidated()
+        }),
+        case("code_write_in_chain", |r| {
+            r.bypassed_at_least(hot(3)).invalidated()
+        }),
+        case("code_shared_alias", |r| {
+            r.bypassed_at_least(hot(1)).stopped_by("writing")
+        }),
+        case("code_replaced", |r| {
+            r.bypassed_at_least(hot(3)).invalidated()
+        }),
+        case("code_removed", |r| {
+            r.bypassed_at_least(hot(3)).invalidated()
+        }),
+        case("code_after_fork", |r| r.bypassed_at_least(hot(4))),
+        case("changed_constant", |r| r.bypassed_at_least(hot(3))),
+    ]
+}
+
+fn kernel_services() -> Vec<Case> {
+    vec![
+        case("seccomp_errno", |r| r.bypassed_at_least(hot(2))),
+        case("seccomp_trap", |r| r.bypassed_at_least(hot(2))),
+        case("seccomp_kill", |r| r.bypassed_at_least(hot(3))),
+        case("seccomp_address", |r| r.bypassed_at_least(hot(2))),
+        case("seccomp_sync", |r| r.bypassed_at_least(hot(2))),
+        case("seccomp_notify", |r| r.bypassed_at_least(hot(1))),
+        case("audit_records", |r| r.bypassed_call("getpriority", 180)),
+        case("rseq_abort", |r| r.bypassed_percent(50)),
+        case("rseq_fault", |r| {
+            r.bypassed_at_least(hot(1)).exited("fault", 24)
+        }),
+        case("rseq_cpu", |r| r.bypassed_at_least(hot(1))).on(TWO_CPUS),
+        case("rseq_fence", |r| {
+            r.bypassed_at_least(hot(1)).declined("rseq_fence", hot(1))
+        }),
+        case("tsc_disabled", |r| {
+            r.bypassed_at_least(hot(2)).declined("tsc", 49)
+        }),
+        case("virtual_timer", |r| {
+            r.bypassed_at_least(hot(1))
+                .declined("virtual_timer", hot(1))
+        }),
+        case("own_dispatch", |r| {
+            r.bypassed_at_least(hot(1)).declined("own_dispatch", 1)
+        }),
+        case("int80", |r| {
+            r.bypassed_at_least(hot(1)).declined("compat", hot(2))
+        }),
+    ]
+}
+
+fn observers() -> Vec<Case> {
+    vec![
+        case("ptrace_step", |r| {
+            r.bypassed_at_least(hot(1)).declined("traced", 1)
+        }),
+        case("ptrace_breakpoint", |r| {
+            r.bypassed_at_least(hot(1)).invalidated()
+        }),
+        case("ptrace_calls", |r| {
+            r.bypassed_at_least(hot(1)).declined("traced", 1)
+        }),
+        case("hardware_breakpoint", |r| {
+            r.bypassed_at_least(hot(2)).declined("breakpoint", hot(1))
+        }),
+        case("tracepoints", |r| {
+            r.bypassed_at_least(hot(1))
+                .declined("syscall_tracing", hot(2))
+        }),
+        case("uprobe", |r| r.bypassed_at_least(hot(1)).invalidated()),
+    ]
+}
+
+fn main() -> ExitCode {
+    let groups = [
+        signals(),
+        faults(),
+        registers(),
+        control_flow(),
+        changing_code(),
+        kernel_services(),
+        observers(),
+    ];
+    common::run_cases(groups.into_iter().flatten())
+}
