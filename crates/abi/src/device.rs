@@ -1,0 +1,208 @@
+//! One session with the module.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+
+use nix::errno::Errno;
+
+use crate::PAGE_SIZE;
+use crate::sys::*;
+
+pub const DEVICE_PATH: &str = "/dev/underpass";
+
+pub type Page = [u8; PAGE_SIZE as usize];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the underpass module is not loaded; try it in a guest with `underpass vm`")]
+    NoModule,
+    #[error("only an administrator can accelerate a program; run as root, with --user if need be")]
+    NoPrivilege,
+    #[error("cannot open {DEVICE_PATH}: {0}")]
+    Open(io::Error),
+    #[error(
+        "the module speaks version {0} and this program version {UP_ABI_VERSION}; \
+         load the module that came with it"
+    )]
+    Version(u32),
+    #[error("the process has ended")]
+    Gone,
+    #[error("the code changed while it was translated")]
+    Stale,
+    #[error("the module refused the trace: {0}")]
+    Refused(String),
+    #[error("the module could not {action}: {errno}")]
+    Request { action: &'static str, errno: Errno },
+}
+
+/// A trace, and where it goes.
+pub struct Install<'a> {
+    pub process: u32,
+    pub generation: u64,
+    pub site: u64,
+    pub review_samples: u32,
+    pub code: &'a [u8],
+    pub epilogue: u32,
+    pub points: &'a [up_point],
+}
+
+/// Dropping it returns every enrolled thread to native execution.
+#[derive(Debug)]
+pub struct Device(File);
+
+impl Device {
+    pub fn open() -> Result<Self, Error> {
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(DEVICE_PATH)
+            .map_err(|error| match error.raw_os_error() {
+                Some(libc::ENOENT | libc::ENODEV | libc::ENXIO) => Error::NoModule,
+                Some(libc::EACCES | libc::EPERM) => Error::NoPrivilege,
+                _ => Error::Open(error),
+            })?;
+        let device = Self(file);
+        match device.info()?.version {
+            UP_ABI_VERSION => Ok(device),
+            other => Err(Error::Version(other)),
+        }
+    }
+
+    /// # Safety
+    /// Addresses inside `argument` must be valid for what `request` does with them.
+    unsafe fn request<T>(
+        &self,
+        action: &'static str,
+        request: u32,
+        argument: &mut T,
+    ) -> Result<(), Error> {
+        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
+        // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request.into(), &raw mut *argument) };
+        match Errno::result(result) {
+            Ok(_) => Ok(()),
+            Err(Errno::ESRCH) => Err(Error::Gone),
+            Err(Errno::ESTALE) => Err(Error::Stale),
+            Err(errno) => Err(Error::Request { action, errno }),
+        }
+    }
+
+    /// For the requests whose argument holds no address of ours.
+    fn exchange<T>(&self, action: &'static str, request: u32, mut argument: T) -> Result<T, Error> {
+        // SAFETY: there are no addresses.
+        unsafe { self.request(action, request, &mut argument) }?;
+        Ok(argument)
+    }
+
+    pub fn info(&self) -> Result<up_info, Error> {
+        self.exchange("describe itself", UP_IOC_INFO, up_info::default())
+    }
+
+    pub fn configure(&self, config: up_config) -> Result<(), Error> {
+        self.exchange("take the policy", UP_IOC_CONFIGURE, config)
+            .map(drop)
+    }
+
+    /// Follows the calling thread from its next exec. Safe to call between fork and exec.
+    pub fn enrol(&self) -> Result<(), Error> {
+        self.exchange("follow the program", UP_IOC_ENROL, ())
+    }
+
+    /// The next question, if one is waiting.
+    pub fn event(&self) -> Result<Option<up_event>, Error> {
+        let mut event = up_event::default();
+        // SAFETY: the buffer has this size, and any bytes make a valid event.
+        let result = unsafe {
+            libc::read(
+                self.0.as_raw_fd(),
+                (&raw mut event).cast(),
+                size_of::<up_event>(),
+            )
+        };
+        match Errno::result(result) {
+            Ok(_) => Ok(Some(event)),
+            Err(Errno::EAGAIN) => Ok(None),
+            Err(errno) => Err(Error::Request {
+                action: "deliver an event",
+                errno,
+            }),
+        }
+    }
+
+    /// Fills `page` if the status returned is `UP_PAGE_OK`.
+    pub fn read(
+        &self,
+        process: u32,
+        address: u64,
+        flags: u32,
+        page: &mut Page,
+    ) -> Result<up_page, Error> {
+        let mut read = up_read {
+            process,
+            flags,
+            address,
+            buffer: page.as_mut_ptr() as u64,
+            ..Default::default()
+        };
+        // SAFETY: the buffer is one page.
+        unsafe { self.request("read the program", UP_IOC_READ, &mut read) }?;
+        Ok(read.status)
+    }
+
+    pub fn install(&self, trace: &Install<'_>) -> Result<(), Error> {
+        let mut install = up_install {
+            process: trace.process,
+            review_samples: trace.review_samples,
+            generation: trace.generation,
+            site: trace.site,
+            code: trace.code.as_ptr() as u64,
+            points: trace.points.as_ptr() as u64,
+            code_size: trace.code.len().try_into().unwrap_or(u32::MAX),
+            point_count: trace.points.len().try_into().unwrap_or(u32::MAX),
+            epilogue: trace.epilogue,
+            ..Default::default()
+        };
+        // SAFETY: the module only reads the two slices, and no further than their ends.
+        let result = unsafe { self.request("install a trace", UP_IOC_INSTALL, &mut install) };
+        let reason = install.reason.map(|byte| byte as u8);
+        match (result, CStr::from_bytes_until_nul(&reason)) {
+            (Err(Error::Request { .. }), Ok(reason)) if !reason.is_empty() => {
+                Err(Error::Refused(reason.to_string_lossy().into_owned()))
+            }
+            (result, _) => result,
+        }
+    }
+
+    pub fn decide(&self, decision: up_decide) -> Result<(), Error> {
+        self.exchange("take an answer", UP_IOC_DECIDE, decision)
+            .map(drop)
+    }
+
+    pub fn site_counts(&self, process: u32, site: u64) -> Result<up_counts, Error> {
+        let query = up_site_counts {
+            process,
+            site,
+            ..Default::default()
+        };
+        Ok(self.exchange("count a site", UP_IOC_SITE, query)?.counts)
+    }
+
+    pub fn totals(&self) -> Result<up_totals, Error> {
+        self.exchange("count the calls", UP_IOC_TOTALS, up_totals::default())
+    }
+
+    pub fn forget(&self, process: u32) -> Result<(), Error> {
+        self.exchange("forget a process", UP_IOC_FORGET, process)
+            .map(drop)
+    }
+}
+
+impl AsFd for Device {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,14 @@
+//! The interface of `underpass.ko`: generated bindings, and a safe handle on its device.
+
+mod device;
+mod regs;
+
+pub use device::{DEVICE_PATH, Device, Error, Install, Page};
+
+/// `kernel/uapi/underpass.h`, which documents the protocol.
+#[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
+pub mod sys {
+    include!(concat!(env!("OUT_DIR"), "/uapi.rs"));
+}
+
+pub const PAGE_SIZE: u64 = sys::UP_PAGE_SIZE as u64;

@@ -1,0 +1,102 @@
+//! The verifier of `kernel/verifier`, the same source built for user space.
+//!
+//! The translator asks it what is on the allow list, and the ring-3 harness runs its images.
+
+use std::ffi::CStr;
+
+use underpass_abi::sys::UP_MAX_CODE;
+
+/// The verifier's C headers.
+#[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
+pub mod sys {
+    include!(concat!(env!("OUT_DIR"), "/verifier.rs"));
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}, at offset {offset}", rule_text(*.rule))]
+pub struct Refusal {
+    rule: sys::up_rule,
+    pub offset: u32,
+}
+
+impl Refusal {
+    pub fn rule(&self) -> sys::up_rule {
+        self.rule
+    }
+}
+
+fn rule_text(rule: sys::up_rule) -> &'static str {
+    // SAFETY: the rule came from up_verify, and each has a static text.
+    let text = unsafe { CStr::from_ptr(sys::up_rule_text(rule)) };
+    text.to_str().unwrap_or_default()
+}
+
+/// The first instruction of `code`, if it is on the allow list.
+pub fn decode(code: &[u8]) -> Option<sys::up_insn> {
+    let mut insn = sys::up_insn::default();
+    let size = code.len().try_into().unwrap_or(u32::MAX);
+    // SAFETY: the decoder reads at most `size` bytes.
+    unsafe { sys::up_insn_decode(&mut insn, code.as_ptr(), size) }.then_some(insn)
+}
+
+/// Code that has passed, with its probes linked.
+#[derive(Debug)]
+pub struct Verified {
+    code: Vec<u8>,
+    verdict: sys::up_verdict,
+}
+
+/// What the module would put in its arena. `kernel/verifier/link.h` says how to call it.
+#[derive(Debug)]
+pub struct Image {
+    pub bytes: Vec<u8>,
+    pub entry: usize,
+}
+
+/// Checks `code`, which has `points` points, and links it to a probe at the address `probe`.
+pub fn verify(code: &[u8], epilogue: u32, points: u32, probe: i32) -> Result<Verified, Refusal> {
+    let mut code = code[..code.len().min(UP_MAX_CODE as usize + 1)].to_vec();
+    let mut cells = vec![sys::up_cell::default(); code.len() + 1];
+    let subject = sys::up_subject {
+        code: code.as_mut_ptr(),
+        cells: cells.as_mut_ptr(),
+        size: code.len() as u32,
+        epilogue,
+        points,
+        probe,
+    };
+    let mut verdict = sys::up_verdict::default();
+    // SAFETY: the code and the cells have the sizes that up_subject asks for.
+    match unsafe { sys::up_verify(&subject, &mut verdict) } {
+        sys::UP_RULE_NONE => Ok(Verified { code, verdict }),
+        rule => Err(Refusal {
+            rule,
+            offset: verdict.offset,
+        }),
+    }
+}
+
+impl Verified {
+    pub fn code(&self) -> &[u8] {
+        &self.code
+    }
+
+    pub fn verdict(&self) -> &sys::up_verdict {
+        &self.verdict
+    }
+
+    /// An image for ring 3, which runs at any address. Its code starts at `UP_IMAGE_CODE`.
+    pub fn link(&self) -> Image {
+        let size = self.code.len();
+        let mut bytes = vec![0; size + sys::UP_IMAGE_EXTRA as usize];
+        bytes[sys::UP_IMAGE_CODE as usize..][..size].copy_from_slice(&self.code);
+        let link = sys::up_link::default();
+        // SAFETY: the buffer has room for the code and UP_IMAGE_EXTRA.
+        let entry =
+            unsafe { sys::up_image_link(bytes.as_mut_ptr(), size as u32, &self.verdict, &link) };
+        Image {
+            bytes,
+            entry: entry as usize,
+        }
+    }
+}

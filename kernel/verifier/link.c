@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * The code that enters and leaves one trace. It moves only the registers, and
+ * fills only the slots, that the verifier saw the trace use: the others keep
+ * kernel values, which the trace has no instruction to look at.
+ */
+#include "link.h"
+
+#define CALLEE_SAVED	(BIT(UP_RBX) | BIT(UP_RBP) | 0xf << UP_R12)
+#define INT3		0xcc
+#define AT(field)	offsetof(struct up_regs, field)
+
+enum { STORE = 0x89, LOAD = 0x8b, PUSH = 0x50, POP = 0x58 };
+
+static const __u8 homes[UP_REGISTERS] = {
+	AT(ax), AT(cx), AT(dx), AT(bx), AT(sp), AT(bp), AT(si), AT(di),
+	AT(r8), AT(r9), AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
+};
+
+/* The first values of the slots from UP_SLOT_BUDGET on. They open the image. */
+static const __u64 constants[] = {
+	(1ULL << UP_ADDRESS_BITS) - UP_BUDGET,
+	(1ULL << UP_ADDRESS_BITS) - 1,
+	~0ULL << UP_ADDRESS_BITS,
+};
+
+static void put(__u8 **at, const void *bytes, size_t size)
+{
+	memcpy(*at, bytes, size);
+	*at += size;
+}
+
+#define PUT(at, ...) put(at, (const __u8[]){ __VA_ARGS__ }, sizeof((__u8[]){ __VA_ARGS__ }))
+
+static void put32(__u8 **at, __u32 value)
+{
+	put(at, &value, 4);
+}
+
+static void put_stack_op(__u8 **at, __u8 op, unsigned int reg)
+{
+	if (reg >= UP_R8)
+		PUT(at, 0x41);
+	PUT(at, op | (reg & 7));
+}
+
+/* ModRM and displacement for offset(%rdi). */
+static void put_home(__u8 **at, unsigned int reg, __u8 offset)
+{
+	if (offset < 0x80) {
+		PUT(at, 0x47 | (reg & 7) << 3, offset);
+	} else {
+		PUT(at, 0x87 | (reg & 7) << 3);
+		put32(at, offset);
+	}
+}
+
+static void put_move(__u8 **at, __u8 op, unsigned int reg)
+{
+	PUT(at, reg >= UP_R8 ? 0x4c : 0x48, op);
+	put_home(at, reg, homes[reg]);
+}
+
+static void put_moves_but_rdi(__u8 **at, __u8 op, __u16 registers)
+{
+	unsigned int reg;
+
+	for (reg = 0; reg < UP_REGISTERS; reg++)
+		if (reg != UP_RDI && (registers & BIT(reg)))
+			put_move(at, op, reg);
+}
+
+static void put_push_home(__u8 **at, __u8 offset)
+{
+	PUT(at, 0xff);
+	put_home(at, 6, offset);
+}
+
+static void put_pop_home(__u8 **at, __u8 offset)
+{
+	PUT(at, 0x8f);
+	put_home(at, 0, offset);
+}
+
+static void put_add_rsp(__u8 **at, __s8 bytes)
+{
+	if (bytes)
+		PUT(at, 0x48, 0x83, 0xc4, bytes);
+}
+
+/*
+ * Pushes the slots, highest first. Returns how many displacements to constants
+ * it left in fixups: they count from the image's start until the head is placed.
+ */
+static unsigned int put_slots(__u8 **at, __u16 needed, __u8 **fixups)
+{
+	unsigned int count = 0;
+	int slot, skipped = 0;
+
+	for (slot = UP_SLOTS_SIZE - 8; slot >= 0; slot -= 8) {
+		if (!(needed & BIT(slot / 8))) {
+			skipped += 8;
+			continue;
+		}
+		put_add_rsp(at, -skipped);
+		skipped = 0;
+		if (slot >= UP_SLOT_BUDGET) {
+			PUT(at, 0xff, 0x35);		/* push constant(%rip) */
+			fixups[count++] = *at;
+			put32(at, slot - UP_SLOT_BUDGET);
+		} else if (slot == UP_SLOT_FS) {
+			put_stack_op(at, PUSH, UP_RSI);
+		} else if (slot == UP_SLOT_SP) {
+			put_push_home(at, AT(sp));
+		} else {
+			PUT(at, 0x6a, 0);		/* push $0 */
+		}
+	}
+	return count;
+}
+
+static __u32 put_head(__u8 *image, const struct up_verdict *verdict, bool smap)
+{
+	/* The tail hands these three on, so they may not keep kernel values. */
+	__u16 slots = verdict->slots | BIT(UP_SLOT_EXIT / 8) | BIT(UP_SLOT_TARGET / 8) |
+		      BIT(UP_SLOT_SP / 8);
+	__u8 head[UP_IMAGE_CODE - sizeof(constants)], *at = head;
+	__u8 *fixups[ARRAY_SIZE(constants)];
+	unsigned int reg, count;
+	__u32 entry;
+
+	PUT(&at, 0xf3, 0x0f, 0x1e, 0xfa);		/* endbr64 */
+	for (reg = 0; reg < UP_REGISTERS; reg++)
+		if (verdict->registers & CALLEE_SAVED & BIT(reg))
+			put_stack_op(&at, PUSH, reg);
+	put_stack_op(&at, PUSH, UP_RDI);
+	count = put_slots(&at, slots, fixups);
+	put_push_home(&at, AT(flags));
+	PUT(&at, 0x9d);					/* popf */
+	if (smap)
+		PUT(&at, 0x0f, 0x01, 0xcb);		/* stac */
+	put_moves_but_rdi(&at, LOAD, verdict->registers);
+	if (verdict->registers & BIT(UP_RDI))
+		put_move(&at, LOAD, UP_RDI);
+
+	entry = UP_IMAGE_CODE - (at - head);
+	while (count--) {
+		__u8 *fixup = fixups[count];
+
+		put32(&fixup, fixup[0] - (entry + (fixup + 4 - head)));
+	}
+	memset(image, INT3, entry);
+	memcpy(image, constants, sizeof(constants));
+	memcpy(image + entry, head, at - head);
+	return entry;
+}
+
+static void put_tail(__u8 *image, __u8 *at, __u16 registers, const struct up_link *link)
+{
+	bool rdi = registers & BIT(UP_RDI);
+	int reg;
+
+	if (link->smap)
+		PUT(&at, 0x0f, 0x01, 0xca);		/* clac */
+	if (rdi)
+		put_stack_op(&at, PUSH, UP_RDI);
+	PUT(&at, 0x48, LOAD, 0x7c, 0x24, UP_SLOTS_SIZE + 8 * rdi);	/* regs to %rdi */
+	if (rdi)
+		put_pop_home(&at, AT(di));
+	put_moves_but_rdi(&at, STORE, registers);
+	PUT(&at, 0x9c);					/* pushf */
+	put_pop_home(&at, AT(flags));
+	put_stack_op(&at, POP, UP_RAX);			/* UP_SLOT_EXIT */
+	put_stack_op(&at, POP, UP_RDX);			/* UP_SLOT_TARGET */
+	put_add_rsp(&at, UP_SLOT_SP - UP_SLOT_SPILL);
+	put_pop_home(&at, AT(sp));
+	put_add_rsp(&at, UP_SLOTS_SIZE - UP_SLOT_SP);
+	for (reg = UP_REGISTERS - 1; reg >= 0; reg--)
+		if (registers & CALLEE_SAVED & BIT(reg))
+			put_stack_op(&at, POP, reg);
+	if (link->return_thunk) {
+		PUT(&at, 0xe9);
+		put32(&at, link->return_thunk - (link->address + (at + 4 - image)));
+	} else {
+		PUT(&at, 0xc3);
+	}
+}
+
+__u32 up_image_link(__u8 *image, __u32 size, const struct up_verdict *verdict,
+		    const struct up_link *link)
+{
+	__u8 *tail = image + UP_IMAGE_CODE + size;
+
+	memset(tail, INT3, UP_IMAGE_EXTRA - UP_IMAGE_CODE);
+	put_tail(image, tail, verdict->registers, link);
+	return put_head(image, verdict, link->smap);
+}
