@@ -1,0 +1,118 @@
+//! Predicts the path that a thread is about to take, by emulating it on a copy of its state.
+//!
+//! The prediction only chooses which code is worth translating. A wrong one costs an exit, never a
+//! wrong result, so the emulation may be partial and the memory that it reads may be out of date.
+
+mod integer;
+mod machine;
+mod memory;
+mod vector;
+
+use underpass_abi::Page;
+use underpass_abi::sys::up_regs;
+
+use crate::{Kind, Profile, Step};
+use machine::Machine;
+use memory::Memory;
+
+/// Branches on unknown values that a scout decides by what the profile has seen.
+const MAX_GUESSES: u32 = 24;
+
+/// The process, as far as the scout can see it.
+pub trait Program {
+    /// The instruction at `ip`, unless its page must stay native.
+    fn step(&mut self, ip: u64) -> Option<Step>;
+    /// Fills `page` from the page at `address`, or returns false.
+    fn data(&mut self, address: u64, page: &mut Page) -> bool;
+}
+
+/// A thread at one moment.
+pub struct Snapshot<'a> {
+    pub regs: up_regs,
+    pub fs_base: u64,
+    /// The bytes from the stack pointer upwards.
+    pub stack: &'a [u8],
+    /// Where the first instruction was seen to go, if it is an indirect branch.
+    pub target: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    SystemCall,
+    /// The path goes on, but the scout cannot tell where.
+    Unknown,
+    /// The last step cannot be translated.
+    Unsupported,
+    /// The code at this address must stay native.
+    Native(u64),
+    TooLong,
+}
+
+#[derive(Debug)]
+pub struct Path {
+    pub steps: Vec<Step>,
+    pub end: End,
+}
+
+/// Follows the thread for at most `limit` instructions.
+pub fn scout(
+    program: &mut dyn Program,
+    snapshot: &Snapshot<'_>,
+    profile: &Profile,
+    limit: usize,
+) -> Path {
+    let mut machine = Machine::new(snapshot, Memory::new(program));
+    let mut steps = Vec::new();
+    let mut guesses = 0;
+    let mut first_guess = None;
+    let mut ip = snapshot.regs.ip;
+    let end = loop {
+        if steps.len() == limit {
+            break End::TooLong;
+        }
+        let Some(step) = machine.memory.program.step(ip) else {
+            break End::Native(ip);
+        };
+        steps.push(step);
+        let seen = snapshot
+            .target
+            .filter(|_| steps.len() == 1 && step.is_indirect());
+        let next = match step.kind {
+            Kind::SystemCall => break End::SystemCall,
+            Kind::Unsupported => break End::Unsupported,
+            _ => machine.run(&step),
+        };
+        ip = match seen.or(next) {
+            Some(next) => next,
+            None => match guess(&step, profile).filter(|_| guesses < MAX_GUESSES) {
+                Some(next) => {
+                    guesses += 1;
+                    first_guess.get_or_insert(steps.len());
+                    next
+                }
+                None => break End::Unknown,
+            },
+        };
+    };
+    match first_guess {
+        // A dead end that follows from a guess says nothing about the real path.
+        Some(sure) if !matches!(end, End::SystemCall | End::Unknown) => {
+            steps.truncate(sure);
+            Path {
+                steps,
+                end: End::Unknown,
+            }
+        }
+        _ => Path { steps, end },
+    }
+}
+
+fn guess(step: &Step, profile: &Profile) -> Option<u64> {
+    let ways = [
+        step.instruction.near_branch_target(),
+        step.instruction.next_ip(),
+    ];
+    ways.into_iter()
+        .filter(|&ip| step.kind == Kind::Branch && profile.visits(ip) > 0)
+        .max_by_key(|&ip| profile.visits(ip))
+}
