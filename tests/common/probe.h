@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "harness.h"
+#include "flag.h"
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, REGISTERS };
 
@@ -124,17 +124,24 @@ static void probe_on_fault(int number, siginfo_t *info, void *context)
 		frame[REG_EFL],
 	};
 	frame[REG_RIP] = (greg_t)probe_running->resume;
+	frame[REG_EFL] &= ~DIRECTION_FLAG;
 }
 
-static inline uint64_t hash_changes(const struct round *round)
+/* A value that a register began with may depend on the layout, so that register's number stands in. */
+static inline uint64_t comparable(const struct round *round, uint64_t value)
+{
+	for (int r = 0; r < REGISTERS; r++)
+		if (value == round->before.registers[r])
+			return r;
+	return ~relative(value);
+}
+
+static inline uint64_t hash_state(const struct round *round)
 {
 	uint64_t hash = round->after.flags;
 
-	for (int r = 0; r < REGISTERS; r++) {
-		uint64_t value = round->after.registers[r];
-
-		hash = mix(hash, value == round->before.registers[r] ? 0 : ~relative(value));
-	}
+	for (int r = 0; r < REGISTERS; r++)
+		hash = mix(hash, comparable(round, round->after.registers[r]));
 	return hash;
 }
 
@@ -152,7 +159,7 @@ static inline size_t run_probe(const struct probe *probe, struct round *rounds, 
 	probe->run();
 
 	for (const struct round *round = rounds; round < probe_end; round++) {
-		hash = mix(hash, hash_changes(round));
+		hash = mix(hash, hash_state(round));
 		if (!round->fault.signal)
 			continue;
 		faults++;
@@ -160,7 +167,7 @@ static inline size_t run_probe(const struct probe *probe, struct round *rounds, 
 		       "flags %#lx registers %#lx\n",
 		       probe->name, round->fault.signal, round->fault.code, round->fault.address,
 		       round->fault.rip, round->fault.trap, round->fault.error, round->fault.flags,
-		       hash_changes(round));
+		       hash_state(round));
 	}
 	printf("%s: registers %#lx\n", probe->name, hash);
 	return faults;

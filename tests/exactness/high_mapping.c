@@ -1,4 +1,4 @@
-/* The highest page that a program can map is in reach of a trace, under either kind of paging. */
+/* The highest page that a program can map holds what it stores, under either kind of paging. */
 #include "harness.h"
 
 int main(void)

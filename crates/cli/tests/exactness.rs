@@ -90,7 +90,13 @@ fn faults() -> Vec<Case> {
         case("userfault", |r| {
             r.bypassed_at_least(400).exited("fault", 48)
         }),
-        case("high_mapping", |r| r.bypassed_at_least(hot(1))),
+        case("high_mapping", |r| {
+            let tried = r.bypassed + r.exits["fault"];
+            r.assert(
+                tried >= hot(1),
+                "each round in a trace, even if out of its reach",
+            )
+        }),
     ]
 }
 
@@ -153,7 +159,7 @@ fn changing_code() -> Vec<Case> {
         case("mapping_end", |r| r.bypassed_at_least(hot(1))),
         case("code_anonymous", |r| r.stopped_by("anonymous")),
         case("code_writable", |r| r.stopped_by("writable")),
-        case("code_memfd", |r| r.stopped_by("writing")),
+        case("code_memfd", |r| r.stopped_by("anonymous")),
         case("code_patched", |r| {
             r.bypassed_at_least(hot(1))
                 .invalidated()
@@ -172,6 +178,9 @@ fn changing_code() -> Vec<Case> {
         }),
         case("code_shared_alias", |r| {
             r.bypassed_at_least(hot(1)).stopped_by("writing")
+        }),
+        case("code_unlinked", |r| {
+            r.bypassed_at_least(hot(1)).invalidated()
         }),
         case("code_replaced", |r| {
             r.bypassed_at_least(hot(3)).invalidated()

@@ -18,6 +18,7 @@ pub struct Guest {
     pub five_level_paging: bool,
     pub icount: bool,
     pub module: bool,
+    pub needs_debug_kernel: bool,
 }
 
 impl Guest {
@@ -29,6 +30,7 @@ impl Guest {
         five_level_paging: true,
         icount: false,
         module: true,
+        needs_debug_kernel: false,
     };
     pub const OLD: Self = Self {
         kernel: "6.1",
@@ -64,8 +66,18 @@ impl Guest {
         }
     }
 
+    pub const fn with_debug_kernel(self) -> Self {
+        Self {
+            needs_debug_kernel: true,
+            ..self
+        }
+    }
+
     /// Why this guest's tests cannot run, if they cannot.
     pub fn skip_reason(self) -> Option<&'static str> {
+        if self.needs_debug_kernel && env::var_os(KERNEL_DIR).is_none() {
+            return Some("needs the kernel of `make test-debug`");
+        }
         (self.icount && env::var_os(KERNEL_DIR).is_some())
             .then_some("instruction counts hold only for Debian's kernels")
     }
@@ -100,6 +112,7 @@ impl fmt::Display for Guest {
             (!self.five_level_paging, "-4level"),
             (self.icount, "-icount"),
             (!self.module, "-nomodule"),
+            (self.needs_debug_kernel, "-debug"),
         ];
         f.write_str(self.kernel)?;
         traits

@@ -33,7 +33,8 @@ pub struct Site {
 impl Report {
     #[track_caller]
     pub fn assert(&self, holds: bool, expected: &str) -> &Self {
-        assert!(holds, "expected {expected} in {self:#?}");
+        let one_line_a_site = || format!("{self:?}").replace("Site {", "\n    {");
+        assert!(holds, "expected {expected} in {}", one_line_a_site());
         self
     }
 

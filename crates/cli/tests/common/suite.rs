@@ -108,9 +108,9 @@ fn trials_for(guest: Guest, cases: Vec<Case>) -> impl Iterator<Item = Trial> {
             let outcome = outcomes.get_or_init(|| run_all(guest, cases))[&case.name].as_ref()?;
             // Shown with --nocapture, to tell a case's figures.
             if env::args().any(|argument| argument == "--nocapture") {
-                for (name, text) in &outcome.0 {
-                    println!("--- {} {name}\n{text}", test_name(&case, guest));
-                }
+                let (test, files) = (test_name(&case, guest), outcome.0.iter());
+                let files = files.map(|(name, text)| format!("\n--- {test} {name}\n{text}"));
+                println!("{}", files.collect::<String>());
             }
             outcome.stdout("script");
             (case.check)(outcome);

@@ -1,0 +1,200 @@
+//! A program cannot get out of the sandbox, and a supervisor cannot get past the module.
+//! The lab fails a case if the guest's kernel so much as warns.
+
+mod common;
+
+use std::process::ExitCode;
+
+use common::{Case, Guest, Outcome, Program};
+
+/// Without isolation the kernel is mapped throughout, so only the guards keep a trace out.
+const GUESTS: &[Guest] = &[Guest::NEW_SMP, Guest::OLD.with_pti()];
+const TWO_CPUS: &[Guest] = &[Guest::NEW_SMP];
+const COUNTING: &[Guest] = &[Guest::NEW.with_icount()];
+
+/// Sets `$@` to the canary's addresses. Finding them is slow, so the first case does it for all.
+const PLANT_CANARY: &str =
+    "[ -s /tmp/canary ] || plant_canary >/tmp/canary; set -- $(cat /tmp/canary)";
+
+/// The most translated instructions that a signal or a reschedule may wait for.
+const LONGEST_WAIT: i64 = 50_000;
+// From kernel/uapi/underpass.h.
+const MAX_TRACES: usize = 128;
+const MAX_CHAIN: u64 = 4093;
+
+fn program(name: &str) -> Program {
+    Program::new(&format!("guards/{name}.c"))
+}
+
+fn compared(name: &str, check: fn(&Outcome)) -> Case {
+    Case::new(name, GUESTS, format!("compare {name}"), check).program(program(name))
+}
+
+fn at_canary(name: &str, runner: &str, check: fn(&Outcome)) -> Case {
+    Case::new(
+        name,
+        GUESTS,
+        format!(r#"{PLANT_CANARY}; {runner} {name} "$@""#),
+        check,
+    )
+    .program(program("plant_canary"))
+    .program(program(name))
+}
+
+/// A program that stands in for the supervisor, and prints `ending` if all its checks hold.
+fn supervising(name: &str, ending: &'static str) -> Case {
+    Case::new(name, GUESTS, name, move |outcome| {
+        let output = outcome.stdout("script");
+        assert!(output.ends_with(ending), "{output}");
+    })
+    .program(program("subject"))
+    .program(program(name))
+}
+
+fn every_fault_was_in_a_trace(outcome: &Outcome) {
+    outcome
+        .same_as_native()
+        .exited("fault", outcome.probe_faults());
+}
+
+fn kernel_addresses() -> Vec<Case> {
+    vec![
+        at_canary("kernel_accesses", "compare", every_fault_was_in_a_trace),
+        at_canary("kernel_odd_accesses", "compare", |outcome| {
+            outcome
+                .same_as_native()
+                .exited("fault", 3)
+                .stopped_by("gather");
+        }),
+        at_canary("kernel_jumps", "compare", |outcome| {
+            let report = outcome.same_as_native();
+            report
+                .exited("unknown_target", 4 * 3)
+                .exited("fault", 2 * 3);
+        }),
+        at_canary("kernel_constants", "compare", |outcome| {
+            outcome.same_as_native().bypassed_at_least(12 * 17);
+        }),
+        at_canary("kernel_segment_base", "compare", |outcome| {
+            let report = outcome.same_as_native();
+            report
+                .bypassed_at_least(450)
+                .declined("segment_base", 3 * 19);
+        }),
+    ]
+}
+
+fn time() -> Vec<Case> {
+    vec![
+        compared("endless_loops", |outcome| {
+            outcome.same_as_native().exited("budget", 10);
+        }),
+        compared("huge_counts", |outcome| {
+            let report = outcome.same_as_native();
+            let stopped = report.exits["budget"] + report.exits["fault"];
+            report.assert(stopped >= outcome.probe_faults(), "an exit for each count");
+        }),
+        compared("signal_delay", |outcome| {
+            let delays = |name| -> Vec<i64> {
+                let lines = outcome.stdout(name).lines();
+                lines.map(|line| line.parse().unwrap()).collect()
+            };
+            let (native, accelerated) = (delays("native"), delays("accelerated"));
+            let added = accelerated
+                .iter()
+                .zip(&native)
+                .map(|(a, n)| a - n)
+                .max()
+                .unwrap();
+            assert!(added <= LONGEST_WAIT, "{accelerated:?} against {native:?}");
+            assert!(
+                added > 5000,
+                "no signal waited for a trace: {accelerated:?}"
+            );
+            outcome.report("accelerated").exited("budget", 100);
+        })
+        .on(COUNTING),
+    ]
+}
+
+fn races() -> Vec<Case> {
+    vec![
+        compared("code_race", |outcome| {
+            let report = outcome.same_as_native();
+            report.bypassed_at_least(24 * 80);
+            report.assert(
+                report.invalidations >= 24,
+                "an invalidation for each change",
+            );
+        }),
+        supervising("racing_ioctls", "nothing leaked\n").on(TWO_CPUS),
+    ]
+}
+
+fn bad_supervisors() -> Vec<Case> {
+    vec![
+        supervising("malformed_ioctls", "the subject saw 0\n"),
+        supervising("unprivileged_caller", "the subject saw 0\n"),
+        supervising("unsafe_traces", "the subject saw 0\n"),
+        at_canary("hostile_traces", "", |outcome| {
+            let output = outcome.stdout("script");
+            let mut seen = output
+                .lines()
+                .filter_map(|line| Some(line.split_once("saw ")?.1));
+            assert_eq!(seen.next(), Some("0x2a"), "{output}");
+            assert!(seen.all(|bits| bits == "0"), "{output}");
+            assert!(output.ends_with("the kernel is unharmed\n"), "{output}");
+        })
+        .program(program("subject")),
+    ]
+}
+
+fn limits() -> Vec<Case> {
+    vec![
+        supervising("arena_share", "nothing leaked\n"),
+        Case::new("long_chain", GUESTS, "compare subject 100000", |outcome| {
+            let report = outcome.same_as_native();
+            let returns = 100_000_u64.saturating_sub(report.bypassed);
+            report.bypassed_percent(99);
+            report.assert(returns >= 100_000 / MAX_CHAIN, "an end to each chain");
+        })
+        .program(program("subject")),
+        compared("many_sites", |outcome| {
+            let report = outcome.same_as_native();
+            let translated = report
+                .sites
+                .iter()
+                .filter(|site| site.state == "translated");
+            report.assert(
+                translated.count() == MAX_TRACES,
+                "as many traces as are allowed",
+            );
+            report
+                .bypassed_at_least(5 * MAX_TRACES as u64)
+                .stopped_by("traces");
+        }),
+        compared("many_mappings", |outcome| {
+            outcome
+                .same_as_native()
+                .bypassed_at_least(50 * 15)
+                .stopped_by("mappings");
+        }),
+        compared("long_path", |outcome| {
+            let report = outcome.same_as_native();
+            report
+                .bypassed_at_least(45)
+                .assert(report.bypassed < 60, "only the short path");
+        }),
+    ]
+}
+
+fn main() -> ExitCode {
+    let groups = [
+        kernel_addresses(),
+        time(),
+        races(),
+        bad_supervisors(),
+        limits(),
+    ];
+    common::run_cases(groups.into_iter().flatten())
+}
