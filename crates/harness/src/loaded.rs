@@ -1,8 +1,6 @@
 //! A trace that is ready to run, and what the module does when one ends.
 
-use std::arch::x86_64::__cpuid;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use underpass_abi::PAGE_SIZE;
 use underpass_abi::sys::{UP_MAX_CODE, UP_PROBE_HOLE, up_point};
@@ -13,10 +11,6 @@ use underpass_verifier::{Image, Refusal, verify};
 use crate::cpu::{Cpu, Stop};
 use crate::mapping::{MapError, Mapping};
 use crate::state::{Fpu, State};
-
-/// Intel CPUs record an x87 opcode only at an unmasked exception.
-static RECORDS_EVERY_OPCODE: LazyLock<bool> =
-    LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() != *b"Genu");
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -101,7 +95,6 @@ impl Loaded {
     #[inline(always)]
     pub unsafe fn run(&self, cpu: &mut Cpu, state: &mut State) -> Exit {
         assert!(self.entry != 0, "no trace is loaded");
-        let x87_opcode = state.fpu.get(Fpu::OPCODE);
         // SAFETY: the image is linked, and the caller vouches for its stores.
         let returned = unsafe { cpu.call(state, self.entry, self.body.clone()) };
         let number = match returned.fault {
@@ -113,7 +106,7 @@ impl Loaded {
         let point = self.points[number];
         state.regs.ip = point.ip;
         state.regs.sp = state.regs.sp.wrapping_add_signed(point.sp_delta.into());
-        self.hide_x87_address(&mut state.fpu, x87_opcode);
+        self.hide_x87_address(&mut state.fpu);
         Exit {
             point: number,
             kind: point.kind.into(),
@@ -127,12 +120,13 @@ impl Loaded {
         self.points.partition_point(|point| point.offset <= offset) - 1
     }
 
-    fn hide_x87_address(&self, fpu: &mut Fpu, earlier_opcode: u64) {
+    fn hide_x87_address(&self, fpu: &mut Fpu) {
         let address = fpu.get(Fpu::LAST_IP);
         if self.body.contains(&address) {
             let point = self.points[self.point_at(address)];
             fpu.set(Fpu::LAST_IP, point.ip);
-            if fpu.get(Fpu::OPCODE) != earlier_opcode || *RECORDS_EVERY_OPCODE {
+            // Some CPUs record the opcode only for an unmasked exception.
+            if fpu.get(Fpu::OPCODE) != 0 {
                 fpu.set(Fpu::OPCODE, point.x87_opcode.into());
             }
         }

@@ -3,8 +3,8 @@
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 use underpass_abi::sys::*;
 
-use crate::Trace;
 use crate::profile::Place;
+use crate::{Masks, Trace};
 
 /// This instruction cannot be expressed within the sandbox, so the trace ends before it.
 #[derive(Debug)]
@@ -88,6 +88,7 @@ pub(crate) struct Assembler {
     /// Where the program goes on if the code now being written faults.
     pub place: Place,
     pub x87_opcode: u16,
+    masks: Masks,
     encoder: Encoder,
 }
 
@@ -95,7 +96,7 @@ impl Assembler {
     /// The instructions in a spend.
     pub const SPEND_LENGTH: u32 = 5;
 
-    pub fn new(own: Borrowed, place: Place) -> Self {
+    pub fn new(own: Borrowed, place: Place, masks: Masks) -> Self {
         Self {
             trace: Trace {
                 code: Vec::new(),
@@ -108,6 +109,7 @@ impl Assembler {
             own,
             place,
             x87_opcode: 0,
+            masks,
             encoder: Encoder::new(64),
         }
     }
@@ -229,7 +231,7 @@ impl Assembler {
     /// Makes `register` fit to be a base. The probe has ended the trace if the mask would change
     /// the value, so the mask only matters to speculation, and can be applied in place.
     pub fn mask(&mut self, register: Register) {
-        if !self.is_masked(register) {
+        if !self.is_masked(register) && self.masks != Masks::None {
             self.point(UP_EXIT_FAULT);
             self.probe(register);
             let low = slot(UP_SLOT_LOW);
@@ -252,7 +254,9 @@ impl Assembler {
         sum.index = count;
         self.lea(budget, sum);
         self.store(slot(UP_SLOT_BUDGET), budget);
-        self.probe(budget);
+        if self.masks != Masks::None {
+            self.probe(budget);
+        }
         self.state.depth = self.state.depth.saturating_sub(amount);
     }
 

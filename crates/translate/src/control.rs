@@ -14,8 +14,18 @@ const DEPTH_RESERVE: u32 = 400;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
+    pub masks: Masks,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Masks {
+    /// One mask serves as many accesses as it can.
+    #[default]
+    Shared,
     /// Mask every access anew and defer nothing: the baseline that benchmarks compare with.
-    pub naive: bool,
+    Naive,
+    /// No masks and no probes, to measure their cost in ring 3. The verifier refuses the result.
+    None,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +74,7 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
                 value,
             },
             profile.entry(),
+            options.masks,
         ),
         labels: vec![Label::Unreached; profile.len()],
         next: layout.order.first().copied(),
@@ -144,7 +155,7 @@ impl Translator<'_> {
             self.labels[number] = Label::Placed(self.asm.state, self.asm.offset());
             self.asm.open_loop();
         }
-        if options.naive {
+        if options.masks == Masks::Naive {
             self.asm.set_sp_delta(0);
             self.asm.state.masked = 0;
         }

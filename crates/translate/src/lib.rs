@@ -14,7 +14,7 @@ mod profile;
 pub mod scout;
 mod step;
 
-pub use control::{Options, TooLarge, translate};
+pub use control::{Masks, Options, TooLarge, translate};
 pub use profile::{Full, Place, Profile};
 pub use step::{Kind, Step};
 

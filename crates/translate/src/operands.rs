@@ -44,6 +44,8 @@ fn set_memory(instruction: &mut Instruction, memory: MemoryOperand) {
     instruction.set_memory_displacement64(memory.displacement as u64);
     instruction.set_memory_displ_size(match memory.base {
         Register::None => 8,
+        // Without a displacement this one's x87 opcode could be 0, which stands for none.
+        _ if instruction.code() == Code::Fadd_m32fp => 1,
         _ => (memory.displacement != 0).into(),
     });
 }

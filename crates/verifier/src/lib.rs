@@ -85,18 +85,21 @@ impl Verified {
         &self.verdict
     }
 
-    /// An image for ring 3, which runs at any address. Its code starts at `UP_IMAGE_CODE`.
     pub fn link(&self) -> Image {
-        let size = self.code.len();
-        let mut bytes = vec![0; size + sys::UP_IMAGE_EXTRA as usize];
-        bytes[sys::UP_IMAGE_CODE as usize..][..size].copy_from_slice(&self.code);
-        let link = sys::up_link::default();
-        // SAFETY: the buffer has room for the code and UP_IMAGE_EXTRA.
-        let entry =
-            unsafe { sys::up_image_link(bytes.as_mut_ptr(), size as u32, &self.verdict, &link) };
-        Image {
-            bytes,
-            entry: entry as usize,
-        }
+        link(&self.code, &self.verdict)
+    }
+}
+
+/// An image for ring 3, which runs at any address. Its code starts at `UP_IMAGE_CODE`.
+pub fn link(code: &[u8], verdict: &sys::up_verdict) -> Image {
+    let mut bytes = vec![0; code.len() + sys::UP_IMAGE_EXTRA as usize];
+    bytes[sys::UP_IMAGE_CODE as usize..][..code.len()].copy_from_slice(code);
+    let link = sys::up_link::default();
+    // SAFETY: the buffer has room for the code and UP_IMAGE_EXTRA.
+    let entry =
+        unsafe { sys::up_image_link(bytes.as_mut_ptr(), code.len() as u32, verdict, &link) };
+    Image {
+        bytes,
+        entry: entry as usize,
     }
 }

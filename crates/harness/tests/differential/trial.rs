@@ -10,7 +10,7 @@ use iced_x86::FlowControl;
 use nix::sys::signal::Signal;
 use underpass_abi::sys::*;
 use underpass_harness::{Cpu, Exit, Fpu, Loaded, Probe, State, Stop};
-use underpass_translate::{Kind, Options, translate};
+use underpass_translate::{Kind, Masks, Options, translate};
 
 use crate::memory::{BASES, Memory};
 use crate::program::{Listing, Program};
@@ -73,7 +73,10 @@ impl Rig {
     pub fn try_program(&mut self, program: &Program, seed: u64) -> Verdict {
         let mut rng = Rng::with_seed(!seed);
         let options = Options {
-            naive: rng.u8(..6) == 0,
+            masks: match rng.u8(..6) {
+                0 => Masks::Naive,
+                _ => Masks::Shared,
+            },
         };
         let trace = translate(&program.profile(&mut rng), options).unwrap();
         let loaded = self.loaded.replace(&trace, &self.probe);
@@ -218,6 +221,10 @@ impl Rig {
         if last[0] == 0 || (last[1] == 0 && program.step(last[0]).kind == Kind::Plain) {
             let record = Fpu::OPCODE.start..Fpu::LAST_OPERAND.end;
             native.fpu.0[record.clone()].copy_from_slice(&left.state.fpu.0[record]);
+        }
+        let operands = [&left.state, &native].map(|state| state.fpu.get(Fpu::LAST_OPERAND));
+        if operands.contains(&0) {
+            native.fpu.set(Fpu::LAST_OPERAND, operands[0]);
         }
         let data = self.memory(program).data.bytes();
         left.state.difference(&native).or_else(|| {

@@ -81,7 +81,9 @@ pub fn fpu(rng: &mut Rng) -> Fpu {
         // SAFETY: taking the CPU has checked for XSAVE.
         let enabled = unsafe { _xgetbv(0) } & 0xe7;
         let parts = (2..8).filter(|bit| enabled >> bit & 1 != 0).map(|bit| {
-            let leaf = __cpuid_count(0xd, bit);
+            // SAFETY: a CPU with XSAVE has this leaf. Newer compilers need no block.
+            #[allow(unused_unsafe)]
+            let leaf = unsafe { __cpuid_count(0xd, bit) };
             (leaf.ebx as usize, leaf.eax as usize)
         });
         (enabled, parts.collect())
