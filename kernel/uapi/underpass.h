@@ -81,10 +81,13 @@ struct up_point {
 	__u64 ip;		/* where the program goes on; for a call, after it */
 	__u32 offset;
 	__s32 sp_delta;		/* added to UP_SLOT_SP */
-	__u32 ask_at;		/* ask at this many exits, and at each doubling; 0 never */
+	__u32 ask_at;		/* ask at this many exits; 0 never */
 	__u16 kind;		/* enum up_exit, or UP_POINT_CALL */
 	__u16 x87_opcode;	/* of the original, if that is an x87 instruction */
 };
+
+/* A point asks again each time its exits have doubled, or grown by this many. */
+#define UP_MAX_ASK_GAP		4096
 
 /* The same layout as the kernel's struct pt_regs. */
 struct up_regs {

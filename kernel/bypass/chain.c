@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The chain: a system call, the trace that follows its site, the call that the
+ * trace reaches, and so on, without a return to user space.
+ *
+ * Between any two of these steps the task's pt_regs are exactly those of a
+ * native run, so the chain can end anywhere by just returning.
+ */
+#include <linux/sched/clock.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <asm/debugreg.h>
+#include <asm/fpu/api.h>
+#include <asm/fsgsbase.h>
+
+#include "../core/call.h"
+#include "bypass.h"
+
+#define SYSCALL_INSN_SIZE	2
+#define HARMLESS_FLAGS		(X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \
+				 X86_EFLAGS_SF | X86_EFLAGS_OF | X86_EFLAGS_ID)
+#define NO_OBJECTION		UP_DECLINE_KINDS
+
+static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
+static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
+static_assert(offsetof(struct up_regs, sp) == offsetof(struct pt_regs, sp));
+
+DEFINE_PER_CPU(struct up_running, up_running);
+
+struct chain {
+	struct up_thread *thread;
+	struct pt_regs *regs;
+	struct up_site *site;		/* of the latest call */
+	unsigned long work;		/* the task's syscall_work, when last checked */
+	unsigned long fs_base;
+	bool finished;			/* the latest call has had its exit work */
+};
+
+/* Where a run ended, if not at a call. The trace itself may be gone by now. */
+struct exit {
+	enum up_exit kind;
+	bool ask;
+	u32 point;
+	u64 target;
+};
+
+static unsigned long read_fs_base(void)
+{
+	return static_cpu_has(X86_FEATURE_FSGSBASE) ? rdfsbase() : x86_fsbase_read_cpu();
+}
+
+/*
+ * A trace cannot be preempted, so an rseq critical section in it needs no abort,
+ * unless another thread can demand one with membarrier. Registering for that
+ * waits for a grace period, and so for traces that looked before.
+ */
+static __always_inline bool has_rseq_fence(void)
+{
+	return atomic_read(&current->mm->membarrier_state) &
+	       MEMBARRIER_STATE_PRIVATE_EXPEDITED_RSEQ;
+}
+
+/* What would make this thread's code behave differently in ring 0. */
+static enum up_decline objection(struct chain *chain)
+{
+	struct pt_regs *regs = chain->regs;
+
+	chain->work = READ_ONCE(current_thread_info()->syscall_work);
+	chain->fs_base = read_fs_base();
+	if (current->ptrace)
+		return UP_DECLINE_TRACED;
+	if (chain->work & ~UP_CALL_WORK)
+		return UP_DECLINE_SYSCALL_TRACING;
+	if ((regs->flags & ~HARMLESS_FLAGS) != (X86_EFLAGS_IF | X86_EFLAGS_FIXED) ||
+	    regs->cs != __USER_CS)
+		return UP_DECLINE_FLAGS;
+	if (this_cpu_read(cpu_dr7) & DR_GLOBAL_ENABLE_MASK)
+		return UP_DECLINE_BREAKPOINT;
+	if (test_thread_flag(TIF_NOTSC))
+		return UP_DECLINE_TSC;
+	if (READ_ONCE(current->signal->it[CPUCLOCK_VIRT].expires))
+		return UP_DECLINE_VIRTUAL_TIMER;
+	if (has_rseq_fence())
+		return UP_DECLINE_RSEQ_FENCE;
+	if (up_has_shadow_stack())
+		return UP_DECLINE_SHADOW_STACK;
+	if (chain->fs_base >> UP_ADDRESS_BITS)
+		return UP_DECLINE_SEGMENT_BASE;
+	return NO_OBJECTION;
+}
+
+static bool may_go_on(struct chain *chain)
+{
+	enum up_decline reason = objection(chain);
+
+	if (reason != NO_OBJECTION)
+		this_cpu_inc(chain->thread->session->totals->declined[reason]);
+	return reason == NO_OBJECTION;
+}
+
+/* Makes the next pass through the exit code skip the work that belongs to a call. */
+static void skip_call_exit_work(void)
+{
+	if (test_syscall_work(SYSCALL_USER_DISPATCH))
+		current->syscall_dispatch.on_dispatch = true;
+}
+
+static void count_exit(struct up_site *site, enum up_exit kind)
+{
+	this_cpu_inc(site->counts->exits[kind]);
+}
+
+/* Everything that can stand between a call and its trace. False ends the chain. */
+static noinline bool prepare(struct chain *chain)
+{
+	struct up_site *site = chain->site;
+
+	if (!rcu_access_pointer(site->trace)) {
+		up_profile_return(chain->thread, site, chain->regs->orig_ax);
+		if (!rcu_access_pointer(site->trace))
+			return false;
+	}
+	/* Pairs with publishing the trace, which the site's counts precede. */
+	smp_rmb();
+	if (task_sigpending(current)) {
+		count_exit(site, UP_EXIT_SIGNAL);
+		return false;
+	}
+	if (chain->finished)
+		skip_call_exit_work();
+	chain->finished = true;
+	up_call_finish(chain->regs);
+	/* A restarted call, or a handler for a signal that has only just come. */
+	return chain->regs->ip == site->ip && may_go_on(chain);
+}
+
+static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct chain *chain)
+{
+	struct up_outcome outcome;
+
+	/* Interrupts now leave the FPU alone, so the trace works on the live registers. */
+	fpregs_lock();
+	if (test_thread_flag(TIF_NEED_FPU_LOAD))
+		switch_fpu_return();
+	outcome = trace->entry(chain->regs, chain->fs_base);
+	if (trace->x87)
+		up_fault_hide_x87_pointer(trace);
+	fpregs_unlock();
+	return outcome;
+}
+
+static noinline void stop_short(struct up_trace *trace, struct up_outcome outcome,
+				struct pt_regs *regs, struct exit *exit)
+{
+	u32 number = outcome.exit ?: up_fault_stop(trace, __this_cpu_read(up_running.fault_ip));
+	struct up_stop *stop = &trace->stops[number];
+	u32 hits = data_race(++stop->hits);
+
+	regs->ip = stop->ip;
+	regs->sp += stop->sp_delta;
+	exit->kind = stop->kind;
+	if (stop->kind == UP_POINT_CALL) {
+		/* The program makes this call itself. */
+		regs->ip -= SYSCALL_INSN_SIZE;
+		exit->kind = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_UNSUPPORTED;
+	}
+	exit->ask = stop->ask_at && hits >= stop->ask_at;
+	if (exit->ask)
+		stop->ask_at = hits + min_t(u32, hits, UP_MAX_ASK_GAP);
+	exit->point = number - 1;
+	exit->target = outcome.target;
+}
+
+/* The thread is between two of its own instructions, and no call is in progress. */
+static noinline void leave_in_code(struct chain *chain, const struct exit *exit)
+{
+	/* Or a signal would take %rax for a call's result, and might restart it. */
+	chain->regs->orig_ax = -1;
+	chain->finished = true;
+	count_exit(chain->site, exit->kind);
+	if (exit->ask)
+		up_event_ask(chain->thread, chain->site, UP_EVENT_EXIT, exit->point, exit->target);
+}
+
+/* With preemption off a fault is not handled but fixed up, and a trace is not freed. */
+static __always_inline void begin_run(void)
+{
+	preempt_disable();
+	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
+		pagefault_disable();
+}
+
+static __always_inline void end_run(void)
+{
+	__this_cpu_write(up_running.trace, NULL);
+	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
+		pagefault_enable();
+	preempt_enable();
+}
+
+enum step { STEP_CALLED, STEP_NOT_READY, STEP_LEFT };
+
+/* Runs one trace and makes the call that it reaches. Times the trace if @ns is given. */
+static __always_inline enum step step(struct chain *chain, struct pt_regs *regs, u64 *ns)
+{
+	struct thread_info *info = current_thread_info();
+	struct up_site *site = chain->site, *next;
+	struct up_outcome outcome;
+	struct up_trace *trace;
+	struct up_stop *stop;
+	unsigned long nr;
+
+	begin_run();
+	trace = rcu_dereference_sched(site->trace);
+	/* Whoever drops stale code takes the trace away, and then looks for it here. */
+	__this_cpu_write(up_running.trace, trace);
+	barrier();
+	if (unlikely(!trace || rcu_access_pointer(site->trace) != trace ||
+		     (READ_ONCE(info->flags) & EXIT_TO_USER_MODE_WORK) || has_rseq_fence())) {
+		end_run();
+		return STEP_NOT_READY;
+	}
+
+	if (ns)
+		*ns = local_clock();
+	outcome = trace->fpu ? run_with_fpu(trace, chain) : trace->entry(regs, chain->fs_base);
+	if (ns)
+		*ns = local_clock() - *ns;
+
+	/* The verifier has seen that the number is one of the trace's. */
+	stop = &trace->stops[outcome.exit];
+	next = stop->site;
+	nr = regs->ax;
+	if (unlikely(!next || !up_call_is_inner(nr) ||
+		     READ_ONCE(info->syscall_work) != chain->work ||
+		     (READ_ONCE(info->flags) & _TIF_SIGPENDING))) {
+		struct exit exit;
+
+		stop_short(trace, outcome, regs, &exit);
+		end_run();
+		leave_in_code(chain, &exit);
+		return STEP_LEFT;
+	}
+	regs->ip = stop->ip;
+	regs->sp += stop->sp_delta;
+	end_run();
+
+	this_cpu_inc(site->counts->bypassed);
+	chain->site = next;
+	chain->finished = false;
+	regs->cx = regs->ip;
+	regs->r11 = regs->flags;
+	regs->orig_ax = nr;
+	regs->ax = -ENOSYS;
+	up_call_make(regs, nr, chain->work);
+	return STEP_CALLED;
+}
+
+/* Whether the latest call needs its exit work before any more of the program runs. */
+static __always_inline bool needs_finish(const struct chain *chain)
+{
+	return READ_ONCE(current_thread_info()->syscall_work) &
+	       ~(SYSCALL_WORK_SYSCALL_USER_DISPATCH | SYSCALL_WORK_SECCOMP) && !chain->finished;
+}
+
+static __always_inline bool advance(struct chain *chain, struct pt_regs *regs, u64 *ns)
+{
+	enum step result;
+
+	for (;;) {
+		result = unlikely(needs_finish(chain)) ? STEP_NOT_READY : step(chain, regs, ns);
+		if (likely(result != STEP_NOT_READY))
+			return result == STEP_CALLED;
+		if (!prepare(chain))
+			return false;
+	}
+}
+
+/*
+ * The chain's length is bounded because RCU Tasks counts a return to user space
+ * as a quiescent state, and because objection() is not asked at every call. The
+ * bound is prime, so that the sites of a loop take turns at the timed run.
+ */
+static void follow(struct chain *chain)
+{
+	struct up_site *first = chain->site;
+	struct pt_regs *regs = chain->regs;
+	unsigned int calls = 1;
+	u64 ns;
+
+	if (!advance(chain, regs, &ns))
+		return;
+	if (unlikely(!chain->thread->session->first_bypassed))
+		cmpxchg(&chain->thread->session->first_bypassed, 0,
+			up_session_entered(chain->thread->session) + 1);
+	while (calls < UP_MAX_CHAIN - 1 && advance(chain, regs, NULL))
+		calls++;
+	chain->thread->bypassed += calls;
+	up_profile_run(chain->thread, first, ns);
+}
+
+/* Returns false, having changed nothing, to leave the call to the entry code. */
+bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
+{
+	struct chain chain = { .thread = thread, .regs = regs };
+
+	if (!up_call_is_inner(regs->orig_ax))
+		return false;
+	chain.site = up_site_get(thread->process, regs->ip);
+	if (!chain.site || !up_profile_wants(chain.site) || !may_go_on(&chain))
+		return false;
+
+	up_call_make(regs, regs->orig_ax, chain.work);
+	follow(&chain);
+	if (chain.finished)
+		skip_call_exit_work();
+	return true;
+}

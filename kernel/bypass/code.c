@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Gives the supervisor a process's code, and drops the traces when it changes.
+ *
+ * Only code that cannot change unseen is given out: the vDSO, and pages of a
+ * read-only file mapping that were never copied on write, while nobody has the
+ * file open for writing. Changing such code takes a change to the page tables,
+ * which the MMU notifier reports, or opening the file, which writer.c reports.
+ * Both watches are in place before the page is checked and copied.
+ */
+#include <linux/highmem.h>
+#include <linux/mount.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <linux/smp.h>
+#include <linux/uaccess.h>
+
+#include "../core/compat.h"
+#include "bypass.h"
+
+/* The processes that have mappings, for up_code_file_written(). */
+static LIST_HEAD(watched);
+static DEFINE_MUTEX(watched_mutex);
+
+/* A run is bounded and cannot be preempted, so this need not sleep. */
+static void wait_for_stale_runs(struct up_process *process, u64 generation)
+{
+	struct up_trace *trace;
+	int cpu;
+
+	/* After this barrier a CPU either shows its trace, or sees that it is gone. */
+	kick_all_cpus_sync();
+	rcu_read_lock();
+	for_each_possible_cpu(cpu)
+		while ((trace = READ_ONCE(per_cpu(up_running, cpu).trace)) &&
+		       trace->process == process && trace->generation < generation)
+			cpu_relax();
+	rcu_read_unlock();
+}
+
+/* Drops every trace if a mapping overlaps the range or has the watch. */
+static void invalidate(struct up_process *process, unsigned long start, unsigned long end,
+		       const struct up_writer_watch *watch)
+{
+	bool stale = false;
+	unsigned int i;
+	u64 generation;
+
+	spin_lock(&process->lock);
+	for (i = 0; i < process->mapping_count && !process->ended; i++) {
+		const struct up_mapping *mapping = &process->mappings[i];
+
+		stale |= (start < mapping->end && end > mapping->start) ||
+			 (watch && (watch == mapping->watches[0] || watch == mapping->watches[1]));
+	}
+	if (stale) {
+		if (process->trace_count)
+			this_cpu_inc(process->session->totals->invalidations);
+		generation = ++process->generation;
+		up_site_drop_all(process);
+	}
+	spin_unlock(&process->lock);
+	if (stale)
+		wait_for_stale_runs(process, generation);
+}
+
+/* The end counts too: the change may have started before the mapping was listed. */
+static void range_changed(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+{
+	invalidate(container_of(notifier, struct up_process, notifier), range->start, range->end,
+		   NULL);
+}
+
+static int range_will_change(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+{
+	range_changed(notifier, range);
+	return 0;
+}
+
+/* Nothing is invalidated at exit, as no thread is left to run it. */
+static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	up_process_end(container_of(notifier, struct up_process, notifier));
+}
+
+static const struct mmu_notifier_ops notifier_ops = {
+	.invalidate_range_start	= range_will_change,
+	.invalidate_range_end	= range_changed,
+	.release		= mm_released,
+};
+
+void up_code_file_written(const struct up_writer_watch *watch)
+{
+	struct up_process *process;
+
+	mutex_lock(&watched_mutex);
+	list_for_each_entry(process, &watched, watched)
+		invalidate(process, 0, 0, watch);
+	mutex_unlock(&watched_mutex);
+}
+
+static int start_watching(struct up_process *process)
+{
+	struct up_mapping *mappings;
+	int err;
+
+	lockdep_assert_held(&process->code_mutex);
+	if (process->mappings)
+		return 0;
+	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), GFP_KERNEL);
+	if (!mappings)
+		return -ENOMEM;
+	process->notifier.ops = &notifier_ops;
+	err = mmu_notifier_register(&process->notifier, process->mm);
+	if (err) {
+		kfree(mappings);
+		return err;
+	}
+	process->mappings = mappings;
+	mutex_lock(&watched_mutex);
+	list_add(&process->watched, &watched);
+	mutex_unlock(&watched_mutex);
+	return 0;
+}
+
+static void unwatch(const struct up_mapping *mappings, unsigned int count)
+{
+	while (count--) {
+		up_writer_unwatch(mappings[count].watches[0]);
+		up_writer_unwatch(mappings[count].watches[1]);
+	}
+}
+
+/*
+ * The list only grows within a generation. A later one starts it afresh, so
+ * that a range which held code and now holds data stops costing traces.
+ */
+static void forget_stale_mappings(struct up_process *process)
+{
+	unsigned int stale = 0;
+
+	lockdep_assert_held(&process->code_mutex);
+	spin_lock(&process->lock);
+	if (process->mappings_generation != process->generation) {
+		process->mappings_generation = process->generation;
+		swap(stale, process->mapping_count);
+	}
+	spin_unlock(&process->lock);
+	unwatch(process->mappings, stale);
+}
+
+void up_code_release(struct up_process *process)
+{
+	if (!process->mappings)
+		return;
+	mmu_notifier_unregister(&process->notifier, process->mm);
+	mutex_lock(&watched_mutex);
+	list_del(&process->watched);
+	mutex_unlock(&watched_mutex);
+	unwatch(process->mappings, process->mapping_count);
+	kfree(process->mappings);
+}
+
+static int watch_mapping(struct up_process *process, struct vm_area_struct *vma)
+{
+	struct up_mapping mapping = { .start = vma->vm_start, .end = vma->vm_end };
+	struct file *file = vma->vm_file;
+	unsigned int i;
+
+	lockdep_assert_held(&process->code_mutex);
+	for (i = 0; i < process->mapping_count; i++)
+		if (process->mappings[i].start == mapping.start &&
+		    process->mappings[i].end == mapping.end)
+			return UP_PAGE_OK;
+	if (process->mapping_count == UP_MAX_MAPPINGS)
+		return UP_PAGE_TOO_MANY;
+
+	if (file) {
+		/* On an overlay these differ, and either can be written. */
+		mapping.watches[0] = up_writer_watch(file_inode(file));
+		mapping.watches[1] = up_writer_watch((struct inode *)file_user_inode(file));
+		if (!mapping.watches[0] || !mapping.watches[1]) {
+			unwatch(&mapping, 1);
+			return -ENOMEM;
+		}
+	}
+	spin_lock(&process->lock);
+	process->mappings[process->mapping_count++] = mapping;
+	spin_unlock(&process->lock);
+	return UP_PAGE_OK;
+}
+
+static bool is_vdso(struct vm_area_struct *vma)
+{
+	return !vma->vm_file && vma->vm_ops &&
+	       vma->vm_start == (unsigned long)vma->vm_mm->context.vdso;
+}
+
+static bool has_writer(struct vm_area_struct *vma)
+{
+	struct file *file = vma->vm_file;
+
+	return file && (inode_is_open_for_write(file_inode(file)) ||
+			mapping_writably_mapped(file->f_mapping));
+}
+
+static enum up_page judge(struct vm_area_struct *vma)
+{
+	if (!vma || !(vma->vm_flags & VM_EXEC))
+		return UP_PAGE_NOT_EXECUTABLE;
+	if (vma->vm_flags & VM_WRITE)
+		return UP_PAGE_WRITABLE;
+	if (is_vdso(vma))
+		return UP_PAGE_OK;
+	/* A file that the kernel made, such as a memfd, has writers that are not counted. */
+	if (!vma->vm_file || !S_ISREG(file_inode(vma->vm_file)->i_mode) || vma_is_dax(vma) ||
+	    (vma->vm_file->f_path.mnt->mnt_flags & MNT_INTERNAL))
+		return UP_PAGE_ANONYMOUS;
+	return has_writer(vma) ? UP_PAGE_FILE_WRITABLE : UP_PAGE_OK;
+}
+
+static int get_code(struct up_process *process, unsigned long address, struct page **page)
+{
+	struct vm_area_struct *vma = vma_lookup(process->mm, address);
+	int status = judge(vma);
+
+	if (status == UP_PAGE_OK)
+		status = watch_mapping(process, vma);
+	if (status != UP_PAGE_OK)
+		return status;
+	/* Either this sees a writer, or that writer's open sees the watch. */
+	smp_mb();
+	if (has_writer(vma))
+		return UP_PAGE_FILE_WRITABLE;
+	if (up_get_page(process->mm, address, 0, page) != 1)
+		return UP_PAGE_ABSENT;
+	if (!PageAnon(*page))
+		return UP_PAGE_OK;
+	put_page(*page);
+	return UP_PAGE_MODIFIED;
+}
+
+/* Returns an enum up_page, with @page held if that is UP_PAGE_OK, or an error. */
+static int get_page_of(struct up_process *process, const struct up_read *read, struct page **page)
+{
+	bool code = read->flags & UP_READ_CODE;
+	int status = code ? start_watching(process) : 0;
+
+	if (status)
+		return status;
+	forget_stale_mappings(process);
+	if (mmap_read_lock_killable(process->mm))
+		return -EINTR;
+	if (code)
+		status = get_code(process, read->address, page);
+	else if (up_get_page(process->mm, read->address, FOLL_NOFAULT, page) != 1)
+		status = UP_PAGE_ABSENT;
+	mmap_read_unlock(process->mm);
+	return status;
+}
+
+int up_code_read(struct up_process *process, struct up_read *read)
+{
+	struct page *page;
+	void *bytes;
+	int status;
+
+	if (read->reserved || (read->flags & ~UP_READ_CODE) || offset_in_page(read->address))
+		return -EINVAL;
+	if (!mmget_not_zero(process->mm))
+		return -ESRCH;
+	mutex_lock(&process->code_mutex);
+	status = get_page_of(process, read, &page);
+	mutex_unlock(&process->code_mutex);
+	mmput(process->mm);
+	if (status < 0)
+		return status;
+	read->status = status;
+	if (status != UP_PAGE_OK)
+		return 0;
+
+	bytes = kmap_local_page(page);
+	if (copy_to_user(u64_to_user_ptr(read->buffer), bytes, PAGE_SIZE))
+		status = -EFAULT;
+	kunmap_local(bytes);
+	put_page(page);
+	return status;
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * How the module gets hold of a thread's system calls.
+ *
+ * The entry code calls syscall_user_dispatch() only for threads with that work
+ * flag, so hooking it costs other threads nothing. We arm a thread with the flag
+ * and an allowed range that covers every address. Without our hook that setting
+ * does nothing, so an armed thread outlives the module unharmed.
+ */
+#include <linux/compat.h>
+#include <linux/prctl.h>
+#include <linux/tracepoint.h>
+#include <asm/unistd.h>
+
+#include "../core/redirect.h"
+#include "bypass.h"
+
+/* Tells our setting from one that the program made for itself. */
+#define ARMED_LENGTH	0xffffffff75703031UL
+
+static struct ftrace_ops dispatch_ops;
+
+static struct probe {
+	const char *name;
+	void *function;
+	struct tracepoint *tracepoint;
+} probes[] = {
+	{ "sched_process_exit", up_thread_exited },
+	{ "sched_process_exec", up_thread_executed },
+	{ "sched_process_fork", up_thread_forked },
+};
+
+/* Only the task itself may do this, or its parent before it first runs. */
+void up_hook_arm(struct task_struct *task)
+{
+	task->syscall_dispatch = (struct syscall_user_dispatch){ .len = ARMED_LENGTH };
+	set_task_syscall_work(task, SYSCALL_USER_DISPATCH);
+}
+
+bool up_hook_is_foreign(void)
+{
+	return test_syscall_work(SYSCALL_USER_DISPATCH) &&
+	       current->syscall_dispatch.len != ARMED_LENGTH;
+}
+
+void up_hook_disarm(void)
+{
+	clear_syscall_work(SYSCALL_USER_DISPATCH);
+	current->syscall_dispatch = (struct syscall_user_dispatch){ 0 };
+}
+
+static bool rest(struct up_thread *thread, enum up_decline reason)
+{
+	this_cpu_inc(thread->session->totals->declined[reason]);
+	up_thread_rest(thread);
+	return false;
+}
+
+/* A thread changes its address space at exec. */
+static bool bind_process(struct up_thread *thread)
+{
+	struct up_process *old = thread->process;
+
+	if (likely(old && old->mm == current->mm))
+		return true;
+	thread->process = NULL;
+	if (old)
+		up_process_leave(old);
+	thread->process = up_process_join(thread->session);
+	up_profile_restart(thread);
+	return thread->process;
+}
+
+static bool handle(struct up_thread *thread, struct pt_regs *regs)
+{
+	if (unlikely(READ_ONCE(thread->detached))) {
+		up_hook_disarm();
+		return false;
+	}
+	this_cpu_inc(thread->session->totals->entered);
+	/* A debugger can read the setting back. */
+	if (unlikely(current->ptrace))
+		return rest(thread, UP_DECLINE_TRACED);
+	if (unlikely(in_ia32_syscall())) {
+		this_cpu_inc(thread->session->totals->declined[UP_DECLINE_COMPAT]);
+		if (!user_64bit_mode(regs))
+			up_thread_rest(thread);
+		return false;
+	}
+	if (unlikely((int)regs->orig_ax == __NR_prctl &&
+		     (int)regs->di == PR_SET_SYSCALL_USER_DISPATCH))
+		return rest(thread, UP_DECLINE_OWN_DISPATCH);
+
+	return bind_process(thread) && up_profile_entry(thread) && up_chain_enter(thread, regs);
+}
+
+/* Stands in for syscall_user_dispatch(): true means that the call has been dealt with. */
+static bool dispatch(struct pt_regs *regs)
+{
+	struct up_thread *thread = up_thread_get_current();
+	bool handled;
+
+	if (unlikely(!thread)) {
+		up_hook_disarm();
+		return false;
+	}
+	thread->inside = true;
+	handled = handle(thread, regs);
+	thread->inside = false;
+	up_thread_put(thread);
+	return handled;
+}
+
+static notrace void on_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+				struct ftrace_regs *fregs)
+{
+	if (likely(current->syscall_dispatch.len == ARMED_LENGTH))
+		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)dispatch);
+}
+
+static void __init match_tracepoint(struct tracepoint *tracepoint, void *data)
+{
+	struct probe *probe = data;
+
+	if (!strcmp(tracepoint->name, probe->name))
+		probe->tracepoint = tracepoint;
+}
+
+static void unregister_probes(unsigned int count)
+{
+	while (count--)
+		tracepoint_probe_unregister(probes[count].tracepoint, probes[count].function, NULL);
+	tracepoint_synchronize_unregister();
+}
+
+int __init up_hook_init(void)
+{
+	unsigned int i;
+	int err;
+
+	for (i = 0; i < ARRAY_SIZE(probes); i++) {
+		struct probe *probe = &probes[i];
+
+		for_each_kernel_tracepoint(match_tracepoint, probe);
+		err = probe->tracepoint ?
+		      tracepoint_probe_register(probe->tracepoint, probe->function, NULL) : -ENOENT;
+		if (err) {
+			pr_err("cannot use the tracepoint %s: error %d\n", probe->name, err);
+			goto unregister;
+		}
+	}
+	err = up_redirect_register(&dispatch_ops, "syscall_user_dispatch", on_dispatch);
+	if (!err)
+		return 0;
+unregister:
+	unregister_probes(i);
+	return err;
+}
+
+void up_hook_exit(void)
+{
+	up_redirect_unregister(&dispatch_ops);
+	unregister_probes(ARRAY_SIZE(probes));
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * One address space in a session. It ends with its last thread, and stays listed
+ * for the sake of its counts until the supervisor forgets it.
+ */
+#include <linux/cred.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "bypass.h"
+
+static void process_free(struct work_struct *work)
+{
+	struct up_process *process = container_of(work, struct up_process, free_work);
+
+	up_code_release(process);
+	up_site_free_all(process);
+	kfree(process->last_event);
+	mmdrop(process->mm);
+	up_session_put(process->session);
+	kfree(process);
+}
+
+void up_process_put(struct up_process *process)
+{
+	if (refcount_dec_and_test(&process->refs))
+		queue_work(up_workqueue, &process->free_work);
+}
+
+static struct up_process *process_create(struct up_session *session)
+{
+	struct up_process *process = kzalloc(sizeof(*process), GFP_KERNEL | __GFP_NOWARN);
+
+	lockdep_assert_held(&session->mutex);
+	if (!process)
+		return NULL;
+	if (xa_alloc_cyclic(&session->processes, &process->id, process, xa_limit_32b,
+			    &session->next_id, GFP_KERNEL | __GFP_NOWARN) < 0) {
+		kfree(process);
+		return NULL;
+	}
+	refcount_set(&process->refs, 1);
+	refcount_inc(&session->refs);
+	process->session = session;
+	mmgrab(current->mm);
+	process->mm = current->mm;
+	process->user = current_uid();
+	spin_lock_init(&process->lock);
+	mutex_init(&process->code_mutex);
+	INIT_WORK(&process->free_work, process_free);
+	hash_add(session->by_mm, &process->by_mm, (unsigned long)process->mm);
+	return process;
+}
+
+/* Adds the current thread to the process of its address space. */
+struct up_process *up_process_join(struct up_session *session)
+{
+	struct up_process *process;
+
+	mutex_lock(&session->mutex);
+	hash_for_each_possible(session->by_mm, process, by_mm, (unsigned long)current->mm)
+		if (process->mm == current->mm)
+			break;
+	if (!process && !session->closed)
+		process = process_create(session);
+	if (process) {
+		process->threads++;
+		refcount_inc(&process->refs);
+	}
+	mutex_unlock(&session->mutex);
+	return process;
+}
+
+/* From now on the process has no traces. */
+void up_process_end(struct up_process *process)
+{
+	spin_lock(&process->lock);
+	process->ended = true;
+	up_site_drop_all(process);
+	spin_unlock(&process->lock);
+}
+
+static void unlist(struct up_process *process)
+{
+	struct up_session *session = process->session;
+
+	lockdep_assert_held(&session->mutex);
+	if (xa_erase(&session->processes, process->id)) {
+		up_site_count_all(process, &session->forgotten);
+		up_process_put(process);
+	}
+}
+
+void up_process_leave(struct up_process *process)
+{
+	struct up_session *session = process->session;
+
+	mutex_lock(&session->mutex);
+	if (!--process->threads) {
+		hash_del(&process->by_mm);
+		up_process_end(process);
+		if (!up_event_gone(process))
+			unlist(process);
+	}
+	mutex_unlock(&session->mutex);
+	up_process_put(process);
+}
+
+struct up_process *up_process_find(struct up_session *session, u32 id)
+{
+	struct up_process *process;
+
+	mutex_lock(&session->mutex);
+	process = xa_load(&session->processes, id);
+	if (process)
+		refcount_inc(&process->refs);
+	mutex_unlock(&session->mutex);
+	return process;
+}
+
+int up_process_forget(struct up_process *process)
+{
+	struct up_session *session = process->session;
+	int err = -EBUSY;
+
+	mutex_lock(&session->mutex);
+	if (!process->threads) {
+		unlist(process);
+		err = 0;
+	}
+	mutex_unlock(&session->mutex);
+	return err;
+}
+
+/* For a session that is closing. */
+void up_process_unlist_all(struct up_session *session)
+{
+	struct up_process *process;
+	unsigned long id;
+
+	xa_for_each(&session->processes, id, process) {
+		up_process_end(process);
+		unlist(process);
+	}
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A process's system-call instructions. Sites are only ever added, so finding one takes no lock. */
+#include <linux/slab.h>
+
+#include "bypass.h"
+
+#define for_each_site(process, bucket, site) \
+	for ((bucket) = 0; (bucket) < HASH_SIZE((process)->sites); (bucket)++) \
+		hlist_for_each_entry_rcu(site, &(process)->sites[bucket], node, true)
+
+struct up_site *up_site_find(struct up_process *process, unsigned long ip)
+{
+	struct up_site *site;
+
+	hash_for_each_possible_rcu(process->sites, site, node, ip, true)
+		if (site->ip == ip)
+			break;
+	return site;
+}
+
+/* Finds or adds the site. NULL if there is no room for it. */
+struct up_site *up_site_get(struct up_process *process, unsigned long ip)
+{
+	struct up_site *site = up_site_find(process, ip), *fresh;
+
+	if (likely(site) || READ_ONCE(process->site_count) == UP_MAX_SITES)
+		return site;
+	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL | __GFP_NOWARN);
+	if (!fresh)
+		return NULL;
+	fresh->ip = ip;
+
+	spin_lock(&process->lock);
+	site = up_site_find(process, ip);
+	if (!site && process->site_count < UP_MAX_SITES) {
+		WRITE_ONCE(process->site_count, process->site_count + 1);
+		hash_add_rcu(process->sites, &fresh->node, ip);
+		swap(site, fresh);
+	}
+	spin_unlock(&process->lock);
+	kfree(fresh);
+	return site;
+}
+
+void up_site_set_trace(struct up_process *process, struct up_site *site, struct up_trace *trace)
+{
+	struct up_trace *old = rcu_replace_pointer(site->trace, trace,
+						   lockdep_is_held(&process->lock));
+
+	process->trace_count += !!trace - !!old;
+	if (old)
+		up_trace_retire(old);
+}
+
+/* Each site that loses its trace is sampled afresh. */
+void up_site_drop_all(struct up_process *process)
+{
+	struct up_site *site;
+	unsigned int bucket;
+
+	for_each_site(process, bucket, site) {
+		if (rcu_access_pointer(site->trace))
+			site->samples = (struct up_samples){ 0 };
+		up_site_set_trace(process, site, NULL);
+	}
+}
+
+void up_site_count(const struct up_site *site, struct up_counts *sum)
+{
+	struct up_counts __percpu *counts = READ_ONCE(site->counts);
+	int cpu, kind;
+
+	if (!counts)
+		return;
+	for_each_possible_cpu(cpu) {
+		const struct up_counts *part = per_cpu_ptr(counts, cpu);
+
+		sum->bypassed += part->bypassed;
+		for (kind = 0; kind < UP_EXIT_KINDS; kind++)
+			sum->exits[kind] += part->exits[kind];
+	}
+}
+
+void up_site_count_all(struct up_process *process, struct up_counts *sum)
+{
+	struct up_site *site;
+	unsigned int bucket;
+
+	for_each_site(process, bucket, site)
+		up_site_count(site, sum);
+}
+
+int up_site_decide(struct up_process *process, const struct up_decide *decide)
+{
+	struct up_site *site = up_site_find(process, decide->site);
+
+	if (decide->flags & ~UP_DECIDE_DROP)
+		return -EINVAL;
+	if (!site)
+		return -ENOENT;
+	WRITE_ONCE(site->skip_calls, decide->skip_calls);
+	WRITE_ONCE(site->review_samples, decide->review_samples);
+	if (decide->flags & UP_DECIDE_DROP) {
+		spin_lock(&process->lock);
+		up_site_set_trace(process, site, NULL);
+		spin_unlock(&process->lock);
+	}
+	up_event_answered(process, site);
+	return 0;
+}
+
+int up_site_report(struct up_process *process, struct up_site_counts *query)
+{
+	struct up_site *site = up_site_find(process, query->site);
+
+	if (query->reserved)
+		return -EINVAL;
+	if (!site)
+		return -ENOENT;
+	query->counts = (struct up_counts){ 0 };
+	up_site_count(site, &query->counts);
+	return 0;
+}
+
+/* The process has ended, so no site has a trace. */
+void up_site_free_all(struct up_process *process)
+{
+	struct hlist_node *next;
+	struct up_site *site;
+	unsigned int bucket;
+
+	hash_for_each_safe(process->sites, bucket, next, site, node) {
+		free_percpu(site->counts);
+		kfree(site);
+	}
+}

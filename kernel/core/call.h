@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Makes one system call for the current task, as the entry code would. */
+#ifndef UP_CORE_CALL_H
+#define UP_CORE_CALL_H
+
+#include <linux/nospec.h>
+#include <asm/unistd.h>
+
+#include "private.h"
+
+/* The entry work that up_call_make() does. Any other is for the entry code. */
+#define UP_CALL_WORK (SYSCALL_WORK_SYSCALL_USER_DISPATCH | SYSCALL_WORK_SECCOMP | \
+		      SYSCALL_WORK_SYSCALL_AUDIT)
+
+extern bool up_call_inner[NR_syscalls];
+
+void up_call_init(void);
+
+/* Whether a call may be made from inside another entry. */
+static inline bool up_call_is_inner(unsigned long nr)
+{
+	return nr < NR_syscalls && up_call_inner[array_index_nospec(nr, NR_syscalls)];
+}
+
+void up_call_make_checked(struct pt_regs *regs);
+
+/*
+ * @regs are the task's own, as a syscall instruction leaves them; @nr is their
+ * orig_ax and is inner; @work is the task's syscall_work. Does not return if
+ * seccomp kills the thread.
+ */
+static __always_inline void up_call_make(struct pt_regs *regs, unsigned int nr, unsigned long work)
+{
+	if (unlikely(work != SYSCALL_WORK_SYSCALL_USER_DISPATCH))
+		up_call_make_checked(regs);
+	else
+		regs->ax = up_private(x64_sys_call)(regs, nr);
+}
+
+/*
+ * Does what is due before user code runs again: the audit record, rseq, task
+ * work, a reschedule. A signal may be delivered, and then @regs are its handler's.
+ */
+static inline void up_call_finish(struct pt_regs *regs)
+{
+	up_private(syscall_exit_to_user_mode_work)(regs);
+	local_irq_enable();
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Every difference between the supported kernels. */
+#ifndef UP_CORE_COMPAT_H
+#define UP_CORE_COMPAT_H
+
+#include <linux/fs.h>
+#include <linux/ftrace.h>
+#include <linux/mm.h>
+#include <linux/sched.h>
+#include <linux/timer.h>
+#include <linux/version.h>
+
+/* The chain stands in for part of the entry code, which has been read for these two. */
+#if LINUX_VERSION_MAJOR != 6 || (LINUX_VERSION_PATCHLEVEL != 1 && LINUX_VERSION_PATCHLEVEL != 12)
+#error "underpass supports Linux 6.1 and 6.12"
+#endif
+
+#if LINUX_VERSION_PATCHLEVEL == 1
+
+#define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range"
+#define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
+#define up_get_page(mm, address, flags, page) \
+	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
+#define file_user_inode(file)			d_inode((file)->f_path.dentry)
+#define up_first_argument(fregs)		((fregs)->regs.di)
+
+#else
+
+#define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range_noprof"
+#define up_first_argument(fregs)		ftrace_regs_get_argument(fregs, 0)
+#define up_get_page(mm, address, flags, page) \
+	get_user_pages_remote(mm, address, 1, flags, page, NULL)
+
+#endif
+
+static inline bool up_has_shadow_stack(void)
+{
+#ifdef CONFIG_X86_USER_SHADOW_STACK
+	return current->thread.features;
+#else
+	return false;
+#endif
+}
+
+#endif

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Takes over calls to a kernel function, as a live patch does. */
+#include "private.h"
+#include "redirect.h"
+
+int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
+{
+	unsigned long address = up_private_find(name);
+	int err;
+
+	if (!address)
+		return -ENOENT;
+	ops->func = handler;
+	/*
+	 * PERMANENT keeps ftrace_enabled=0 from taking the hook away. DYNAMIC
+	 * makes unregistering wait for handlers that are still running.
+	 */
+	ops->flags = FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | FTRACE_OPS_FL_DYNAMIC;
+	err = ftrace_set_filter_ip(ops, address, 0, 0);
+	if (!err)
+		err = register_ftrace_function(ops);
+	if (err) {
+		pr_err("cannot hook %s: error %d; ftrace is off, or a live patch has it\n",
+		       name, err);
+		ftrace_free_filter(ops);
+	}
+	return err;
+}
+
+void up_redirect_unregister(struct ftrace_ops *ops)
+{
+	unregister_ftrace_function(ops);
+	ftrace_free_filter(ops);
+}
