@@ -72,6 +72,11 @@ impl Device {
         }
     }
 
+    /// Another handle on the same session, which lasts until both are dropped.
+    pub fn try_clone(&self) -> Result<Self, Errno> {
+        self.0.try_clone().map(Self).map_err(|_| Errno::last())
+    }
+
     /// # Safety
     /// Addresses inside `argument` must be valid for what `request` does with them.
     unsafe fn request<T>(

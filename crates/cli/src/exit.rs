@@ -7,6 +7,8 @@ use std::process::ExitCode;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success,
+    /// `doctor` found a problem.
+    NotReady,
     /// Our own failure, as opposed to the wrapped command's.
     Failure,
     NotExecutable,
@@ -18,6 +20,15 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// The status of a subcommand whose last act was to write its result.
+    pub fn after_writing(written: io::Result<()>) -> Self {
+        match written {
+            Ok(()) => Self::Success,
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Self::BrokenPipe,
+            Err(error) => Self::Failure.because(format_args!("cannot write the result: {error}")),
+        }
+    }
+
     /// Says on standard error why we end this way.
     pub fn because(self, reason: impl Display) -> Self {
         // With standard error closed, the status is all that is left to tell.
@@ -30,6 +41,7 @@ impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(match exit {
             Exit::Success => 0,
+            Exit::NotReady => 1,
             Exit::Failure => 125,
             Exit::NotExecutable => 126,
             Exit::NotFound => 127,

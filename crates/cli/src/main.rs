@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod summary;
 
 use std::process::ExitCode;
 

@@ -96,6 +96,17 @@ impl Profile {
         self.visits.get(&ip).copied().unwrap_or(0)
     }
 
+    /// Whether `place` holds a return or an indirect branch.
+    pub fn is_indirect(&self, place: Place) -> bool {
+        self.number(place)
+            .is_some_and(|number| self.nodes[number].step.is_indirect())
+    }
+
+    /// Every instruction, once for each of its contexts.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.nodes.iter().map(|node| &node.step)
+    }
+
     /// Adds a path: steps in the order that they ran, the first of them at `from`.
     /// Returns whether that taught the profile anything. A full profile keeps the path's start.
     pub fn record(&mut self, from: Place, path: &[Step]) -> Result<bool, Full> {

@@ -1,0 +1,154 @@
+//! `underpass run`: runs a command accelerated.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use clap::{ValueEnum, value_parser};
+use underpass_supervisor::report::Report;
+use underpass_supervisor::{Choice, Command, Error, LaunchError, Paper, Run, end_like};
+
+use crate::exit::Exit;
+use crate::summary::Summary;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit with 125 rather than run natively
+    #[arg(long)]
+    require: bool,
+
+    /// Say on standard error what was bypassed
+    #[arg(long)]
+    summary: bool,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum PolicyName {
+    /// Translate what the cost model, calibrated on this machine, says will pay
+    Model,
+    /// Use the fixed thresholds of the Userspace Bypass paper
+    Paper,
+}
+
+/// How to run a command; shared with `explain`.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Write the JSON report to this file at exit
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// Run the command as this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+
+    /// Translate every repeated path, and hold the thread meanwhile; for tests and measurements
+    #[arg(long)]
+    eager: bool,
+
+    /// How to choose the sites
+    #[arg(long, value_enum, default_value = "model")]
+    policy: PolicyName,
+
+    /// Give the model this cost of a transition instead of measuring it
+    #[arg(long, value_name = "N", value_parser = nanoseconds)]
+    transition_ns: Option<f64>,
+
+    #[command(flatten, next_help_heading = "Thresholds of --policy paper")]
+    paper: PaperOptions,
+}
+
+#[derive(clap::Args)]
+struct PaperOptions {
+    /// Calls per second below which a thread is not sampled
+    #[arg(long, value_name = "N", default_value_t = Paper::DEFAULT.rate, value_parser = value_parser!(u32).range(1..))]
+    paper_rate: u32,
+
+    /// Calls in a round of sampling
+    #[arg(long, value_name = "N", default_value_t = Paper::DEFAULT.window, value_parser = value_parser!(u32).range(1..))]
+    paper_window: u32,
+
+    /// A call counts if the next one comes within this time
+    #[arg(long, value_name = "N", default_value_t = Paper::DEFAULT.near_ns)]
+    paper_near_ns: u64,
+
+    /// A site is hot when more than this many of its calls count in a round
+    #[arg(long, value_name = "N", default_value_t = Paper::DEFAULT.hot)]
+    paper_hot: u32,
+
+    /// The longest path, in instructions
+    #[arg(long, value_name = "N", default_value_t = Paper::DEFAULT.path)]
+    paper_path: usize,
+}
+
+fn nanoseconds(text: &str) -> Result<f64, &'static str> {
+    let value = text.parse().ok().filter(|ns| (0.0..=1e12).contains(ns));
+    value.ok_or("expected a number of nanoseconds, from 0 to 10^12")
+}
+
+impl Options {
+    fn policy(&self) -> Choice {
+        match self.policy {
+            _ if self.eager => Choice::Eager,
+            PolicyName::Model => Choice::Model {
+                transition_ns: self.transition_ns,
+            },
+            PolicyName::Paper => Choice::Paper(Paper {
+                rate: self.paper.paper_rate,
+                window: self.paper.paper_window,
+                near_ns: self.paper.paper_near_ns,
+                hot: self.paper.paper_hot,
+                path: self.paper.paper_path,
+            }),
+        }
+    }
+
+    /// Runs `words`, which is not empty. A failure has been explained on standard error.
+    pub fn run(
+        self,
+        mut words: Vec<OsString>,
+        require: bool,
+        listings: bool,
+    ) -> Result<(ExitStatus, Report), Exit> {
+        let run = Run {
+            policy: self.policy(),
+            command: Command {
+                program: words.remove(0),
+                arguments: words,
+                user: self.user,
+            },
+            report: self.report,
+            require,
+            listings,
+        };
+        let warn = |warning: &str| _ = Exit::Success.because(warning);
+        run.run(warn).map_err(|error| {
+            let exit = match error {
+                Error::Launch(LaunchError::NotFound(_)) => Exit::NotFound,
+                Error::Launch(LaunchError::NotExecutable(..)) => Exit::NotExecutable,
+                _ => Exit::Failure,
+            };
+            exit.because(error)
+        })
+    }
+}
+
+pub fn run(args: Args) -> Exit {
+    match args.options.run(args.command, args.require, false) {
+        Ok((status, report)) => {
+            if args.summary {
+                // The command's status matters more than a summary that nobody reads.
+                let _ = write!(io::stderr(), "{}", Summary(&report));
+            }
+            Exit::Command(end_like(status))
+        }
+        Err(exit) => exit,
+    }
+}

@@ -1,0 +1,221 @@
+//! Whether this machine can accelerate programs, and what to do if not.
+
+use std::fs;
+
+use nix::sys::utsname::uname;
+use serde::Serialize;
+use underpass_abi::{Device, Error};
+use underpass_model::Costs;
+
+const KERNELS: [&str; 2] = ["6.1", "6.12"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// Worth knowing; it does not stop acceleration.
+    Note,
+    Problem,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub finding: String,
+    pub fix: Option<&'static str>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub schema: u32,
+    pub ready: bool,
+    pub transition_ns: f64,
+    pub checks: Vec<Check>,
+}
+
+fn check(name: &'static str, status: Status, finding: impl Into<String>) -> Check {
+    Check {
+        name,
+        status,
+        finding: finding.into(),
+        fix: None,
+    }
+}
+
+impl Check {
+    fn fix(self, fix: &'static str) -> Self {
+        Self {
+            fix: Some(fix),
+            ..self
+        }
+    }
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default().trim().into()
+}
+
+fn release() -> String {
+    uname().map_or_else(
+        |_| "unknown".into(),
+        |names| names.release().to_string_lossy().into(),
+    )
+}
+
+fn objection_to(release: &str) -> Option<String> {
+    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
+    let series = format!(
+        "{}.{}",
+        numbers.next().unwrap_or_default(),
+        numbers.next().unwrap_or_default()
+    );
+    (!KERNELS.contains(&&*series)).then(|| {
+        format!(
+            "the kernel {release:?} is not supported: the module needs Linux {}",
+            KERNELS.join(" or ")
+        )
+    })
+}
+
+pub(crate) fn kernel_objection() -> Option<String> {
+    objection_to(&release())
+}
+
+fn kernel() -> Check {
+    match kernel_objection() {
+        None => check("kernel", Status::Ok, release()),
+        Some(objection) => check("kernel", Status::Problem, objection)
+            .fix("boot one of those, or try underpass in a guest with `underpass vm`"),
+    }
+}
+
+fn cpu(costs: &Costs) -> Check {
+    if !is_x86_feature_detected!("bmi2") {
+        check(
+            "cpu",
+            Status::Problem,
+            "no BMI2, which the sandbox's masks need",
+        )
+        .fix("use Intel Haswell, AMD Zen 3 or later; in a guest, pass the host's CPU model through")
+    } else if costs.slowdown > 2.0 {
+        check(
+            "cpu",
+            Status::Note,
+            "pext is slow on AMD before Zen 3, so hardly any path will pay",
+        )
+    } else {
+        check("cpu", Status::Ok, "has BMI2")
+    }
+}
+
+fn mitigations() -> Check {
+    let flags = read("/proc/cpuinfo");
+    if flags.split_whitespace().any(|flag| flag == "pti") {
+        let finding = "page-table isolation is on: bypass gains most here, but translated code runs without it";
+        check("mitigations", Status::Note, finding)
+            .fix("accelerate only programs that you trust not to attack speculation")
+    } else {
+        check(
+            "mitigations",
+            Status::Ok,
+            "page-table isolation is off, so transitions are cheap and gains are small",
+        )
+    }
+}
+
+/// None of these matters once the module is in.
+fn loading(loaded: bool) -> Check {
+    let lockdown = read("/sys/kernel/security/lockdown");
+    let locked = !lockdown.is_empty() && !lockdown.contains("[none]");
+    let status = if loaded {
+        Status::Note
+    } else {
+        Status::Problem
+    };
+    if locked || read("/sys/module/module/parameters/sig_enforce") == "Y" {
+        check("lockdown", status, "the kernel loads only signed modules")
+            .fix("sign underpass.ko, and enrol the key with mokutil")
+    } else if read("/proc/sys/kernel/modules_disabled") == "1" {
+        check("lockdown", status, "kernel.modules_disabled is set")
+            .fix("load the module earlier in the boot")
+    } else if read("/proc/sys/kernel/ftrace_enabled") == "0" {
+        check(
+            "lockdown",
+            status,
+            "ftrace is off, so the module cannot hook system calls",
+        )
+        .fix("run `sysctl kernel.ftrace_enabled=1`")
+    } else {
+        check(
+            "lockdown",
+            Status::Ok,
+            "nothing keeps an unsigned module from loading",
+        )
+    }
+}
+
+fn module() -> Check {
+    match Device::open().and_then(|device| device.info()) {
+        Ok(info) => {
+            let (used, size) = (info.arena_used >> 10, info.arena_size >> 10);
+            check(
+                "module",
+                Status::Ok,
+                format!("loaded; traces use {used} of {size} KiB"),
+            )
+        }
+        Err(Error::NoModule) => check("module", Status::Problem, "not loaded").fix(
+            "build kernel/ for this kernel and run `insmod underpass.ko`, or try `underpass vm`",
+        ),
+        Err(other) => check("module", Status::Problem, other.to_string()),
+    }
+}
+
+fn transition(costs: &Costs) -> Check {
+    let instructions = costs.break_even_ns() / costs.instruction_ns;
+    let status = if instructions >= 1.0 {
+        Status::Ok
+    } else {
+        Status::Note
+    };
+    let finding = format!(
+        "{:.0} ns (measured); paths of up to {instructions:.0} instructions pay (modelled)",
+        costs.transition_ns
+    );
+    check("transition", status, finding)
+}
+
+pub fn diagnose() -> Diagnosis {
+    let costs = Costs::measure();
+    let loaded = fs::exists("/sys/module/underpass").unwrap_or(false);
+    let checks = vec![
+        kernel(),
+        cpu(&costs),
+        mitigations(),
+        loading(loaded),
+        module(),
+        transition(&costs),
+    ];
+    Diagnosis {
+        schema: 1,
+        ready: checks.iter().all(|check| check.status != Status::Problem),
+        transition_ns: costs.transition_ns,
+        checks,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::objection_to;
+
+    #[test]
+    fn only_the_two_series_are_supported() {
+        for release in ["6.1.0-59-cloud-amd64", "6.12.122+deb12-amd64", "6.12-rc1"] {
+            assert_eq!(objection_to(release), None);
+        }
+        for release in ["6.10.1", "6.120.0", "5.1.0", "16.1", ""] {
+            assert!(objection_to(release).is_some(), "{release}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The running command: it gets our signals, and we stop and end as it does.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, ExitStatus};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signalfd::{SignalFd, siginfo};
+
+use super::Error;
+
+pub struct Child {
+    pid: libc::pid_t,
+    signals: SignalFd,
+    stopped: bool,
+    /// Job control has asked us to stop, which we do once the command has.
+    stop_requested: bool,
+}
+
+impl Child {
+    pub(super) fn new(child: process::Child, signals: SignalFd) -> Self {
+        Self {
+            pid: child.id() as libc::pid_t,
+            signals,
+            stopped: false,
+            stop_requested: false,
+        }
+    }
+
+    /// Waits for a signal or for `other` to become readable. Returns the status once there is one.
+    pub fn wait_or(&mut self, other: Option<BorrowedFd<'_>>) -> Result<Option<ExitStatus>, Error> {
+        let sources = [self.signals.as_fd()].into_iter().chain(other);
+        let mut sources = Vec::from_iter(sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+        match poll(&mut sources, PollTimeout::NONE) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(Error::System("wait for the command", errno)),
+        }
+        if sources[0].any() != Some(true) {
+            return Ok(None);
+        }
+        while let Ok(Some(signal)) = self.signals.read_signal() {
+            self.forward(&signal);
+        }
+        self.reap()
+    }
+
+    fn forward(&mut self, info: &siginfo) {
+        let signal = info.ssi_signo as i32;
+        match signal {
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => self.stop_requested = true,
+            libc::SIGCONT => self.stop_requested = false,
+            _ => {}
+        }
+        // A terminal signals the whole group, so the command has those already, except for the
+        // hangup that only a session's leader gets. Its own signals are not sent back to it.
+        let from_process = info.ssi_code <= 0 && info.ssi_pid != self.pid as u32;
+        let hangup = signal == libc::SIGHUP
+            && info.ssi_code == libc::SI_KERNEL
+            && nix::unistd::getsid(None) == Ok(nix::unistd::getpid());
+        if hangup || (from_process && info.ssi_pid != process::id()) {
+            // SAFETY: the child has not been reaped, so the number is still its own.
+            unsafe { libc::kill(self.pid, signal) };
+        }
+    }
+
+    fn reap(&mut self) -> Result<Option<ExitStatus>, Error> {
+        loop {
+            let mut raw = 0;
+            let options = libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED;
+            // SAFETY: `raw` is valid for the status. nix cannot express real-time signals.
+            let reaped = unsafe { libc::waitpid(self.pid, &raw mut raw, options) };
+            let status = ExitStatus::from_raw(raw);
+            match Errno::result(reaped)
+                .map_err(|errno| Error::System("wait for the command", errno))?
+            {
+                0 => break,
+                _ if status.stopped_signal().is_some() => self.stopped = true,
+                _ if status.continued() => self.stopped = false,
+                _ => return Ok(Some(status)),
+            }
+        }
+        if self.stopped && std::mem::take(&mut self.stop_requested) {
+            let _ = nix::sys::signal::raise(nix::sys::signal::SIGSTOP);
+        }
+        Ok(None)
+    }
+}
+
+/// Dies of the signal that ended the command, if one did. Otherwise returns its exit code.
+pub fn end_like(status: ExitStatus) -> u8 {
+    let Some(signal) = status.signal() else {
+        return status.code().unwrap_or_default() as u8;
+    };
+    // SAFETY: these calls only change this process's signal and core settings, just before it ends.
+    unsafe {
+        // Our core would replace the command's.
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        libc::signal(signal, libc::SIG_DFL);
+        let mut only = std::mem::zeroed();
+        libc::sigaddset(&raw mut only, signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &raw const only, std::ptr::null_mut());
+        libc::raise(signal);
+    }
+    128 + signal as u8
+}

@@ -1,0 +1,139 @@
+//! Starts the command as a shell would, and stands in for it until it ends.
+
+mod child;
+mod identity;
+mod signals;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::{env, process};
+
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
+use object::FileKind;
+use underpass_abi::Device;
+
+pub use child::{Child, end_like};
+use identity::Identity;
+use signals::Inherited;
+
+/// What execvp searches when PATH is not set.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0:?}: command not found")]
+    NotFound(OsString),
+    #[error("{0:?} cannot be run: {1}")]
+    NotExecutable(OsString, io::Error),
+    #[error("there is no user {0:?}")]
+    NoUser(String),
+    #[error("only root can run a command as {0:?}")]
+    NotRoot(String),
+    #[error("another underpass already follows this process")]
+    Enrolled,
+    #[error("cannot {0}: {1}")]
+    System(&'static str, Errno),
+}
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub user: Option<String>,
+}
+
+pub fn is_32_bit(program: &Path) -> bool {
+    let mut header = [0; 16];
+    let read = File::open(program).and_then(|mut file| file.read_exact(&mut header));
+    read.is_ok() && matches!(FileKind::parse(&header[..]), Ok(FileKind::Elf32))
+}
+
+fn check_executable(path: &Path) -> io::Result<()> {
+    access(path, AccessFlags::X_OK)?;
+    match path.metadata()? {
+        metadata if metadata.is_file() => Ok(()),
+        metadata if metadata.is_dir() => Err(Errno::EISDIR.into()),
+        _ => Err(Errno::EACCES.into()),
+    }
+}
+
+impl Command {
+    fn failure(&self, error: io::Error) -> Error {
+        match error.raw_os_error() {
+            Some(libc::ENOENT | libc::ENOTDIR) => Error::NotFound(self.program.clone()),
+            _ => Error::NotExecutable(self.program.clone(), error),
+        }
+    }
+
+    /// The file that would run. Fails as running it would, but before anything else is said or done.
+    pub fn resolve(&self) -> Result<PathBuf, Error> {
+        self.identity()?;
+        let name = self.program.as_os_str();
+        let search = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
+        let folders = if name.as_bytes().contains(&b'/') || name.is_empty() {
+            OsStr::new("")
+        } else {
+            &search
+        };
+        let mut failure = Error::NotFound(self.program.clone());
+        for path in env::split_paths(folders).map(|folder| folder.join(name)) {
+            match check_executable(&path).map_err(|error| self.failure(error)) {
+                Ok(()) => return Ok(path),
+                Err(Error::NotFound(_)) => {}
+                Err(other) => failure = other,
+            }
+        }
+        Err(failure)
+    }
+
+    fn identity(&self) -> Result<Option<Identity>, Error> {
+        self.user.as_deref().map(Identity::find).transpose()
+    }
+
+    fn prepare(&self, device: Option<Device>) -> Result<process::Command, Error> {
+        let identity = self.identity()?;
+        let inherited = Inherited::get();
+        let mut command = process::Command::new(&self.program);
+        command
+            .args(&self.arguments)
+            .envs(identity.iter().flat_map(Identity::environment));
+        let before_exec = move || {
+            match device.as_ref().map(Device::enrol) {
+                Some(Err(underpass_abi::Error::Request { errno, .. })) => return Err(errno.into()),
+                Some(Err(_)) => return Err(Errno::EIO.into()),
+                _ => {}
+            }
+            identity.as_ref().map_or(Ok(()), Identity::assume)?;
+            Ok(inherited.restore()?)
+        };
+        // SAFETY: the closure only makes system calls, and allocates nothing.
+        unsafe { command.pre_exec(before_exec) };
+        Ok(command)
+    }
+
+    /// Starts the command in the device's session.
+    pub fn spawn(&self, device: &Device) -> Result<Child, Error> {
+        let device = device
+            .try_clone()
+            .map_err(|errno| Error::System("share the session", errno))?;
+        let mut command = self.prepare(Some(device))?;
+        let signals =
+            signals::catch_all().map_err(|errno| Error::System("catch signals", errno))?;
+        match command.spawn() {
+            Ok(child) => Ok(Child::new(child, signals)),
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(Error::Enrolled),
+            Err(error) => Err(self.failure(error)),
+        }
+    }
+
+    /// Replaces this process with the command. Returns only on failure.
+    pub fn exec(&self) -> Error {
+        self.prepare(None)
+            .map_or_else(|error| error, |mut command| self.failure(command.exec()))
+    }
+}

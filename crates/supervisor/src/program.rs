@@ -1,0 +1,96 @@
+//! A process's code and data, read through the module.
+
+use rustc_hash::FxHashMap;
+use underpass_abi::sys::*;
+use underpass_abi::{Device, PAGE_SIZE, Page};
+use underpass_translate::{Step, scout};
+
+const MAX_INSTRUCTION_SIZE: usize = 15;
+/// Bounds the supervisor's memory for one process. Past it, the code is read again.
+const MAX_CACHED_STEPS: usize = 50_000;
+
+/// The code that has been read in one generation.
+#[derive(Default)]
+pub struct CodeCache {
+    steps: FxHashMap<u64, Step>,
+}
+
+/// The process during one question.
+pub struct Program<'a> {
+    device: &'a Device,
+    process: u32,
+    code: &'a mut CodeCache,
+    pages: FxHashMap<u64, Option<Box<Page>>>,
+    /// Why code was last refused.
+    pub refusal: &'static str,
+}
+
+fn explain(status: up_page) -> &'static str {
+    match status {
+        UP_PAGE_NOT_EXECUTABLE => "the path leads to memory that is not executable",
+        UP_PAGE_WRITABLE => "the code is in writable memory",
+        UP_PAGE_ANONYMOUS => "the code is in anonymous memory",
+        UP_PAGE_MODIFIED => "the code was modified in memory",
+        UP_PAGE_FILE_WRITABLE => "the code's file is open for writing",
+        UP_PAGE_TOO_MANY => "the code is spread over too many mappings",
+        _ => "the code cannot be read",
+    }
+}
+
+impl<'a> Program<'a> {
+    pub fn new(device: &'a Device, process: u32, code: &'a mut CodeCache) -> Self {
+        if code.steps.len() > MAX_CACHED_STEPS {
+            *code = CodeCache::default();
+        }
+        Self {
+            device,
+            process,
+            code,
+            pages: FxHashMap::default(),
+            refusal: "",
+        }
+    }
+
+    /// The code from `ip` to the end of its page.
+    fn code_from(&mut self, ip: u64) -> Option<&[u8]> {
+        let start = ip - ip % PAGE_SIZE;
+        let page = self.pages.entry(start).or_insert_with(|| {
+            let mut page = Box::new([0; PAGE_SIZE as usize]);
+            let status = self
+                .device
+                .read(self.process, start, UP_READ_CODE, &mut page);
+            let status = status.unwrap_or(UP_PAGE_ABSENT);
+            if status != UP_PAGE_OK {
+                self.refusal = explain(status);
+            }
+            (status == UP_PAGE_OK).then_some(page)
+        });
+        Some(&page.as_ref()?[(ip - start) as usize..])
+    }
+}
+
+impl scout::Program for Program<'_> {
+    fn step(&mut self, ip: u64) -> Option<Step> {
+        if let Some(step) = self.code.steps.get(&ip) {
+            return Some(*step);
+        }
+        let first = self.code_from(ip)?;
+        let mut step = Step::decode(first, ip);
+        // The next page is touched only for an instruction that does not end in this one.
+        if step.instruction.is_invalid() && first.len() < MAX_INSTRUCTION_SIZE {
+            let mut bytes = first.to_vec();
+            let rest = self.code_from(ip + bytes.len() as u64)?;
+            bytes.extend(&rest[..MAX_INSTRUCTION_SIZE]);
+            step = Step::decode(&bytes, ip);
+        }
+        self.code.steps.insert(ip, step);
+        Some(step)
+    }
+
+    fn data(&mut self, address: u64, page: &mut Page) -> bool {
+        matches!(
+            self.device.read(self.process, address, 0, page),
+            Ok(UP_PAGE_OK)
+        )
+    }
+}

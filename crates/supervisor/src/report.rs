@@ -1,0 +1,173 @@
+//! The JSON report of a run. `docs/run.md` describes each field.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use underpass_abi::sys::*;
+use underpass_model::Costs;
+
+pub const SCHEMA: u32 = 1;
+
+const DECLINE_NAMES: [(up_decline, &str); UP_DECLINE_KINDS as usize] = [
+    (UP_DECLINE_TRACED, "traced"),
+    (UP_DECLINE_SYSCALL_TRACING, "syscall_tracing"),
+    (UP_DECLINE_FLAGS, "flags"),
+    (UP_DECLINE_BREAKPOINT, "breakpoint"),
+    (UP_DECLINE_TSC, "tsc"),
+    (UP_DECLINE_VIRTUAL_TIMER, "virtual_timer"),
+    (UP_DECLINE_RSEQ_FENCE, "rseq_fence"),
+    (UP_DECLINE_SHADOW_STACK, "shadow_stack"),
+    (UP_DECLINE_SEGMENT_BASE, "segment_base"),
+    (UP_DECLINE_OWN_DISPATCH, "own_dispatch"),
+    (UP_DECLINE_COMPAT, "compat"),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub accelerated: bool,
+    pub reason: Option<String>,
+    pub syscalls: u64,
+    pub bypassed: u64,
+    pub first_bypassed: Option<u64>,
+    pub exits: Exits,
+    pub declined: BTreeMap<String, u64>,
+    pub invalidations: u64,
+    pub transition_ns: Option<f64>,
+    pub sites: Vec<Site>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exits {
+    pub unknown_target: u64,
+    pub unsupported: u64,
+    pub fault: u64,
+    pub signal: u64,
+    pub budget: u64,
+}
+
+/// In the order in which one process's state hides another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Declined,
+    Withdrawn,
+    Translated,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    pub object: String,
+    pub symbol: String,
+    pub syscall: String,
+    pub state: State,
+    pub reason: Option<String>,
+    pub bypassed: u64,
+    pub exits: Exits,
+    pub stops: BTreeSet<String>,
+    /// The modelled gain of each of its calls, from the gaps that made it hot.
+    pub gain_ns: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<Line>,
+}
+
+/// An original instruction, and what the trace has for it from `offset` on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub address: u64,
+    /// The symbol and object, where control arrives from another function.
+    pub function: Option<String>,
+    pub original: String,
+    pub offset: u32,
+    pub translated: Vec<String>,
+}
+
+impl From<up_counts> for Exits {
+    fn from(counts: up_counts) -> Self {
+        let of = |kind: up_exit| counts.exits[kind as usize];
+        Self {
+            unknown_target: of(UP_EXIT_UNKNOWN_TARGET),
+            unsupported: of(UP_EXIT_UNSUPPORTED),
+            fault: of(UP_EXIT_FAULT),
+            signal: of(UP_EXIT_SIGNAL),
+            budget: of(UP_EXIT_BUDGET),
+        }
+    }
+}
+
+impl Exits {
+    pub fn named(&self) -> [(&'static str, u64); 5] {
+        [
+            ("unknown target", self.unknown_target),
+            ("unsupported", self.unsupported),
+            ("fault", self.fault),
+            ("signal", self.signal),
+            ("budget", self.budget),
+        ]
+    }
+
+    pub fn total(&self) -> u64 {
+        self.named().iter().map(|(_, count)| count).sum()
+    }
+
+    fn add(&mut self, other: Self) {
+        self.unknown_target += other.unknown_target;
+        self.unsupported += other.unsupported;
+        self.fault += other.fault;
+        self.signal += other.signal;
+        self.budget += other.budget;
+    }
+}
+
+/// Sites by their place in a file, so that many processes of one program make one row.
+#[derive(Default)]
+pub(crate) struct Sites(BTreeMap<(String, String, String), Site>);
+
+impl Sites {
+    pub fn add(&mut self, mut site: Site) {
+        let key = (
+            site.object.clone(),
+            site.symbol.clone(),
+            site.syscall.clone(),
+        );
+        if let Some(mut other) = self.0.remove(&key) {
+            if (other.state, other.bypassed) > (site.state, site.bypassed) {
+                std::mem::swap(&mut site, &mut other);
+            }
+            site.bypassed += other.bypassed;
+            site.exits.add(other.exits);
+            site.stops.extend(other.stops);
+        }
+        self.0.insert(key, site);
+    }
+}
+
+impl Report {
+    pub(crate) fn accelerated(totals: &up_totals, costs: Option<Costs>, sites: Sites) -> Self {
+        let mut sites = Vec::from_iter(sites.0.into_values());
+        sites.sort_by_key(|site| std::cmp::Reverse(site.bypassed));
+        let declined =
+            DECLINE_NAMES.map(|(kind, name)| (name.into(), totals.declined[kind as usize]));
+        Self {
+            schema: SCHEMA,
+            accelerated: true,
+            reason: None,
+            syscalls: totals.entered + totals.counts.bypassed,
+            bypassed: totals.counts.bypassed,
+            first_bypassed: Some(totals.first_bypassed).filter(|&number| number != 0),
+            exits: totals.counts.into(),
+            declined: declined.into(),
+            invalidations: totals.invalidations,
+            transition_ns: costs.map(|costs| costs.transition_ns),
+            sites,
+        }
+    }
+
+    pub(crate) fn native(reason: String) -> Self {
+        Self {
+            accelerated: false,
+            reason: Some(reason),
+            ..Self::accelerated(&up_totals::default(), None, Sites::default())
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! `underpass run`: one command, from its start to its report.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use underpass_abi::Device;
+
+use crate::launch::{self, Command};
+use crate::policy::{Choice, Policy};
+use crate::report::Report;
+use crate::supervisor::Supervisor;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Launch(#[from] launch::Error),
+    #[error("cannot accelerate: {0}")]
+    Required(String),
+    #[error("cannot write the report {path:?}: {source}")]
+    Report { path: PathBuf, source: io::Error },
+}
+
+pub struct Run {
+    pub command: Command,
+    pub policy: Choice,
+    /// Fail rather than run natively.
+    pub require: bool,
+    pub report: Option<PathBuf>,
+    /// Put each site's code into the report.
+    pub listings: bool,
+}
+
+/// Opened before the command starts, so that a bad path costs no run, but emptied only when there
+/// is something to put in it.
+struct ReportFile(Option<(PathBuf, File)>);
+
+impl ReportFile {
+    fn open(path: Option<&Path>) -> Result<Self, Error> {
+        let opened = path.map(|path| {
+            let file = File::options().append(true).create(true).open(path);
+            Ok((
+                path.to_owned(),
+                file.map_err(|source| Error::Report {
+                    path: path.into(),
+                    source,
+                })?,
+            ))
+        });
+        opened.transpose().map(Self)
+    }
+
+    fn write(self, report: &Report) -> Result<(), Error> {
+        let Some((path, mut file)) = self.0 else {
+            return Ok(());
+        };
+        let mut write = || {
+            if file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            file.write_all((serde_json::to_string_pretty(report)? + "\n").as_bytes())
+        };
+        write().map_err(|source| Error::Report { path, source })
+    }
+}
+
+impl Run {
+    /// Runs the command to its end. If it has to run natively, this tells `warn` why and then
+    /// becomes the command, so it does not return.
+    pub fn run(self, warn: impl Fn(&str)) -> Result<(ExitStatus, Report), Error> {
+        let program = self.command.resolve()?;
+        let file = ReportFile::open(self.report.as_deref())?;
+        let supervisor = match self.supervisor(&program) {
+            Ok(supervisor) => supervisor,
+            Err(reason) => return Err(self.run_natively(reason, file, warn)),
+        };
+        let mut child = match self.command.spawn(supervisor.device()) {
+            Ok(child) => child,
+            Err(nested @ launch::Error::Enrolled) => {
+                drop(supervisor);
+                return Err(self.run_natively(nested.to_string(), file, warn));
+            }
+            Err(error) => return Err(error.into()),
+        };
+
+        let mut supervisor = Ok(supervisor);
+        let status = loop {
+            let questions = supervisor.as_ref().ok().map(AsFd::as_fd);
+            if let Some(status) = child.wait_or(questions)? {
+                break status;
+            }
+            // Whatever goes wrong here, dropping the supervisor leaves the program running natively.
+            supervisor = supervisor.and_then(|mut supervisor| {
+                let failure = match catch_unwind(AssertUnwindSafe(|| supervisor.serve())) {
+                    Ok(Ok(())) => return Ok(supervisor),
+                    Ok(Err(error)) => error.to_string(),
+                    Err(_) => "the supervisor failed".into(),
+                };
+                warn(&format!("{failure}; the program goes on natively"));
+                Err(failure)
+            });
+        };
+        let report = supervisor
+            .and_then(|supervisor| supervisor.finish().map_err(|error| error.to_string()));
+        let report = report.unwrap_or_else(Report::native);
+        file.write(&report)?;
+        Ok((status, report))
+    }
+
+    fn supervisor(&self, program: &Path) -> Result<Supervisor, String> {
+        if launch::is_32_bit(program) {
+            return Err(format!("{program:?} is a 32-bit program"));
+        }
+        let device = Device::open().map_err(|error| match crate::doctor::kernel_objection() {
+            Some(objection) => objection,
+            None => error.to_string(),
+        })?;
+        Supervisor::new(device, Policy::new(self.policy), self.listings)
+            .map_err(|error| error.to_string())
+    }
+
+    fn run_natively(&self, reason: String, file: ReportFile, warn: impl Fn(&str)) -> Error {
+        if let Err(error) = file.write(&Report::native(reason.clone())) {
+            return error;
+        }
+        if self.require {
+            return Error::Required(reason);
+        }
+        warn(&format!("running natively: {reason}"));
+        self.command.exec().into()
+    }
+}
