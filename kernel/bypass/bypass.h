@@ -99,10 +99,14 @@ struct up_site {
 	struct up_samples samples;
 };
 
+/* Equal to no 32-bit number. */
+#define UP_NO_CALL	ULONG_MAX
+
 /* A struct up_point, with what the chain needs at it. */
 struct up_stop {
 	unsigned long ip;
 	struct up_site *site;		/* only for a call */
+	unsigned long nr;		/* an inner call that was made here, or UP_NO_CALL */
 	s32 sp_delta;
 	u32 offset, hits, ask_at;
 	u16 kind, x87_opcode;

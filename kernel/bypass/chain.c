@@ -21,6 +21,13 @@
 				 X86_EFLAGS_SF | X86_EFLAGS_OF | X86_EFLAGS_ID)
 #define NO_OBJECTION		UP_DECLINE_KINDS
 
+/*
+ * A trace cannot be preempted, so an rseq critical section in it needs no abort,
+ * unless another thread can demand one with membarrier. Registering for that
+ * waits for a grace period, and so for traces that looked before.
+ */
+#define RSEQ_FENCE		MEMBARRIER_STATE_PRIVATE_EXPEDITED_RSEQ
+
 static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
 static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
 static_assert(offsetof(struct up_regs, sp) == offsetof(struct pt_regs, sp));
@@ -33,6 +40,7 @@ struct chain {
 	struct up_site *site;		/* of the latest call */
 	unsigned long work;		/* the task's syscall_work, when last checked */
 	unsigned long fs_base;
+	unsigned int calls;
 	bool finished;			/* the latest call has had its exit work */
 };
 
@@ -47,17 +55,6 @@ struct exit {
 static unsigned long read_fs_base(void)
 {
 	return static_cpu_has(X86_FEATURE_FSGSBASE) ? rdfsbase() : x86_fsbase_read_cpu();
-}
-
-/*
- * A trace cannot be preempted, so an rseq critical section in it needs no abort,
- * unless another thread can demand one with membarrier. Registering for that
- * waits for a grace period, and so for traces that looked before.
- */
-static __always_inline bool has_rseq_fence(void)
-{
-	return atomic_read(&current->mm->membarrier_state) &
-	       MEMBARRIER_STATE_PRIVATE_EXPEDITED_RSEQ;
 }
 
 /* What would make this thread's code behave differently in ring 0. */
@@ -80,7 +77,7 @@ static enum up_decline objection(struct chain *chain)
 		return UP_DECLINE_TSC;
 	if (READ_ONCE(current->signal->it[CPUCLOCK_VIRT].expires))
 		return UP_DECLINE_VIRTUAL_TIMER;
-	if (has_rseq_fence())
+	if (atomic_read(&current->mm->membarrier_state) & RSEQ_FENCE)
 		return UP_DECLINE_RSEQ_FENCE;
 	if (up_has_shadow_stack())
 		return UP_DECLINE_SHADOW_STACK;
@@ -198,111 +195,146 @@ static __always_inline void end_run(void)
 	preempt_enable();
 }
 
-enum step { STEP_CALLED, STEP_NOT_READY, STEP_LEFT };
-
-/* Runs one trace and makes the call that it reaches. Times the trace if @ns is given. */
-static __always_inline enum step step(struct chain *chain, struct pt_regs *regs, u64 *ns)
+/* Whether the stop is a call that may be chained. If so, it remembers the number. */
+static noinline bool learn_call(struct up_stop *stop, unsigned long nr)
 {
-	struct thread_info *info = current_thread_info();
-	struct up_site *site = chain->site, *next;
-	struct up_outcome outcome;
-	struct up_trace *trace;
-	struct up_stop *stop;
-	unsigned long nr;
-
-	begin_run();
-	trace = rcu_dereference_sched(site->trace);
-	/* Whoever drops stale code takes the trace away, and then looks for it here. */
-	__this_cpu_write(up_running.trace, trace);
-	barrier();
-	if (unlikely(!trace || rcu_access_pointer(site->trace) != trace ||
-		     (READ_ONCE(info->flags) & EXIT_TO_USER_MODE_WORK) || has_rseq_fence())) {
-		end_run();
-		return STEP_NOT_READY;
-	}
-
-	if (ns)
-		*ns = local_clock();
-	outcome = trace->fpu ? run_with_fpu(trace, chain) : trace->entry(regs, chain->fs_base);
-	if (ns)
-		*ns = local_clock() - *ns;
-
-	/* The verifier has seen that the number is one of the trace's. */
-	stop = &trace->stops[outcome.exit];
-	next = stop->site;
-	nr = regs->ax;
-	if (unlikely(!next || !up_call_is_inner(nr) ||
-		     READ_ONCE(info->syscall_work) != chain->work ||
-		     (READ_ONCE(info->flags) & _TIF_SIGPENDING))) {
-		struct exit exit;
-
-		stop_short(trace, outcome, regs, &exit);
-		end_run();
-		leave_in_code(chain, &exit);
-		return STEP_LEFT;
-	}
-	regs->ip = stop->ip;
-	regs->sp += stop->sp_delta;
-	end_run();
-
-	this_cpu_inc(site->counts->bypassed);
-	chain->site = next;
-	chain->finished = false;
-	regs->cx = regs->ip;
-	regs->r11 = regs->flags;
-	regs->orig_ax = nr;
-	regs->ax = -ENOSYS;
-	up_call_make(regs, nr, chain->work);
-	return STEP_CALLED;
-}
-
-/* Whether the latest call needs its exit work before any more of the program runs. */
-static __always_inline bool needs_finish(const struct chain *chain)
-{
-	return READ_ONCE(current_thread_info()->syscall_work) &
-	       ~(SYSCALL_WORK_SYSCALL_USER_DISPATCH | SYSCALL_WORK_SECCOMP) && !chain->finished;
-}
-
-static __always_inline bool advance(struct chain *chain, struct pt_regs *regs, u64 *ns)
-{
-	enum step result;
-
-	for (;;) {
-		result = unlikely(needs_finish(chain)) ? STEP_NOT_READY : step(chain, regs, ns);
-		if (likely(result != STEP_NOT_READY))
-			return result == STEP_CALLED;
-		if (!prepare(chain))
-			return false;
-	}
+	if (!stop->site || !up_call_is_inner(nr))
+		return false;
+	WRITE_ONCE(stop->nr, nr);
+	return true;
 }
 
 /*
+ * Runs traces and makes the calls that they reach, until the chain has made
+ * @limit calls or prepare() is due. Returns false if the chain has ended.
+ *
+ * This loop is what a bypassed call costs. @plain says that the thread has
+ * neither seccomp nor audit, and @ns, if given, takes the time of a run; both
+ * are constants, so each caller gets only the code that it needs.
+ */
+static __always_inline bool run(struct chain *chain, unsigned int limit, bool plain, u64 *ns)
+{
+	const unsigned long work = plain ? SYSCALL_WORK_SYSCALL_USER_DISPATCH : chain->work;
+	struct thread_info *info = current_thread_info();
+	const atomic_t *fences = &current->mm->membarrier_state;
+	unsigned int left = limit - chain->calls, before = left;
+	struct pt_regs *regs = chain->regs;
+	struct up_site *site = chain->site;
+	struct up_outcome outcome;
+	struct up_trace *trace;
+	struct up_stop *stop;
+	struct exit exit;
+	bool ended = false;
+	unsigned long nr;
+
+	do {
+		/*
+		 * The plain reads in this loop follow a barrier. Unlike READ_ONCE()
+		 * they fold into the comparison, which saves an instruction each.
+		 */
+		begin_run();
+		trace = rcu_dereference_sched(site->trace);
+		/* Whoever drops stale code takes the trace away, and then looks for it here. */
+		__this_cpu_write(up_running.trace, trace);
+		barrier();
+		if (unlikely(!trace || data_race(unrcu_pointer(site->trace)) != trace ||
+			     (data_race(info->flags) & EXIT_TO_USER_MODE_WORK) ||
+			     (data_race(fences->counter) & RSEQ_FENCE))) {
+			end_run();
+			break;
+		}
+
+		if (ns)
+			*ns = local_clock();
+		if (trace->fpu)
+			outcome = run_with_fpu(trace, chain);
+		else
+			outcome = trace->entry(regs, chain->fs_base);
+		if (ns)
+			*ns = local_clock() - *ns;
+
+		/* The verifier has seen that the number is one of the trace's. */
+		stop = &trace->stops[outcome.exit];
+		/* The entry code, too, ignores the upper half. */
+		nr = (u32)regs->ax;
+		if (unlikely(data_race(info->syscall_work) != work ||
+			     (data_race(info->flags) & _TIF_SIGPENDING) ||
+			     (data_race(stop->nr) != nr && !learn_call(stop, nr)))) {
+			stop_short(trace, outcome, regs, &exit);
+			end_run();
+			ended = true;
+			break;
+		}
+		this_cpu_inc(site->counts->bypassed);
+		site = stop->site;
+		regs->cx = stop->ip;
+		regs->ip = regs->cx;
+		regs->sp += stop->sp_delta;
+		regs->r11 = regs->flags;
+		regs->orig_ax = regs->ax;
+		end_run();
+		up_call_make(regs, nr, work);
+	} while (--left && !(work & SYSCALL_WORK_SYSCALL_AUDIT));
+
+	chain->site = site;
+	chain->calls += before - left;
+	chain->finished &= left == before;
+	if (ended)
+		leave_in_code(chain, &exit);
+	return !ended;
+}
+
+static noinline bool run_plain(struct chain *chain)
+{
+	return run(chain, UP_MAX_CHAIN, true, NULL);
+}
+
+static noinline bool run_checked(struct chain *chain)
+{
+	return run(chain, UP_MAX_CHAIN, false, NULL);
+}
+
+/* An audited call has exit work even when no flag says so. False ends the chain. */
+static bool close_audit_record(struct chain *chain)
+{
+	return !(chain->work & SYSCALL_WORK_SYSCALL_AUDIT) || prepare(chain);
+}
+
+/*
+ * The first run is timed, for the supervisor's reviews.
+ *
  * The chain's length is bounded because RCU Tasks counts a return to user space
  * as a quiescent state, and because objection() is not asked at every call. The
  * bound is prime, so that the sites of a loop take turns at the timed run.
  */
 static void follow(struct chain *chain)
 {
+	struct up_session *session = chain->thread->session;
 	struct up_site *first = chain->site;
-	struct pt_regs *regs = chain->regs;
-	unsigned int calls = 1;
-	u64 ns;
+	bool goes_on = close_audit_record(chain);
+	u64 ns = 0;
 
-	if (!advance(chain, regs, &ns))
+	while (goes_on && chain->calls == 1)
+		goes_on = run(chain, 2, false, &ns) && (chain->calls == 2 || prepare(chain));
+	if (chain->calls == 1)
 		return;
-	if (unlikely(!chain->thread->session->first_bypassed))
-		cmpxchg(&chain->thread->session->first_bypassed, 0,
-			up_session_entered(chain->thread->session) + 1);
-	while (calls < UP_MAX_CHAIN - 1 && advance(chain, regs, NULL))
-		calls++;
-	chain->thread->bypassed += calls;
+	if (unlikely(!READ_ONCE(session->first_bypassed)))
+		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
+
+	goes_on = close_audit_record(chain);
+	while (goes_on) {
+		goes_on = chain->work == SYSCALL_WORK_SYSCALL_USER_DISPATCH ?
+			  run_plain(chain) : run_checked(chain);
+		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
+	}
+	chain->thread->bypassed += chain->calls - 1;
 	up_profile_run(chain->thread, first, ns);
 }
 
 /* Returns false, having changed nothing, to leave the call to the entry code. */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 {
-	struct chain chain = { .thread = thread, .regs = regs };
+	struct chain chain = { .thread = thread, .regs = regs, .calls = 1 };
 
 	if (!up_call_is_inner(regs->orig_ax))
 		return false;

@@ -9,6 +9,7 @@
  */
 #include <linux/compat.h>
 #include <linux/prctl.h>
+#include <linux/sched/task.h>
 #include <linux/tracepoint.h>
 #include <asm/unistd.h>
 
@@ -18,7 +19,7 @@
 /* Tells our setting from one that the program made for itself. */
 #define ARMED_LENGTH	0xffffffff75703031UL
 
-static struct ftrace_ops dispatch_ops;
+static struct ftrace_ops dispatch_ops, config_ops;
 
 static struct probe {
 	const char *name;
@@ -78,7 +79,6 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 		return false;
 	}
 	this_cpu_inc(thread->session->totals->entered);
-	/* A debugger can read the setting back. */
 	if (unlikely(current->ptrace))
 		return rest(thread, UP_DECLINE_TRACED);
 	if (unlikely(in_ia32_syscall())) {
@@ -118,6 +118,19 @@ static notrace void on_dispatch(unsigned long ip, unsigned long parent_ip, struc
 		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)dispatch);
 }
 
+/*
+ * A debugger can stop a thread and ask for its setting before it next comes
+ * through the hook. It gets that of the idle task instead, which has none.
+ */
+static notrace void on_get_config(unsigned long ip, unsigned long parent_ip,
+				  struct ftrace_ops *ops, struct ftrace_regs *fregs)
+{
+	const struct task_struct *task = (void *)up_first_argument(fregs);
+
+	if (task->syscall_dispatch.len == ARMED_LENGTH)
+		up_first_argument(fregs) = (unsigned long)&init_task;
+}
+
 static void __init match_tracepoint(struct tracepoint *tracepoint, void *data)
 {
 	struct probe *probe = data;
@@ -149,9 +162,16 @@ int __init up_hook_init(void)
 			goto unregister;
 		}
 	}
+	if (UP_PTRACE_READS_DISPATCH)
+		err = up_redirect_register(&config_ops, "syscall_user_dispatch_get_config",
+					   on_get_config);
+	if (err)
+		goto unregister;
 	err = up_redirect_register(&dispatch_ops, "syscall_user_dispatch", on_dispatch);
 	if (!err)
 		return 0;
+	if (UP_PTRACE_READS_DISPATCH)
+		up_redirect_unregister(&config_ops);
 unregister:
 	unregister_probes(i);
 	return err;
@@ -160,5 +180,7 @@ unregister:
 void up_hook_exit(void)
 {
 	up_redirect_unregister(&dispatch_ops);
+	if (UP_PTRACE_READS_DISPATCH)
+		up_redirect_unregister(&config_ops);
 	unregister_probes(ARRAY_SIZE(probes));
 }

@@ -83,6 +83,7 @@ static int take_points(struct build *build)
 		install->refused_at = point->offset;
 		build->trace->stops[i + 1] = (struct up_stop){
 			.ip = point->ip,
+			.nr = UP_NO_CALL,
 			.sp_delta = point->sp_delta,
 			.offset = point->offset,
 			.ask_at = point->ask_at,
@@ -126,7 +127,7 @@ static int place(struct build *build)
 {
 	struct up_trace *trace = build->trace;
 	struct up_link link = {
-		.return_thunk = (unsigned long)trace_return,
+		.return_thunk = boot_cpu_has(X86_FEATURE_RETHUNK) ? (unsigned long)trace_return : 0,
 		.smap = boot_cpu_has(X86_FEATURE_SMAP),
 	};
 	struct up_extent *extent;
@@ -211,6 +212,7 @@ int up_trace_install(struct up_process *process, struct up_install *install)
 	if (!trace)
 		return -ENOMEM;
 	refcount_inc(&process->session->refs);
+	trace->stops[0].nr = UP_NO_CALL;
 	trace->session = process->session;
 	trace->process = process;
 	trace->generation = install->generation;

@@ -35,6 +35,7 @@ void up_call_make_checked(struct pt_regs *regs)
 {
 	unsigned int nr;
 
+	regs->ax = -ENOSYS;
 	if (test_syscall_work(SECCOMP) && up_private(__secure_computing)(NULL) == -1)
 		return;
 	/* A tracer that attached just now may have changed it, for SECCOMP_RET_TRACE. */

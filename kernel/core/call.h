@@ -25,9 +25,9 @@ static inline bool up_call_is_inner(unsigned long nr)
 void up_call_make_checked(struct pt_regs *regs);
 
 /*
- * @regs are the task's own, as a syscall instruction leaves them; @nr is their
- * orig_ax and is inner; @work is the task's syscall_work. Does not return if
- * seccomp kills the thread.
+ * @regs are the task's own, as a syscall instruction leaves them, except that
+ * ax need not be set. @nr is their orig_ax and is inner; @work is the task's
+ * syscall_work. Does not return if seccomp kills the thread.
  */
 static __always_inline void up_call_make(struct pt_regs *regs, unsigned int nr, unsigned long work)
 {

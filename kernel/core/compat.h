@@ -18,6 +18,7 @@
 #if LINUX_VERSION_PATCHLEVEL == 1
 
 #define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range"
+#define UP_PTRACE_READS_DISPATCH		false
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
@@ -27,7 +28,8 @@
 #else
 
 #define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range_noprof"
-#define up_first_argument(fregs)		ftrace_regs_get_argument(fregs, 0)
+#define UP_PTRACE_READS_DISPATCH		true
+#define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)
 

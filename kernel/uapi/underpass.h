@@ -53,6 +53,17 @@
 #define UP_SLOT_HIGH		72	/* read-only: bits 47 to 63 */
 #define UP_SLOTS_SIZE		80
 
+/*
+ * A trace whose paths leave some of %r8 to %r15 alone can borrow those for
+ * nothing. It says so by opening with these bytes, a nop, followed by two masks
+ * of one byte in which bit n stands for register 8 + n, and two zero bytes. The
+ * user's values of the registers in the first mask are neither passed in nor
+ * taken back. One of them may be in the second mask too, and then carries the
+ * stack pointer in and out in place of UP_SLOT_SP.
+ */
+#define UP_BORROW_OPCODE	0x25041f0f
+#define UP_BORROW_SIZE		8
+
 #define UP_ADDRESS_BITS		47
 /* The lowest displacement from a masked register. */
 #define UP_MIN_DISPLACEMENT	(-0x100000)

@@ -24,6 +24,28 @@ static const __u64 constants[] = {
 	~0ULL << UP_ADDRESS_BITS,
 };
 
+/* Where each register comes from and goes to. */
+struct plan {
+	__u16 moved;		/* its home in struct up_regs */
+	__u16 zeroed;		/* nowhere */
+	__u16 stack;		/* the user's stack pointer */
+	__u16 saved;		/* for our caller */
+};
+
+/* Whatever the trace declares, each register that it names gets a value that is not ours. */
+static struct plan plan_registers(const __u8 *code, __u32 size, __u16 named)
+{
+	static const __u32 opcode = UP_BORROW_OPCODE;
+	__u16 borrowed = 0, stack = 0;
+
+	if (size >= UP_BORROW_SIZE && !memcmp(code, &opcode, 4)) {
+		borrowed = code[4] << UP_R8 & named;
+		stack = code[5] << UP_R8 & borrowed;
+		stack &= -stack;
+	}
+	return (struct plan){ named & ~borrowed, borrowed & ~stack, stack, named & CALLEE_SAVED };
+}
+
 static void put(__u8 **at, const void *bytes, size_t size)
 {
 	memcpy(*at, bytes, size);
@@ -55,19 +77,19 @@ static void put_home(__u8 **at, unsigned int reg, __u8 offset)
 	}
 }
 
-static void put_move(__u8 **at, __u8 op, unsigned int reg)
+static void put_move(__u8 **at, __u8 op, unsigned int reg, __u8 home)
 {
 	PUT(at, reg >= UP_R8 ? 0x4c : 0x48, op);
-	put_home(at, reg, homes[reg]);
+	put_home(at, reg, home);
 }
 
-static void put_moves_but_rdi(__u8 **at, __u8 op, __u16 registers)
+static void put_moves_but_rdi(__u8 **at, __u8 op, const struct plan *plan)
 {
 	unsigned int reg;
 
 	for (reg = 0; reg < UP_REGISTERS; reg++)
-		if (reg != UP_RDI && (registers & BIT(reg)))
-			put_move(at, op, reg);
+		if (reg != UP_RDI && ((plan->moved | plan->stack) & BIT(reg)))
+			put_move(at, op, reg, plan->stack & BIT(reg) ? AT(sp) : homes[reg]);
 }
 
 static void put_push_home(__u8 **at, __u8 offset)
@@ -119,29 +141,34 @@ static unsigned int put_slots(__u8 **at, __u16 needed, __u8 **fixups)
 	return count;
 }
 
-static __u32 put_head(__u8 *image, const struct up_verdict *verdict, bool smap)
+static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool smap)
 {
-	/* The tail hands these three on, so they may not keep kernel values. */
-	__u16 slots = verdict->slots | BIT(UP_SLOT_EXIT / 8) | BIT(UP_SLOT_TARGET / 8) |
-		      BIT(UP_SLOT_SP / 8);
 	__u8 head[UP_IMAGE_CODE - sizeof(constants)], *at = head;
 	__u8 *fixups[ARRAY_SIZE(constants)];
 	unsigned int reg, count;
 	__u32 entry;
 
+	/* The tail hands these on, so they may not keep kernel values. */
+	slots |= BIT(UP_SLOT_EXIT / 8) | BIT(UP_SLOT_TARGET / 8);
+	if (!plan->stack)
+		slots |= BIT(UP_SLOT_SP / 8);
+
 	PUT(&at, 0xf3, 0x0f, 0x1e, 0xfa);		/* endbr64 */
 	for (reg = 0; reg < UP_REGISTERS; reg++)
-		if (verdict->registers & CALLEE_SAVED & BIT(reg))
+		if (plan->saved & BIT(reg))
 			put_stack_op(&at, PUSH, reg);
 	put_stack_op(&at, PUSH, UP_RDI);
 	count = put_slots(&at, slots, fixups);
+	for (reg = UP_R8; reg < UP_REGISTERS; reg++)
+		if (plan->zeroed & BIT(reg))
+			PUT(&at, 0x45, 0x31, 0xc0 | (reg & 7) * 9);	/* xor */
 	put_push_home(&at, AT(flags));
 	PUT(&at, 0x9d);					/* popf */
 	if (smap)
 		PUT(&at, 0x0f, 0x01, 0xcb);		/* stac */
-	put_moves_but_rdi(&at, LOAD, verdict->registers);
-	if (verdict->registers & BIT(UP_RDI))
-		put_move(&at, LOAD, UP_RDI);
+	put_moves_but_rdi(&at, LOAD, plan);
+	if (plan->moved & BIT(UP_RDI))
+		put_move(&at, LOAD, UP_RDI, AT(di));
 
 	entry = UP_IMAGE_CODE - (at - head);
 	while (count--) {
@@ -155,9 +182,9 @@ static __u32 put_head(__u8 *image, const struct up_verdict *verdict, bool smap)
 	return entry;
 }
 
-static void put_tail(__u8 *image, __u8 *at, __u16 registers, const struct up_link *link)
+static void put_tail(__u8 *image, __u8 *at, const struct plan *plan, const struct up_link *link)
 {
-	bool rdi = registers & BIT(UP_RDI);
+	bool rdi = plan->moved & BIT(UP_RDI);
 	int reg;
 
 	if (link->smap)
@@ -167,16 +194,20 @@ static void put_tail(__u8 *image, __u8 *at, __u16 registers, const struct up_lin
 	PUT(&at, 0x48, LOAD, 0x7c, 0x24, UP_SLOTS_SIZE + 8 * rdi);	/* regs to %rdi */
 	if (rdi)
 		put_pop_home(&at, AT(di));
-	put_moves_but_rdi(&at, STORE, registers);
+	put_moves_but_rdi(&at, STORE, plan);
 	PUT(&at, 0x9c);					/* pushf */
 	put_pop_home(&at, AT(flags));
 	put_stack_op(&at, POP, UP_RAX);			/* UP_SLOT_EXIT */
 	put_stack_op(&at, POP, UP_RDX);			/* UP_SLOT_TARGET */
-	put_add_rsp(&at, UP_SLOT_SP - UP_SLOT_SPILL);
-	put_pop_home(&at, AT(sp));
-	put_add_rsp(&at, UP_SLOTS_SIZE - UP_SLOT_SP);
+	if (plan->stack) {
+		put_add_rsp(&at, UP_SLOTS_SIZE + 8 - UP_SLOT_SPILL);
+	} else {
+		put_add_rsp(&at, UP_SLOT_SP - UP_SLOT_SPILL);
+		put_pop_home(&at, AT(sp));
+		put_add_rsp(&at, UP_SLOTS_SIZE - UP_SLOT_SP);
+	}
 	for (reg = UP_REGISTERS - 1; reg >= 0; reg--)
-		if (registers & CALLEE_SAVED & BIT(reg))
+		if (plan->saved & BIT(reg))
 			put_stack_op(&at, POP, reg);
 	if (link->return_thunk) {
 		PUT(&at, 0xe9);
@@ -189,9 +220,10 @@ static void put_tail(__u8 *image, __u8 *at, __u16 registers, const struct up_lin
 __u32 up_image_link(__u8 *image, __u32 size, const struct up_verdict *verdict,
 		    const struct up_link *link)
 {
+	struct plan plan = plan_registers(image + UP_IMAGE_CODE, size, verdict->registers);
 	__u8 *tail = image + UP_IMAGE_CODE + size;
 
 	memset(tail, INT3, UP_IMAGE_EXTRA - UP_IMAGE_CODE);
-	put_tail(image, tail, verdict->registers, link);
-	return put_head(image, verdict, link->smap);
+	put_tail(image, tail, &plan, link);
+	return put_head(image, &plan, verdict->slots, link->smap);
 }

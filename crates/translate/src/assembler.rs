@@ -260,6 +260,15 @@ impl Assembler {
         self.state.depth = self.state.depth.saturating_sub(amount);
     }
 
+    /// Opens the trace by naming the borrowed registers whose user values need no saving.
+    pub fn declare_free(&mut self, free: impl Iterator<Item = Register>) {
+        let mask = |register| (bit(register) >> 8) as u8;
+        let masks = [free.map(mask).sum(), mask(self.own.stack), 0, 0];
+        self.trace.code.extend(UP_BORROW_OPCODE.to_le_bytes());
+        self.trace.code.extend(masks);
+        self.state.depth += 1;
+    }
+
     /// Makes the verifier forget all masks but that of the stack.
     pub fn open_loop(&mut self) {
         self.state.masked &= bit(self.own.stack);

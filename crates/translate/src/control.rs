@@ -54,6 +54,8 @@ struct ColdExit {
 struct Translator<'a> {
     profile: &'a Profile,
     asm: Assembler,
+    /// The borrowed registers, with whether the paths use them too.
+    borrowed: [(Register, bool); 3],
     labels: Vec<Label>,
     /// The node whose code comes after the current one's.
     next: Option<usize>,
@@ -64,7 +66,8 @@ struct Translator<'a> {
 /// Whatever cannot be translated becomes an exit, so the only failure is a trace too large.
 pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge> {
     let layout = layout(profile);
-    let [stack, address, value] = least_used(profile);
+    let borrowed = least_used(profile);
+    let [stack, address, value] = borrowed.map(|(register, _)| register);
     let mut translator = Translator {
         profile,
         asm: Assembler::new(
@@ -76,6 +79,7 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
             profile.entry(),
             options.masks,
         ),
+        borrowed,
         labels: vec![Label::Unreached; profile.len()],
         next: layout.order.first().copied(),
         cold_exits: Vec::new(),
@@ -96,17 +100,27 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
 impl Translator<'_> {
     fn spills(&self) -> impl Iterator<Item = (Register, MemoryOperand)> + use<> {
         let own = self.asm.own;
-        own.all()
-            .into_iter()
-            .filter_map(move |register| Some((register, own.spill_slot(register)?)))
+        let used = self.borrowed.into_iter().filter(|&(_, used)| used);
+        used.filter_map(move |(register, _)| Some((register, own.spill_slot(register)?)))
+    }
+
+    /// Whether the stack pointer comes and goes through its slot, not straight in its register.
+    fn stack_is_spilled(&self) -> bool {
+        self.borrowed[0].1
     }
 
     fn prologue(&mut self) {
         self.asm.point(UP_EXIT_FAULT);
+        if !self.stack_is_spilled() {
+            let free = self.borrowed.iter().filter(|(_, used)| !used);
+            self.asm.declare_free(free.map(|&(register, _)| register));
+        }
         for (register, slot) in self.spills() {
             self.asm.store(slot, register);
         }
-        self.asm.load(self.asm.own.stack, slot(UP_SLOT_SP));
+        if self.stack_is_spilled() {
+            self.asm.load(self.asm.own.stack, slot(UP_SLOT_SP));
+        }
         self.go(self.profile.entry(), true);
     }
 
@@ -124,7 +138,9 @@ impl Translator<'_> {
         for &jump in &self.jumps_to_epilogue {
             self.asm.aim(jump, self.asm.trace.epilogue);
         }
-        self.asm.store(slot(UP_SLOT_SP), self.asm.own.stack);
+        if self.stack_is_spilled() {
+            self.asm.store(slot(UP_SLOT_SP), self.asm.own.stack);
+        }
         for (register, slot) in self.spills() {
             self.asm.load(register, slot);
         }

@@ -49,8 +49,9 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
     Layout { order, loop_heads }
 }
 
-/// The three registers that the paths use least. No listed instruction uses r8 to r15 implicitly.
-pub(crate) fn least_used(profile: &Profile) -> [Register; 3] {
+/// The three registers that the paths use least, each with whether they use it at all. No listed
+/// instruction uses r8 to r15 implicitly.
+pub(crate) fn least_used(profile: &Profile) -> [(Register, bool); 3] {
     use Register::*;
     let mut uses = [0u64; 16];
     for node in &profile.nodes {
@@ -65,5 +66,5 @@ pub(crate) fn least_used(profile: &Profile) -> [Register; 3] {
     // Ties go to the registers that the kernel need not save.
     let mut candidates = [R11, R10, R9, R8, R15, R14, R13, R12];
     candidates.sort_by_key(|register| uses[register.number()]);
-    [candidates[0], candidates[1], candidates[2]]
+    [0, 1, 2].map(|rank| (candidates[rank], uses[candidates[rank].number()] > 0))
 }
