@@ -86,6 +86,7 @@ impl Run {
             Err(error) => return Err(error.into()),
         };
 
+        launch::answer_promptly();
         let mut supervisor = Ok(supervisor);
         let status = loop {
             let questions = supervisor.as_ref().ok().map(AsFd::as_fd);

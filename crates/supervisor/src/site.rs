@@ -37,6 +37,8 @@ pub struct Site {
     pub code: Vec<Line>,
     pub review_samples: u32,
     profile: Profile,
+    /// No more paths fit.
+    full: bool,
     /// The installed trace's points.
     points: Vec<(Place, u32)>,
     /// Exits that taught nothing, with how often they must be taken before they ask again.
@@ -65,6 +67,7 @@ impl Site {
             code: Vec::new(),
             review_samples: 0,
             profile: Profile::new(event.site),
+            full: false,
             points: Vec::new(),
             patience: FxHashMap::default(),
             translations: 0,
@@ -81,6 +84,7 @@ impl Site {
     /// For when the code has changed, or the trace is gone.
     pub fn forget_paths(&mut self) {
         self.profile = Profile::new(self.profile.entry().ip);
+        self.full = false;
         self.points = Vec::new();
         self.patience.clear();
     }
@@ -104,7 +108,8 @@ impl Site {
         }
     }
 
-    pub fn installed(&mut self, trace: &Trace) {
+    pub fn installed(&mut self, event: &up_event, trace: &Trace) {
+        self.judged = runs(&event.counts);
         let kinds = trace.points.iter().map(|point| point.kind.into());
         self.points = trace.places.iter().copied().zip(kinds).collect();
         self.translations += 1;
@@ -122,6 +127,13 @@ impl Site {
     }
 
     fn drop(&mut self, reason: String) -> Answer {
+        // The next call may come from another caller, and a full trace may hold only old paths.
+        // A trace that was tried and did not pay waits longer.
+        let calls = if self.translations == 0 || self.full {
+            64
+        } else {
+            4_096
+        };
         self.forget_paths();
         self.state = if self.translations == 0 {
             State::Declined
@@ -129,10 +141,8 @@ impl Site {
             State::Withdrawn
         };
         self.reason = Some(reason);
-        // The next call from a site may come from another caller, so the first retry is soon.
-        let calls = if self.translations == 0 { 64 } else { 4_096 };
         self.drops += 1;
-        Answer::Drop(calls << (2 * (self.drops - 1)).min(14))
+        Answer::Drop(calls << (2 * (self.drops - 1).min(7)))
     }
 
     fn note(&mut self, stop: String) {
@@ -150,7 +160,7 @@ impl Site {
         self.review_samples = policy.first_review();
         self.reviewed = Instant::now();
         let learned = self.learn(event, self.profile.entry(), None, policy, program);
-        match learned.and_then(|_| self.translate(event, policy)) {
+        match learned.and_then(|_| self.translate(policy)) {
             Ok(trace) => Answer::Install(trace),
             Err(reason) => self.drop(reason),
         }
@@ -186,27 +196,19 @@ impl Site {
         program: &mut Program<'_>,
     ) -> Option<Answer> {
         let target = self.profile.is_indirect(place).then_some(event.target);
-        if !self.learn(event, place, target, policy, program).ok()? && !self.is_full() {
-            return None;
-        }
-        match self.translate(event, policy) {
-            Ok(trace) if !self.is_full() => Some(Answer::Install(trace)),
-            // Paths of an earlier phase must not keep out the ones that are hot now.
-            _ if self
-                .complete_share(event)
-                .is_some_and(|complete| complete < 0.5) =>
-            {
-                Some(self.drop("its paths were too large for one trace".into()))
+        if !self.full {
+            if !self.learn(event, place, target, policy, program).ok()? {
+                return None;
             }
-            _ => {
-                self.note("the trace is as large as it can be".into());
-                None
+            match self.translate(policy) {
+                Ok(trace) => return Some(Answer::Install(trace)),
+                Err(_) => self.full = true,
             }
         }
-    }
-
-    fn is_full(&self) -> bool {
-        self.profile.len() == Profile::MAX_INSTRUCTIONS
+        self.note("the trace is as large as it can be".into());
+        // Paths of an earlier phase must not keep out the ones that are hot now.
+        let complete = self.complete_share(event)?;
+        (complete < 0.5).then(|| self.drop("its paths were too large for one trace".into()))
     }
 
     /// Scouts from the event's registers. Returns whether the profile grew, or why it must not.
@@ -235,10 +237,12 @@ impl Site {
                 return Err(stop);
             }
         }
-        Ok(self.profile.record(from, &path.steps).unwrap_or(true))
+        let grew = self.profile.record(from, &path.steps);
+        self.full = grew.is_err();
+        Ok(grew.unwrap_or(true))
     }
 
-    fn translate(&mut self, event: &up_event, policy: &Policy) -> Result<Trace, String> {
+    fn translate(&self, policy: &Policy) -> Result<Trace, String> {
         let mut trace =
             translate(&self.profile, Options::default()).map_err(|error| error.to_string())?;
         let soonest = policy.ask_at(self.translations);
@@ -251,7 +255,6 @@ impl Site {
                 _ => 64,
             };
         }
-        self.judged = runs(&event.counts);
         Ok(trace)
     }
 

@@ -108,7 +108,7 @@ impl Supervisor {
             });
             match installed {
                 Ok(()) => {
-                    site.installed(trace);
+                    site.installed(event, trace);
                     if self.listings {
                         site.code = listing(site.profile(), trace, event.pid, &mut process.names);
                     }

@@ -53,6 +53,25 @@ pub fn is_32_bit(program: &Path) -> bool {
     read.is_ok() && matches!(FileKind::parse(&header[..]), Ok(FileKind::Elf32))
 }
 
+/// Lets this process run as soon as it is asked something, even on the program's own CPU. Otherwise
+/// a busy program makes thousands of native calls for each answer. The rate limit bounds what we
+/// take. Call it after the command has started, which must not inherit the setting.
+pub fn answer_promptly() {
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_OTHER as u32,
+        sched_flags: 0,
+        sched_nice: -20,
+        sched_priority: 0,
+        // From Linux 6.12 on, a task that asks for a short slice preempts one with a longer.
+        sched_runtime: 100_000,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the attributes have the size that they state. A refusal only makes answers later.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+}
+
 fn check_executable(path: &Path) -> io::Result<()> {
     access(path, AccessFlags::X_OK)?;
     match path.metadata()? {
