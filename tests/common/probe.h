@@ -112,6 +112,7 @@ static inline void fill_round(struct round *round, unsigned int index)
 /* Records the frame, and resumes after the instructions with the frame's registers. */
 static void probe_on_fault(int number, siginfo_t *info, void *context)
 {
+	struct _libc_fpstate *x87 = ((ucontext_t *)context)->uc_mcontext.fpregs;
 	greg_t *frame = registers(context);
 
 	probe_round->fault = (typeof(probe_round->fault)){
@@ -124,7 +125,9 @@ static void probe_on_fault(int number, siginfo_t *info, void *context)
 		frame[REG_EFL],
 	};
 	frame[REG_RIP] = (greg_t)probe_running->resume;
+	/* What the rest of the instructions would have tidied up. */
 	frame[REG_EFL] &= ~DIRECTION_FLAG;
+	x87->swd = x87->ftw = 0;
 }
 
 /* A value that a register began with may depend on the layout, so that register's number stands in. */

@@ -2,13 +2,13 @@
 #include "aim.h"
 
 /* %rbx is 0 in the rounds that divide by zero. */
-#define X87_DIVIDE \
-	"fninit; movw $0x037b, (%rdi); fldcw (%rdi); mov %ebx, (%rdi); fld1; fidivl (%rdi);"
+#define X87_DIVIDE "movw $0x037b, (%rdi); fldcw (%rdi); mov %ebx, (%rdi); fld1; fidivl (%rdi);"
 
 PROBE(sse, "movl $0x1d80, (%rdi); ldmxcsr (%rdi); cvtsi2sd %rbx, %xmm0; cvtsi2sd %rcx, %xmm1;"
 	   "divsd %xmm0, %xmm1; stmxcsr (%rdi); mov (%rdi), %eax");
-PROBE(x87, X87_DIVIDE "mov $1, %edx; fwait; mov $2, %edx");
-PROBE(x87_across_a_call, X87_DIVIDE "mov $" STRING(SYS_sched_yield) ", %eax; syscall; fwait");
+PROBE(x87, X87_DIVIDE "mov $1, %edx; fwait; mov $2, %edx; fstp %st");
+PROBE(x87_across_a_call,
+      X87_DIVIDE "mov $" STRING(SYS_sched_yield) ", %eax; syscall; fwait; fstp %st");
 
 int main(void)
 {

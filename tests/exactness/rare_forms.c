@@ -11,7 +11,8 @@ PROBE(high_bytes, "add %ah, (%rbx); mov (%rbx), %ch; xchg %dh, %al; movzbl %ah, 
 PROBE(multiply, "imulb (%rbx); imul $-3, (%rbx), %r8; mulx (%rbx), %r9, %r10");
 PROBE(two_carries, "adcx (%rbx), %rax; adox 8(%rbx), %rdx");
 PROBE(failed_exchange, "cmpxchg %edx, (%rbx); cmpxchg %ebp, (%rbx); xadd %r8, %r8");
-PROBE(stack_pointer_itself, "push %rsp; pop %rsp; pushq (%rsp); xchg %rsp, %rax; add %esp, %edx");
+PROBE(stack_pointer_itself, "push %rsp; pushq (%rsp); xchg %rsp, %rax; add %esp, %edx");
+PROBE(pop_stack_pointer, "push %rax; pop %rsp");
 PROBE(short_stack, "pushw %ax; pushw $-2; pop %dx; pushq $-5; pop %rbp");
 PROBE(short_address, "bts $40, %rbx; mov (%ebx), %rax; lea -1(%eax,%edx,4), %rbp");
 PROBE(counted_loop, "and $7, %ecx; jrcxz 2f; 1: adc %rdx, %rax; loop 1b; 2:");

@@ -3,6 +3,18 @@
 
 extern const char last_x87[];
 
+static bool fxsave_has_address(void)
+{
+	struct _libc_fpstate state __attribute__((aligned(16)));
+	bool seen = false;
+
+	for (int i = 0; i < 10; i++) {
+		asm volatile("fld1; fxsave64 %0; fninit" : "=m"(state));
+		seen |= state.rip != 0;
+	}
+	return seen;
+}
+
 int main(void)
 {
 	static const double operand = 3;
@@ -11,6 +23,7 @@ int main(void)
 	} environment;
 	long named = 0;
 
+	puts(fxsave_has_address() ? "fxsave has the address" : "fxsave lacks the address");
 	for (int i = 0; i < ROUNDS; i++) {
 		asm volatile(TICK "fld1; last_x87: fmull %1; fnstenv %0; fninit"
 			     : "=m"(environment)

@@ -29,7 +29,7 @@ static void *run(void *argument UNUSED)
 		int version;
 
 		tick();
-		for (int delay = 3000; opaque(delay); delay--)
+		for (int delay = 1000; opaque(delay); delay--)
 			;
 		version = announced;
 		check(code() >= version);

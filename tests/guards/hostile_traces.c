@@ -74,7 +74,7 @@ int main(int argc, char **argv)
 	}
 	faults("lowest address", CODE("mov " STRING(UP_MIN_DISPLACEMENT) ", %%rdx;" FINISH), 0);
 	faults("highest address", CODE(LOAD_ADDRESS MASK("rsi") "mov 0x7fffffff(%%rsi), %%rdx;" FINISH), -1);
-	faults("endless loop", CODE("1:" SPEND("6(%%r8)") "jmp 1b;" FINISH), 0);
+	faults("endless loop", CODE("xor %%esi, %%esi; 1:" SPEND("6(%%r8)") "jmp 1b;" FINISH), 0);
 	faults("huge count",
 	       CODE(LOAD_ADDRESS "mov %%rsi, %%rcx; mov " SLOT(SP) ", %%rdi;" MASK("rcx") MASK("rdi")
 			    SPEND("(%%r8,%%rcx)") "rep stosb;" FINISH),

@@ -78,7 +78,7 @@ static void bad_reads(void)
 	EXPECT(EFAULT, session.fd, UP_IOC_READ, valid, buffer, KERNEL_POINTER);
 	for (valid.flags = 0; valid.flags <= UP_READ_CODE; valid.flags++)
 		check(EXPECT(0, session.fd, UP_IOC_READ, valid, address, KERNEL_POINTER).status ==
-		      UP_PAGE_ABSENT);
+		      (valid.flags ? UP_PAGE_NOT_EXECUTABLE : UP_PAGE_ABSENT));
 }
 
 static void bad_decisions(void)

@@ -10,7 +10,7 @@ const GUESTS: &[Guest] = &[Guest::NEW, Guest::OLD_SMP];
 
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 /// The module is back for the next case, however this one ends.
-const UNLOAD: &str = "trap 'insmod /lib/modules/underpass.ko' EXIT; rmmod underpass";
+const UNLOAD: &str = "trap 'insmod /lib/modules/underpass.ko' EXIT; await rmmod underpass";
 
 fn program(name: &str) -> Program {
     Program::new(&format!("programs/{name}.c"))
@@ -124,7 +124,7 @@ fn unloads_cleanly() -> Case {
         record busy rmmod underpass
         touch stop
         wait
-        rmmod underpass
+        await rmmod underpass
         [ ! -e /dev/underpass ]
         record hooks cat /sys/kernel/tracing/enabled_functions
         insmod /lib/modules/underpass.ko
@@ -156,7 +156,7 @@ fn doctor() -> Case {
         }
         let json: serde_json::Value = serde_json::from_str(outcome.stdout("json")).unwrap();
         assert!(json["transition_ns"].as_f64().unwrap() > 0.0, "{json}");
-        for (name, fix) in [("unprivileged", "root"), ("unloaded", "modprobe")] {
+        for (name, fix) in [("unprivileged", "root"), ("unloaded", "insmod")] {
             let run = outcome.run(name);
             assert!(run.status != 0 && run.stdout.contains(fix), "{run:?}");
         }

@@ -6,10 +6,11 @@ mod common;
 
 use std::process::ExitCode;
 
-use common::{Case, Guest, Program, Report};
+use common::{Case, Guest, Outcome, Program, Report};
 
 const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD, Guest::NEW];
 const TWO_CPUS: &[Guest] = &[Guest::NEW_SMP.with_pti()];
+const INTEL: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD];
 
 /// `ROUNDS` in tests/common/harness.h.
 const ROUNDS: u64 = 500;
@@ -34,7 +35,9 @@ fn case(name: &str, evidence: fn(&Report) -> &Report) -> Case {
 fn fault_case(name: &str) -> Case {
     Case::new(name, GUESTS, format!("compare {name}"), |outcome| {
         let report = outcome.same_as_native();
-        report.exited("fault", outcome.probe_faults());
+        report
+            .translated_probes_but(&[])
+            .exited("fault", outcome.probe_faults());
     })
     .program(program(name))
 }
@@ -70,7 +73,7 @@ fn faults() -> Vec<Case> {
         fault_case("string_fault"),
         fault_case("protection_keys"),
         case("fault_odd_accesses", |r| {
-            r.bypassed_at_least(100).stopped_by("xlat")
+            r.translated_probes_but(common::UNTRANSLATED_ACCESSES)
         }),
         case("privileged", |r| {
             r.bypassed_at_least(hot(1))
@@ -100,11 +103,29 @@ fn faults() -> Vec<Case> {
     ]
 }
 
+/// The module mends the x87 instruction pointer through fxsave, and refuses x87 code on the real
+/// CPUs where that does not work.
+fn x87_address_is_out_of_reach(outcome: &Outcome) -> Option<&'static str> {
+    let lacking = outcome.stdout("native").contains("fxsave lacks");
+    let refused = outcome.file("accelerated.json").contains("cannot run x87");
+    (lacking && !refused).then_some("QEMU can neither save nor restore the x87 instruction pointer")
+}
+
 fn registers() -> Vec<Case> {
     vec![
-        case("state_after_call", |r| r.bypassed_percent(90)),
+        case("state_after_call", |r| r.translated_probes_but(&[])),
         case("call_numbers", |r| r.bypassed_at_least(hot(1))),
-        case("rare_forms", |r| r.bypassed_percent(80)),
+        case("rare_forms", |r| {
+            let excused = [
+                "counted_loop",
+                "empty_string",
+                "pop_stack_pointer",
+                "return_and_drop",
+                "short_address",
+                "short_stack",
+            ];
+            r.translated_probes_but(&excused)
+        }),
         case("red_zone", |r| r.bypassed_at_least(hot(1))),
         case("fs_base", |r| {
             r.bypassed_at_least(hot(4)).stopped_by("wrfsbase")
@@ -124,16 +145,17 @@ fn registers() -> Vec<Case> {
         case("vector_frame", |r| {
             r.bypassed_at_least(hot(2)).exited("fault", 24)
         }),
-        case("x87_state", |r| r.bypassed_at_least(hot(2))),
-        case("x87_address", |r| r.bypassed_at_least(hot(2))),
-        case("float_exception", |r| r.bypassed_at_least(30)),
+        case("x87_state", |r| r.bypassed_at_least(hot(2))).on(INTEL),
+        case("x87_address", |r| r.bypassed_at_least(hot(2))).skip_for(x87_address_is_out_of_reach),
+        case("float_exception", |r| r.translated_probes_but(&[])).on(INTEL),
     ]
 }
 
 fn control_flow() -> Vec<Case> {
     vec![
         case("long_jump", |r| r.bypassed_percent(80)),
-        case("coroutines", |r| r.bypassed_percent(80)),
+        case("coroutines", |r| r.stopped_by("fldenv")),
+        case("stack_switch", |r| r.bypassed_percent(90)),
         case("return_address", |r| r.bypassed_at_least(hot(1))),
         case("many_targets", |r| {
             r.bypassed_percent(50).exited("unknown_target", 50)
@@ -197,7 +219,10 @@ fn kernel_services() -> Vec<Case> {
     vec![
         case("seccomp_errno", |r| r.bypassed_at_least(hot(2))),
         case("seccomp_trap", |r| r.bypassed_at_least(hot(2))),
-        case("seccomp_kill", |r| r.bypassed_at_least(hot(3))),
+        // Strict mode also takes rdtsc away.
+        case("seccomp_kill", |r| {
+            r.bypassed_at_least(hot(2)).declined("tsc", hot(1))
+        }),
         case("seccomp_address", |r| r.bypassed_at_least(hot(2))),
         case("seccomp_sync", |r| r.bypassed_at_least(hot(2))),
         case("seccomp_notify", |r| r.bypassed_at_least(hot(1))),

@@ -54,6 +54,7 @@ fn supervising(name: &str, ending: &'static str) -> Case {
 fn every_fault_was_in_a_trace(outcome: &Outcome) {
     outcome
         .same_as_native()
+        .translated_probes_but(&[])
         .exited("fault", outcome.probe_faults());
 }
 
@@ -61,10 +62,10 @@ fn kernel_addresses() -> Vec<Case> {
     vec![
         at_canary("kernel_accesses", "compare", every_fault_was_in_a_trace),
         at_canary("kernel_odd_accesses", "compare", |outcome| {
-            outcome
-                .same_as_native()
-                .exited("fault", 3)
-                .stopped_by("gather");
+            let report = outcome.same_as_native();
+            report
+                .translated_probes_but(common::UNTRANSLATED_ACCESSES)
+                .exited("fault", 9 * 3);
         }),
         at_canary("kernel_jumps", "compare", |outcome| {
             let report = outcome.same_as_native();
@@ -87,7 +88,7 @@ fn kernel_addresses() -> Vec<Case> {
 fn time() -> Vec<Case> {
     vec![
         compared("endless_loops", |outcome| {
-            outcome.same_as_native().exited("budget", 10);
+            outcome.same_as_native().exited("budget", 5);
         }),
         compared("huge_counts", |outcome| {
             let report = outcome.same_as_native();

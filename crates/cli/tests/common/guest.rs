@@ -15,7 +15,9 @@ pub struct Guest {
     pub kernel: &'static str,
     pub pti: bool,
     pub cpus: u32,
-    pub five_level_paging: bool,
+    /// An Intel CPU with 4-level paging, instead of QEMU's own: an AMD one with 5-level paging.
+    /// The module runs x87 code only on the former.
+    pub intel: bool,
     pub icount: bool,
     pub module: bool,
     pub needs_debug_kernel: bool,
@@ -27,24 +29,24 @@ impl Guest {
         kernel: "6.12",
         pti: false,
         cpus: 1,
-        five_level_paging: true,
+        intel: false,
         icount: false,
         module: true,
         needs_debug_kernel: false,
     };
     pub const OLD: Self = Self {
         kernel: "6.1",
-        five_level_paging: false,
+        intel: true,
         ..Self::NEW
     };
     pub const NEW_SMP: Self = Self {
         cpus: 2,
-        five_level_paging: false,
+        intel: true,
         ..Self::NEW
     };
     pub const OLD_SMP: Self = Self {
         cpus: 2,
-        five_level_paging: true,
+        intel: false,
         ..Self::OLD
     };
 
@@ -95,8 +97,8 @@ impl Guest {
         }
         command.args(["--pti", if self.pti { "on" } else { "off" }]);
         command.args(["--cpus", &self.cpus.to_string()]);
-        if !self.five_level_paging {
-            command.args(["--cpu", "max,la57=off"]);
+        if self.intel {
+            command.args(["--cpu", "max,vendor=GenuineIntel,la57=off"]);
         }
         command.args(self.icount.then_some("--icount"));
         command.args((!self.module).then_some("--no-module"));
@@ -109,7 +111,7 @@ impl fmt::Display for Guest {
         let traits = [
             (self.pti, "-pti"),
             (self.cpus > 1, "-smp"),
-            (!self.five_level_paging, "-4level"),
+            (self.intel, "-intel"),
             (self.icount, "-icount"),
             (!self.module, "-nomodule"),
             (self.needs_debug_kernel, "-debug"),

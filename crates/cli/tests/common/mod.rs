@@ -19,6 +19,24 @@ pub use suite::{Case, run_cases};
 
 pub const UNDERPASS: &str = env!("CARGO_BIN_EXE_underpass");
 
+/// The probes of tests/common/odd_accesses.h that may stay native.
+pub const UNTRANSLATED_ACCESSES: &[&str] = &[
+    "bit_flip",
+    "bit_test",
+    "enter",
+    "gather",
+    "gs_load",
+    "masked_store",
+    "mmx",
+    "pop_to_memory",
+    "string_backwards",
+    "string_from_fs",
+    "table_lookup",
+    "x87_control",
+    "x87_load",
+    "x87_store",
+];
+
 /// The absolute form of a path that is relative to the top of the repository.
 pub fn repository(path: impl AsRef<Path>) -> PathBuf {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);

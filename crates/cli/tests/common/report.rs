@@ -75,6 +75,22 @@ impl Report {
         self.assert(holds, &format!("a path stopped by {word:?}"))
     }
 
+    /// Each probe (tests/common/probe.h) ran in a trace from end to end, unless it is `excused`.
+    #[track_caller]
+    pub fn translated_probes_but(&self, excused: &[&str]) -> &Self {
+        let probes = self.sites.iter().filter_map(|site| {
+            let (name, _) = site
+                .symbol
+                .as_ref()?
+                .strip_prefix("probe_")?
+                .split_once('+')?;
+            Some((name, site.bypassed))
+        });
+        let probes: Vec<_> = probes.filter(|(name, _)| !excused.contains(name)).collect();
+        let holds = !probes.is_empty() && probes.iter().all(|&(_, bypassed)| bypassed > 0);
+        self.assert(holds, &format!("every probe translated but {excused:?}"))
+    }
+
     /// Translated code issued `calls` of the system call `name`.
     #[track_caller]
     pub fn bypassed_call(&self, name: &str, calls: u64) -> &Self {

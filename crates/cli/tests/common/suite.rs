@@ -31,6 +31,7 @@ pub struct Case {
     programs: Vec<Program>,
     files: Vec<PathBuf>,
     check: Check,
+    skip_reason: fn(&Outcome) -> Option<&'static str>,
 }
 
 impl Case {
@@ -47,6 +48,7 @@ impl Case {
             programs: Vec::new(),
             files: Vec::new(),
             check: Arc::new(check),
+            skip_reason: |_| None,
         }
     }
 
@@ -59,6 +61,12 @@ impl Case {
     /// Copies in a file, folder or installed program, as `--with` does.
     pub fn with(mut self, file: impl Into<PathBuf>) -> Self {
         self.files.push(file.into());
+        self
+    }
+
+    /// For a case that finds out only in the guest whether it can judge.
+    pub fn skip_for(mut self, reason: fn(&Outcome) -> Option<&'static str>) -> Self {
+        self.skip_reason = reason;
         self
     }
 
@@ -113,6 +121,9 @@ fn trials_for(guest: Guest, cases: Vec<Case>) -> impl Iterator<Item = Trial> {
                 println!("{}", files.collect::<String>());
             }
             outcome.stdout("script");
+            if let Some(reason) = (case.skip_reason)(outcome) {
+                return Ok(Completion::ignored_with(reason));
+            }
             (case.check)(outcome);
             Ok(Completion::Completed)
         })
