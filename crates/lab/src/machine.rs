@@ -1,12 +1,15 @@
 //! A guest's description, and the steps from that to a finished command.
 
+use std::env;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cache::{self, Cache};
 use crate::debian::Series;
+use crate::host::Context;
 use crate::image::{self, Image};
 use crate::kernel::{self, Kernel};
 use crate::protocol::Status;
@@ -68,6 +71,8 @@ pub struct Machine {
     pub timeout: Duration,
     /// Files, folders and programs to copy in, with their libraries.
     pub with: Vec<PathBuf>,
+    /// The size of an empty NVMe disk, `/dev/nvme0n1`, whose contents end with the guest.
+    pub nvme_mib: Option<u32>,
     /// Makes the run repeatable, with 1 ns of guest time to each instruction.
     pub icount: bool,
     /// Either way the module is in the guest, as `/lib/modules/underpass.ko`.
@@ -100,6 +105,7 @@ impl Machine {
             memory_mib: None,
             timeout: Self::DEFAULT_TIMEOUT,
             with: Vec::new(),
+            nvme_mib: None,
             icount: false,
             load_module: true,
             append: String::new(),
@@ -111,6 +117,14 @@ impl Machine {
     pub fn prepare(&self) -> Result<PathBuf, Error> {
         let cache = Cache::open()?;
         Ok(module::build(&cache, &self.kernel.files(&cache)?)?)
+    }
+
+    /// Whether the guest runs on the real CPU, so that its clock tells how fast it is.
+    pub fn uses_kvm(&self) -> Result<bool, Error> {
+        let qemu = host::require("qemu-system-x86_64", "qemu-system-x86")?;
+        let cache = Cache::open()?;
+        let kernel = self.kernel.files(&cache)?;
+        Ok(!self.icount && accelerator::kvm_works(&cache, &qemu, &kernel.image))
     }
 
     /// Boots the guest and runs `command` in it as root, passing its output on as it comes.
@@ -136,12 +150,14 @@ impl Machine {
             .map(|word| word.as_ref().to_owned())
             .collect();
         image.add_job(command, &kernel.channel_drivers, &module, self.load_module)?;
+        let disk = self.nvme_mib.map(empty_disk).transpose()?;
         let boot = Boot {
             qemu: &qemu,
             kernel_image: &kernel.image,
             initramfs: &image.pack()?,
+            disk: disk.as_ref(),
             memory_mib,
-            kvm: !self.icount && accelerator::kvm_works(&cache, &qemu, &kernel.image),
+            kvm: self.uses_kvm()?,
         };
         Ok(session::run(self, &boot, stdout, stderr)?)
     }
@@ -166,4 +182,10 @@ impl Machine {
             Some(given) => Ok(given),
         }
     }
+}
+
+fn empty_disk(mib: u32) -> Result<File, host::Error> {
+    tempfile::tempfile()
+        .and_then(|file| file.set_len(u64::from(mib) << 20).map(|()| file))
+        .cannot("create a disk in", env::temp_dir())
 }

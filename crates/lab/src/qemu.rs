@@ -14,6 +14,7 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 
+use crate::kernel::Kernel;
 use crate::machine::Machine;
 use crate::{guest, protocol, tsc};
 
@@ -31,6 +32,7 @@ pub struct Boot<'a> {
     pub qemu: &'a Path,
     pub kernel_image: &'a Path,
     pub initramfs: &'a File,
+    pub disk: Option<&'a File>,
     pub memory_mib: u64,
     pub kvm: bool,
 }
@@ -98,6 +100,16 @@ pub fn guest_command(machine: &Machine, boot: &Boot, console: &File, port: &File
             "-device",
             &format!("virtserialport,chardev=port,name={}", protocol::PORT_NAME),
         ]);
+    if let Some(disk) = boot.disk {
+        let disk = inherit(&mut command, disk);
+        let drive = format!("file={disk},id=disk,if=none,format=raw,cache=unsafe,file.locking=off");
+        command.args(["-drive", &drive, "-device", "nvme,drive=disk,serial=lab"]);
+    }
+    if matches!(machine.kernel, Kernel::Tree(_)) {
+        // The default chipset computes its interrupt routes in an ACPI loop, which takes a KASAN
+        // kernel more than the 30 s that it allows. This one has a table.
+        command.args(["-machine", "q35"]);
+    }
     if machine.icount {
         command.args(["-icount", "shift=0,sleep=off", "-seed", "1"]);
         command.args(["-rtc", "base=2025-01-01T00:00:00,clock=vm"]);

@@ -48,6 +48,10 @@ pub struct Args {
     #[arg(long, value_name = "PATH|PROGRAM")]
     with: Vec<PathBuf>,
 
+    /// Add an empty NVMe disk of this size, as /dev/nvme0n1
+    #[arg(long, value_name = "MiB", value_parser = value_parser!(u32).range(1..))]
+    nvme: Option<u32>,
+
     /// Make the run repeatable; the guest's clock advances 1 ns per instruction
     #[arg(long)]
     icount: bool,
@@ -86,6 +90,7 @@ pub fn run(args: Args) -> Exit {
         memory_mib: args.memory,
         timeout: Duration::from_secs(args.timeout),
         with: args.with,
+        nvme_mib: args.nvme,
         icount: args.icount,
         load_module: !args.no_module,
         append: args.append.join(" "),
