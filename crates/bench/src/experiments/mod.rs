@@ -1,0 +1,112 @@
+//! The catalogue of experiments.
+
+mod packets;
+mod programs;
+mod reads;
+mod servers;
+mod targets;
+mod translation;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub use programs::own_command;
+pub use targets::null_call;
+
+use crate::case::Case;
+use crate::report::{Figure, Row};
+use crate::workloads::Workloads;
+
+const QUICK_DIVISOR: u64 = 5;
+/// A policy that weighs each path takes longer to settle than one that translates at once.
+const PATIENT_FACTOR: u64 = 5;
+
+pub struct Experiment {
+    pub name: &'static str,
+    pub title: &'static str,
+    /// What one operation is.
+    pub operation: &'static str,
+    pub(crate) note: &'static str,
+    pub(crate) cases: fn(&Context) -> Vec<Case>,
+    pub(crate) figures: fn(&[Row]) -> Vec<Figure>,
+}
+
+impl Experiment {
+    /// Whether it runs in the harness on this machine's CPU, with no module.
+    pub(crate) fn in_ring_3(&self) -> bool {
+        std::ptr::eq(self, &translation::TRANSLATION)
+    }
+}
+
+pub static EXPERIMENTS: [&Experiment; 14] = [
+    &targets::CHAIN,
+    &targets::COLD,
+    &targets::FOOTPRINT,
+    &targets::THREADS,
+    &translation::TRANSLATION,
+    &reads::TMPFS,
+    &reads::URING,
+    &reads::COMPUTE,
+    &reads::NVME,
+    &servers::REDIS,
+    &servers::NGINX,
+    &servers::MEMCACHED,
+    &packets::PACKETS,
+    &programs::PROGRAMS,
+];
+
+/// What the cases of an experiment depend on.
+pub struct Context<'a> {
+    pub workloads: &'a Workloads,
+    pub counting: bool,
+    pub quick: bool,
+    pub eager: bool,
+    pub has_disk: bool,
+    /// Where XDP may be attached.
+    pub interface: Option<&'a str>,
+    pub may_open_raw_sockets: bool,
+}
+
+impl Context<'_> {
+    /// A count is exact after few operations, and a clock needs many.
+    fn operations(&self, counted: u64, measured: u64) -> u64 {
+        let full = if self.counting { counted } else { measured };
+        if self.quick {
+            full / QUICK_DIVISOR
+        } else {
+            full
+        }
+    }
+
+    fn warm_up(&self, counted: u64, measured: u64) -> u64 {
+        match (self.counting, self.eager) {
+            (true, true) => counted,
+            (true, false) => counted * PATIENT_FACTOR,
+            (false, _) => measured,
+        }
+    }
+
+    /// All of a sweep, or its two ends.
+    fn sweep<T: Copy>(&self, points: &[T]) -> Vec<T> {
+        match points {
+            [first, .., last] if self.quick => vec![*first, *last],
+            _ => points.to_vec(),
+        }
+    }
+}
+
+fn command(program: PathBuf, arguments: &[&dyn ToString]) -> Vec<OsString> {
+    let arguments = arguments.iter().map(|word| word.to_string().into());
+    [program.into()].into_iter().chain(arguments).collect()
+}
+
+fn size_label(bytes: usize) -> String {
+    match bytes % 1024 {
+        0 => format!("{} KiB", bytes / 1024),
+        _ => format!("{bytes} B"),
+    }
+}
+
+fn no_figures(_: &[Row]) -> Vec<Figure> {
+    Vec::new()
+}

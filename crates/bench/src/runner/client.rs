@@ -1,0 +1,132 @@
+//! Loads a server over loopback, and checks every reply.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use crate::plan::Service;
+
+/// As many as `redis-benchmark` opens. Counts of requests are multiples of it.
+pub const CONNECTIONS: usize = 50;
+pub const PAGE: &str = "page";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+type Connection = BufReader<TcpStream>;
+
+struct Exchange {
+    request: Vec<u8>,
+    /// The reply starts with a header, which must say that all is well.
+    http: bool,
+    reply: Vec<u8>,
+}
+
+pub struct Client {
+    connections: Vec<Connection>,
+    exchange: Exchange,
+}
+
+impl Client {
+    /// Connects, and stores the value that the requests will fetch.
+    pub fn new(address: SocketAddr, service: Service, bytes: usize) -> io::Result<Self> {
+        let connections = (0..CONNECTIONS).map(|_| connect(address));
+        let mut connections = connections.collect::<io::Result<Vec<_>>>()?;
+        let (store, exchange) = exchanges(service, bytes);
+        if let Some(store) = store {
+            store.repeat(&mut connections[..1], 1)?;
+        }
+        Ok(Self {
+            connections,
+            exchange,
+        })
+    }
+
+    pub fn load(&mut self, requests: u64, threads: usize) -> io::Result<()> {
+        let rounds = requests / CONNECTIONS as u64;
+        let exchange = &self.exchange;
+        thread::scope(|scope| {
+            let shares = self.connections.chunks_mut(CONNECTIONS.div_ceil(threads));
+            let threads: Vec<_> = shares
+                .map(|share| scope.spawn(move || exchange.repeat(share, rounds)))
+                .collect();
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().expect("a client does not panic"))
+        })
+    }
+}
+
+fn connect(address: SocketAddr) -> io::Result<Connection> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    Ok(BufReader::new(stream))
+}
+
+/// The exchange that prepares the server, and the one that is measured.
+fn exchanges(service: Service, bytes: usize) -> (Option<Exchange>, Exchange) {
+    let value = "x".repeat(bytes);
+    let exchange = |request: &str, reply: &str| Exchange {
+        request: request.into(),
+        http: matches!(service, Service::Nginx { .. }),
+        reply: reply.into(),
+    };
+    let bulk = format!("${bytes}\r\n{value}\r\n");
+    let set = exchange(
+        &format!("*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n{bulk}"),
+        "+OK\r\n",
+    );
+    match service {
+        Service::RedisSet => (None, set),
+        Service::RedisGet => (
+            Some(set),
+            exchange("*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n", &bulk),
+        ),
+        Service::Memcached => {
+            let store = format!("set key 0 0 {bytes}\r\n{value}\r\n");
+            let found = format!("VALUE key 0 {bytes}\r\n{value}\r\nEND\r\n");
+            let store = exchange(&store, "STORED\r\n");
+            (Some(store), exchange("get key\r\n", &found))
+        }
+        Service::Nginx { .. } => {
+            let request = format!("GET /{PAGE} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+            (None, exchange(&request, &value))
+        }
+    }
+}
+
+impl Exchange {
+    /// Each round has one request in flight on every connection, as a busy server would see.
+    fn repeat(&self, connections: &mut [Connection], rounds: u64) -> io::Result<()> {
+        let mut reply = vec![0; self.reply.len()];
+        for _ in 0..rounds {
+            for connection in &mut *connections {
+                connection.get_mut().write_all(&self.request)?;
+            }
+            for connection in &mut *connections {
+                if self.http {
+                    skip_header(connection)?;
+                }
+                connection.read_exact(&mut reply)?;
+                if reply != self.reply {
+                    return Err(io::Error::other("a reply was wrong"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn skip_header(connection: &mut Connection) -> io::Result<()> {
+    let mut lines = connection.lines();
+    let status = lines.next().transpose()?.unwrap_or_default();
+    if !status.starts_with("HTTP/1.1 200") {
+        return Err(io::Error::other(format!("the reply was {status:?}")));
+    }
+    while lines
+        .next()
+        .transpose()?
+        .is_some_and(|line| !line.is_empty())
+    {}
+    Ok(())
+}

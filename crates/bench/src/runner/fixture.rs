@@ -1,0 +1,38 @@
+//! Makes the input files of the workloads.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read};
+use std::path::Path;
+
+use crate::plan::{Contents, Fixture};
+
+const WRITE_LEN: usize = 1 << 20;
+
+pub fn make(folder: &Path, fixture: &Fixture) -> io::Result<()> {
+    let path = folder.join(&fixture.name);
+    if path.exists() {
+        return Ok(());
+    }
+    // A full disk must not leave half a fixture for the next run to accept.
+    let draft = path.with_extension("draft");
+    match &fixture.contents {
+        // Only clean pages can be dropped from the cache.
+        Contents::Bytes(bytes) => fill(&draft, *bytes)?.sync_all()?,
+        Contents::Lines { line, count } => {
+            fs::write(&draft, format!("{line}\n").repeat(*count as usize))?;
+        }
+        Contents::Folder { files, bytes } => {
+            fs::create_dir_all(&draft)?;
+            for number in 0..*files {
+                fill(&draft.join(format!("{number:07}")), *bytes)?;
+            }
+        }
+    }
+    fs::rename(draft, path)
+}
+
+pub fn fill(path: &Path, bytes: u64) -> io::Result<File> {
+    let mut file = BufWriter::with_capacity(WRITE_LEN.min(bytes as usize), File::create(path)?);
+    io::copy(&mut io::repeat(b'x').take(bytes), &mut file)?;
+    Ok(file.into_inner()?)
+}

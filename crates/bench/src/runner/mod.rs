@@ -1,0 +1,188 @@
+//! Carries out a plan on the machine that it runs on, be that a host or a guest.
+
+mod capture;
+mod client;
+mod fixture;
+mod running;
+mod server;
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use serde::Deserialize;
+use tempfile::TempDir;
+use underpass_harness::{CaptureError, Figures, MeasureError};
+
+pub use self::client::CONNECTIONS;
+use crate::plan::{Answer, Fixture, Place, Plan, Run, Sample, Work};
+
+const TMPFS: &str = "/dev/shm";
+const COMPLAINT_LINES: usize = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action}: {source}")]
+    Io { action: String, source: io::Error },
+    #[error("the program failed ({0})")]
+    Failed(ExitStatus),
+    #[error("the program printed no result")]
+    NoResult,
+    #[error("the server did not start to listen")]
+    NotListening,
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    #[error(transparent)]
+    Measure(#[from] MeasureError),
+}
+
+fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
+    move |source| Error::Io {
+        action: action.into(),
+        source: source.into(),
+    }
+}
+
+/// The part of `underpass run --report` that is used here.
+#[derive(Deserialize)]
+struct Counts {
+    syscalls: u64,
+    bypassed: u64,
+}
+
+pub struct Runner {
+    underpass: PathBuf,
+    counting: bool,
+    memory: TempDir,
+    disk: Option<TempDir>,
+}
+
+impl Runner {
+    pub fn new(underpass: &Path, plan: &Plan) -> Result<Self, Error> {
+        Ok(Self {
+            underpass: underpass.to_owned(),
+            counting: plan.counting,
+            memory: scratch(Path::new(TMPFS))?,
+            disk: plan.disk.as_deref().map(scratch).transpose()?,
+        })
+    }
+
+    pub fn answer(&self, run: &Run) -> Answer {
+        let log = self.memory.path().join("log");
+        self.sample(run, &log).map_err(|error| {
+            let log = fs::read(&log).unwrap_or_default();
+            let log = String::from_utf8_lossy(&log);
+            let mut lines: Vec<_> = log.lines().rev().take(COMPLAINT_LINES).collect();
+            let error = error.to_string();
+            lines.push(&error);
+            lines.reverse();
+            lines.join(": ")
+        })
+    }
+
+    /// Times the paths of `work`, which must not end by itself, in the ring-3 harness.
+    pub fn capture(&self, work: &Work, fixtures: &[Fixture]) -> Result<Figures, Error> {
+        make_all(self.memory.path(), fixtures)?;
+        capture::figures(work, self.memory.path())
+    }
+
+    fn sample(&self, run: &Run, log: &Path) -> Result<Sample, Error> {
+        let log = File::create(log).map_err(cannot("create a log"))?;
+        let folder = match (run.place, &self.disk) {
+            (Place::Current, _) => Path::new("."),
+            (Place::Disk, Some(disk)) => disk.path(),
+            _ => self.memory.path(),
+        };
+        make_all(folder, &run.fixtures)?;
+        let report = self.memory.path().join("report.json");
+        let launcher = self.launcher(run, &report);
+        let command = |before: &[OsString], program: &[OsString]| {
+            let words = [before, &launcher, program].concat();
+            let mut command = Command::new(&words[0]);
+            command.args(&words[1..]).current_dir(folder);
+            command.stdin(Stdio::null()).stderr(log);
+            command
+        };
+
+        let mut sample = Sample::default();
+        match &run.work {
+            Work::Timed(program) => {
+                [sample.elapsed_ns, sample.cpu_ns] = numbers(command(&[], program))?;
+            }
+            Work::Whole { timer, command: c } => {
+                [sample.elapsed_ns, sample.cpu_ns] = numbers(command(&[timer.into()], c))?;
+            }
+            Work::Footprint(program) => [sample.resident_bytes] = numbers(command(&[], program))?,
+            Work::Serve {
+                server,
+                warm_up,
+                requests,
+            } => {
+                let load = server::Load {
+                    warm_up: *warm_up,
+                    requests: *requests,
+                    counting: self.counting,
+                    supervised: run.accelerate.is_some(),
+                };
+                sample = server::measure(server, folder, &load, |words| command(&[], words))?;
+            }
+        }
+        if run.accelerate.is_some() {
+            let counts = take_counts(&report).map_err(cannot("read the report of the run"))?;
+            (sample.calls, sample.bypassed) = (counts.syscalls, counts.bypassed);
+        }
+        Ok(sample)
+    }
+
+    /// The words that go before the program's own.
+    fn launcher(&self, run: &Run, report: &Path) -> Vec<OsString> {
+        let Some(options) = &run.accelerate else {
+            return Vec::new();
+        };
+        let mut words = vec![self.underpass.clone().into()];
+        words.extend(["run", "--require"].map(OsString::from));
+        words.extend(options.iter().map(OsString::from));
+        words.extend(["--report".into(), report.into(), "--".into()]);
+        words
+    }
+}
+
+fn make_all(folder: &Path, fixtures: &[Fixture]) -> Result<(), Error> {
+    fixtures.iter().try_for_each(|wanted| {
+        fixture::make(folder, wanted).map_err(cannot(format!("create {}", wanted.name)))
+    })
+}
+
+fn scratch(parent: &Path) -> Result<TempDir, Error> {
+    // nginx's workers give up root, and must still read their files.
+    let open_up =
+        |dir: TempDir| fs::set_permissions(&dir, Permissions::from_mode(0o755)).map(|()| dir);
+    TempDir::with_prefix_in("underpass-bench.", parent)
+        .and_then(open_up)
+        .map_err(cannot(format!("create a folder in {}", parent.display())))
+}
+
+/// Removes the report, so that no later run can be credited with it.
+fn take_counts(report: &Path) -> io::Result<Counts> {
+    let text = fs::read(report)?;
+    fs::remove_file(report)?;
+    Ok(serde_json::from_slice(&text)?)
+}
+
+/// Runs `command`, and returns the numbers on the last line of its output.
+fn numbers<const N: usize>(mut command: Command) -> Result<[u64; N], Error> {
+    let output = command.output();
+    let output = output.map_err(cannot(format!("run {}", command.get_program().display())))?;
+    if !output.status.success() {
+        return Err(Error::Failed(output.status));
+    }
+    let text = String::from_utf8_lossy(&output.stdout);
+    let words = text.lines().last().unwrap_or_default().split(' ');
+    let numbers: Option<Vec<u64>> = words.map(|word| word.parse().ok()).collect();
+    numbers
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or(Error::NoResult)
+}

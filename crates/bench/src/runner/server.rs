@@ -1,0 +1,130 @@
+//! Starts a server, times it under load, and stops it.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use nix::libc;
+use underpass_estimate::family;
+
+use super::client::{self, Client};
+use super::running::Running;
+use super::{Error, cannot, fixture};
+use crate::plan::{Sample, Server, Service};
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_CLIENT_THREADS: usize = 8;
+
+pub struct Load {
+    pub warm_up: u64,
+    pub requests: u64,
+    pub counting: bool,
+    /// The process that is started is the supervisor, and the server is its child.
+    pub supervised: bool,
+}
+
+/// The sample's CPU time is the server's alone, without the client's or the supervisor's.
+pub fn measure(
+    server: &Server,
+    folder: &Path,
+    load: &Load,
+    command: impl FnOnce(&[OsString]) -> Command,
+) -> Result<Sample, Error> {
+    let threads = if load.counting {
+        take_turns().map_err(cannot("set the scheduling policy"))?;
+        1
+    } else {
+        let cpus = thread::available_parallelism().map_or(1, usize::from);
+        (cpus / 2).clamp(1, MAX_CLIENT_THREADS)
+    };
+    let (running, address) = start(server, folder, command)?;
+
+    let cpu_ns = || -> u64 {
+        let members = family::members(running.pid()).into_iter();
+        let members = members.skip(load.supervised.into());
+        members.filter_map(family::cpu_ns).sum()
+    };
+    let exercise = || {
+        let mut client = Client::new(address, server.service, server.bytes)?;
+        client.load(load.warm_up, threads)?;
+        let (cpu_before, start) = (cpu_ns(), Instant::now());
+        client.load(load.requests, threads)?;
+        io::Result::Ok(Sample {
+            elapsed_ns: start.elapsed().as_nanos() as u64,
+            cpu_ns: cpu_ns().saturating_sub(cpu_before),
+            ..Sample::default()
+        })
+    };
+    exercise().map_err(cannot("load the server"))
+}
+
+/// Stops a wake-up from preempting, in this thread and in all that it starts. Client and server
+/// share one CPU, and the server would otherwise never see more than one request waiting.
+fn take_turns() -> nix::Result<()> {
+    let parameters = libc::sched_param { sched_priority: 0 };
+    // SAFETY: the call reads one `sched_param`, which outlives it.
+    let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &parameters) };
+    nix::errno::Errno::result(result).map(drop)
+}
+
+/// Returns once the server listens.
+pub fn start(
+    server: &Server,
+    folder: &Path,
+    command: impl FnOnce(&[OsString]) -> Command,
+) -> Result<(Running, SocketAddr), Error> {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .and_then(|listener| listener.local_addr())
+        .map_err(cannot("find a free port"))?;
+    let words = prepare(server, folder, address).map_err(cannot("configure the server"))?;
+    let mut running = Running::start(command(&words))?;
+    let start = Instant::now();
+    while TcpStream::connect(address).is_err() {
+        running.check()?;
+        if start.elapsed() > START_LIMIT {
+            return Err(Error::NotListening);
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+    Ok((running, address))
+}
+
+/// Writes what the server reads, and returns its command.
+fn prepare(server: &Server, folder: &Path, address: SocketAddr) -> io::Result<Vec<OsString>> {
+    let (host, port) = (&address.ip().to_string(), &address.port().to_string());
+    let arguments = match server.service {
+        Service::RedisGet | Service::RedisSet => vec!["--bind", host, "--port", port, "--save", ""],
+        // The user matters only to root, which must name one.
+        Service::Memcached => vec!["-l", host, "-p", port, "-t", "1", "-u", "root"],
+        Service::Nginx { workers } => {
+            fs::create_dir_all(folder.join("html"))?;
+            fixture::fill(&folder.join("html").join(client::PAGE), server.bytes as u64)?;
+            fs::write(
+                folder.join("nginx.conf"),
+                nginx_configuration(address, workers),
+            )?;
+            vec!["-p", "./", "-c", "nginx.conf", "-e", "stderr"]
+        }
+    };
+    let mut words = vec![server.program.clone().into()];
+    words.extend(arguments.into_iter().map(OsString::from));
+    Ok(words)
+}
+
+fn nginx_configuration(address: SocketAddr, workers: u32) -> String {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path nginx-temporary;"))
+        .concat();
+    format!(
+        "daemon off; pid nginx.pid; worker_processes {workers}; events {{}}
+         http {{
+             access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000;
+             {temporary}
+             server {{ listen {address} reuseport; root html; }}
+         }}"
+    )
+}

@@ -1,0 +1,54 @@
+//! What the user chooses.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use underpass_lab::Series;
+
+use crate::experiments::Experiment;
+
+pub enum Subject {
+    Experiments(Vec<&'static Experiment>),
+    Command(Vec<OsString>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    Eager,
+    Model,
+    Paper,
+}
+
+impl Policy {
+    pub const ALL: [Self; 3] = [Self::Eager, Self::Model, Self::Paper];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Eager => "eager",
+            Self::Model => "model",
+            Self::Paper => "paper",
+        }
+    }
+}
+
+pub struct Settings {
+    /// The `underpass` executable.
+    pub executable: PathBuf,
+    pub subject: Subject,
+    /// Fewer operations, and only the ends of each sweep.
+    pub quick: bool,
+    /// Pairs of wall-clock runs; two or more. A count needs only one.
+    pub rounds: u32,
+    /// By default eager for the counts of experiments, and otherwise the model.
+    pub policy: Option<Policy>,
+    /// Count instructions in the lab, even where a clock could be read.
+    pub count: bool,
+    /// By default both ways in the lab. This machine is as it was booted.
+    pub isolation: Option<bool>,
+    pub kernel: Series,
+    /// Copied into the guests.
+    pub with: Vec<PathBuf>,
+    /// For this machine: a folder on the disk to read from, and an interface for XDP.
+    pub disk: Option<PathBuf>,
+    pub interface: Option<String>,
+}

@@ -1,0 +1,185 @@
+//! Builds the embedded workloads, and finds the installed programs that experiments use.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, io};
+
+use tempfile::TempDir;
+
+macro_rules! sources {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../bench/", $name)))),*]
+    };
+}
+
+const SOURCES: &[(&str, &str)] = sources![
+    "calls.c",
+    "crowd.c",
+    "packets.c",
+    "read.c",
+    "read.go",
+    "read.py",
+    "spaced.c",
+    "threads.c",
+    "timed.c",
+    "uring.c",
+    "workload.h",
+    "xdp.h"
+];
+
+const C_FLAGS: [&str; 6] = [
+    "-O2",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-D_GNU_SOURCE",
+    "-pthread",
+];
+
+/// Searched before `$PATH`, where a version manager's script may stand in for a program.
+const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin";
+
+/// What Python reads while it starts, and so needs in a guest.
+const PYTHON_FILES: &str =
+    "import encodings, os, sys; print(sys.executable, os.__file__, *encodings.__path__, sep='\\n')";
+
+/// Why a case cannot run here.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("{program} is not installed (Debian package {package})")]
+    NotInstalled {
+        program: &'static str,
+        package: &'static str,
+    },
+    #[error("{program} failed: {output}")]
+    Failed { program: String, output: String },
+    #[error("{0}")]
+    Needs(&'static str),
+}
+
+pub type Found<T = PathBuf> = Result<T, Unavailable>;
+
+pub struct Workloads {
+    folder: TempDir,
+    built: RefCell<BTreeMap<&'static str, Found>>,
+    used: RefCell<BTreeSet<PathBuf>>,
+}
+
+impl Workloads {
+    pub fn unpack() -> io::Result<Self> {
+        let folder = TempDir::with_prefix("underpass-bench.")?;
+        for (name, text) in SOURCES {
+            fs::write(folder.path().join(name), text)?;
+        }
+        Ok(Self {
+            folder,
+            built: RefCell::default(),
+            used: RefCell::default(),
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// All that has been asked for, and so must be copied into a guest.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut files = vec![self.folder().to_owned()];
+        files.extend(self.used.borrow().iter().cloned());
+        files
+    }
+
+    pub fn installed(&self, program: &'static str, package: &'static str) -> Found {
+        let path = find(program, package)?;
+        self.used.borrow_mut().insert(path.clone());
+        Ok(path)
+    }
+
+    pub fn c(&self, source: &'static str) -> Found {
+        self.c_with(source, &[])
+    }
+
+    pub fn uring(&self) -> Found {
+        match self.c_with("uring.c", &["-luring"]) {
+            Err(Unavailable::Failed { output, .. }) if output.contains("liburing.h") => {
+                Err(Unavailable::NotInstalled {
+                    program: "liburing",
+                    package: "liburing-dev",
+                })
+            }
+            other => other,
+        }
+    }
+
+    pub fn go(&self, source: &'static str) -> Found {
+        self.build(source, |output| {
+            let mut go = Command::new(find("go", "golang-go")?);
+            go.env("CGO_ENABLED", "0").args(["build", "-o"]);
+            go.arg(output).arg(source);
+            Ok(go)
+        })
+    }
+
+    /// The interpreter itself, even if `python3` is a script that starts it.
+    pub fn python(&self) -> Found {
+        let mut python = Command::new(find("python3", "python3")?);
+        let files = output_of(python.args(["-IS", "-c", PYTHON_FILES]))?;
+        let mut used = self.used.borrow_mut();
+        used.extend(files.lines().map(PathBuf::from));
+        Ok(files.lines().next().unwrap_or_default().into())
+    }
+
+    fn c_with(&self, source: &'static str, libraries: &[&str]) -> Found {
+        self.build(source, |output| {
+            let mut gcc = Command::new(find("gcc", "gcc")?);
+            gcc.args(C_FLAGS).arg(source).args(libraries);
+            gcc.arg("-o").arg(output);
+            Ok(gcc)
+        })
+    }
+
+    fn build(&self, source: &'static str, compiler: impl FnOnce(&Path) -> Found<Command>) -> Found {
+        let output = self.folder().join(source.replace('.', "-"));
+        let build = || {
+            output_of(compiler(&output)?.current_dir(self.folder()))?;
+            Ok(output)
+        };
+        let mut built = self.built.borrow_mut();
+        built.entry(source).or_insert_with(build).clone()
+    }
+}
+
+fn find(program: &'static str, package: &'static str) -> Found {
+    which::which_in(program, Some(SYSTEM_PATH), "/")
+        .or_else(|_| which::which_in(program, env::var_os("PATH"), "/"))
+        .map_err(|_| Unavailable::NotInstalled { program, package })
+}
+
+fn output_of(command: &mut Command) -> Found<String> {
+    let output = match command.stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        Err(error) => error.to_string(),
+    };
+    let program = command.get_program().display().to_string();
+    Err(Unavailable::Failed { program, output })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_program_names_its_package() {
+        let workloads = Workloads::unpack().unwrap();
+        let error = workloads
+            .installed("no-such-server", "its-package")
+            .unwrap_err();
+        assert!(error.to_string().contains("Debian package its-package"));
+        assert_eq!(workloads.files(), [workloads.folder()]);
+    }
+}

@@ -1,0 +1,123 @@
+//! What the kernel counts for each thread anyway. Reading it does not disturb the thread.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use nix::unistd::Pid;
+use procfs::process::{Process, Task};
+
+use crate::family;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread {
+    pub pid: Pid,
+    pub tid: Pid,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counters {
+    at: Instant,
+    /// Since the thread began. Its `wall_ns` is unused.
+    totals: Usage,
+    pub running: bool,
+}
+
+/// What a thread did between two readings.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub wall_ns: f64,
+    pub cpu_ns: f64,
+    /// Ready to run, but without a CPU.
+    pub queued_ns: f64,
+    pub user_ticks: f64,
+    pub system_ticks: f64,
+    /// Calls of `read`, `write` and their relatives.
+    pub io_calls: f64,
+}
+
+impl Thread {
+    pub fn task(self) -> Option<Task> {
+        let process = Process::new(self.pid.as_raw()).ok()?;
+        process.task_from_tid(self.tid.as_raw()).ok()
+    }
+
+    /// Exact for a stopped thread, and up to a tick behind for a running one.
+    pub fn cpu_ns(self) -> Option<u64> {
+        Some(self.task()?.schedstat().ok()?.sum_exec_runtime)
+    }
+
+    pub fn counters(self) -> Option<Counters> {
+        Counters::read(&self.task()?)
+    }
+}
+
+impl Counters {
+    fn read(task: &Task) -> Option<Self> {
+        let (stat, times) = (task.stat().ok()?, task.schedstat().ok()?);
+        Some(Self {
+            totals: Usage {
+                wall_ns: 0.0,
+                cpu_ns: times.sum_exec_runtime as f64,
+                queued_ns: times.run_delay as f64,
+                user_ticks: stat.utime as f64,
+                system_ticks: stat.stime as f64,
+                io_calls: task.io().map_or(0.0, |io| (io.syscr + io.syscw) as f64),
+            },
+            running: stat.state == 'R',
+            at: Instant::now(),
+        })
+    }
+
+    pub fn since(&self, earlier: &Self) -> Usage {
+        let grown = |of: fn(&Usage) -> f64| (of(&self.totals) - of(&earlier.totals)).max(0.0);
+        Usage {
+            wall_ns: (self.at - earlier.at).as_nanos().max(1) as f64,
+            cpu_ns: grown(|it| it.cpu_ns),
+            queued_ns: grown(|it| it.queued_ns),
+            user_ticks: grown(|it| it.user_ticks),
+            system_ticks: grown(|it| it.system_ticks),
+            io_calls: grown(|it| it.io_calls),
+        }
+    }
+}
+
+/// The counters of every thread in a family.
+pub struct Snapshot {
+    pub at: Instant,
+    pub threads: BTreeMap<Thread, Counters>,
+    /// Includes threads and children that have ended.
+    pub cpu_ns: f64,
+}
+
+impl Snapshot {
+    pub fn take(root: Pid) -> Self {
+        let members = family::members(root);
+        let (at, mut threads, mut cpu_ns) = (Instant::now(), BTreeMap::new(), 0.0);
+        for pid in members {
+            let Ok(process) = Process::new(pid.as_raw()) else {
+                continue;
+            };
+            let reaped = process.stat().map_or(0, |stat| stat.cutime + stat.cstime);
+            cpu_ns += reaped as f64 * 1e9 / procfs::ticks_per_second() as f64;
+            cpu_ns += family::cpu_ns(pid).unwrap_or(0) as f64;
+            for task in process.tasks().into_iter().flatten().flatten() {
+                let tid = Pid::from_raw(task.tid);
+                threads.extend(Counters::read(&task).map(|it| (Thread { pid, tid }, it)));
+            }
+        }
+        Self {
+            at,
+            threads,
+            cpu_ns,
+        }
+    }
+
+    /// A thread that began later starts from nothing.
+    pub fn of(&self, thread: Thread) -> Counters {
+        self.threads.get(&thread).copied().unwrap_or(Counters {
+            at: self.at,
+            totals: Usage::default(),
+            running: false,
+        })
+    }
+}

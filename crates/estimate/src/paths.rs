@@ -1,0 +1,235 @@
+//! Measures paths by single-stepping from the end of one call to the start of the next.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+use iced_x86::Mnemonic;
+use libc::user_regs_struct;
+use procfs::process::{MMPermissions, MMapPath, Process};
+use underpass_symbols::syscall_name;
+use underpass_translate::{Kind, Step};
+
+use crate::census::SiteKey;
+use crate::counters::Thread;
+use crate::tracer::{Next, Observer, Stop};
+
+/// Several times the longest path that pays on any known machine.
+const MAX_STEPS: u32 = 10_000;
+/// The longest that one path holds its thread up.
+const MAX_WALK: Duration = Duration::from_secs(1);
+/// A repeated string instruction stops after each element. This many cost about one instruction.
+const ELEMENTS_PER_INSTRUCTION: u32 = 16;
+const MAX_INSTRUCTION_LEN: usize = 15;
+/// Results that mean that a signal is on its way: `EINTR` and the kernel's restart codes.
+const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
+
+/// The calls that the module never makes from a chain, as far as they can be hot.
+const UNCHAINED: [&str; 22] = [
+    "arch_prctl",
+    "brk",
+    "clone",
+    "clone3",
+    "execve",
+    "execveat",
+    "exit",
+    "exit_group",
+    "fork",
+    "mmap",
+    "mprotect",
+    "mremap",
+    "munmap",
+    "pkey_mprotect",
+    "prctl",
+    "ptrace",
+    "restart_syscall",
+    "rt_sigreturn",
+    "setitimer",
+    "shmat",
+    "shmdt",
+    "vfork",
+];
+
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub instructions: u32,
+    pub end: End,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Call,
+    /// We gave up, so the path is at least this long.
+    Unfinished,
+    /// What keeps the path from being bypassed.
+    Obstacle(String),
+}
+
+struct Walk {
+    site: SiteKey,
+    began: Instant,
+    last_ip: u64,
+    instructions: u32,
+    elements: u32,
+}
+
+/// What a process can run, as it was when its thread was first stopped.
+struct Code {
+    memory: File,
+    translatable: Vec<Range<u64>>,
+}
+
+pub struct Stepper<'a> {
+    /// How many more paths each site needs in this round.
+    wanted: BTreeMap<SiteKey, usize>,
+    paths: &'a mut BTreeMap<SiteKey, Vec<Path>>,
+    code: BTreeMap<Thread, Code>,
+    walks: BTreeMap<Thread, Walk>,
+}
+
+impl Code {
+    fn open(thread: Thread) -> Option<Self> {
+        let maps = Process::new(thread.tid.as_raw()).ok()?.maps().ok()?;
+        let translatable = maps.into_iter().filter(|map| {
+            let is_file = matches!(map.pathname, MMapPath::Path(_) | MMapPath::Vdso);
+            is_file
+                && !map
+                    .perms
+                    .intersects(MMPermissions::WRITE | MMPermissions::SHARED)
+        });
+        Some(Self {
+            translatable: translatable
+                .map(|map| map.address.0..map.address.1)
+                .collect(),
+            memory: File::open(format!("/proc/{}/mem", thread.tid)).ok()?,
+        })
+    }
+
+    /// How the path ends at the instruction that is about to run, if it does.
+    fn end_at(&self, regs: &user_regs_struct) -> Option<End> {
+        if !self
+            .translatable
+            .iter()
+            .any(|range| range.contains(&regs.rip))
+        {
+            return Some(End::Obstacle(
+                "generated or writable code is not translated".into(),
+            ));
+        }
+        let mut bytes = [0; MAX_INSTRUCTION_LEN];
+        let len = self.memory.read_at(&mut bytes, regs.rip).unwrap_or(0);
+        let step = Step::decode(&bytes[..len], regs.rip);
+        let mnemonic = step.instruction.mnemonic();
+        // Stepping these would let the trap flag escape into the program.
+        let shows_flags = matches!(mnemonic, Mnemonic::Pushf | Mnemonic::Pushfq);
+        if step.kind == Kind::Unsupported || shows_flags {
+            let name = format!("{mnemonic:?}").to_lowercase();
+            return Some(End::Obstacle(format!(
+                "the instruction {name} is not translated"
+            )));
+        }
+        (step.kind == Kind::SystemCall).then(|| unchained(regs.rax as u32).unwrap_or(End::Call))
+    }
+}
+
+fn unchained(call: u32) -> Option<End> {
+    let name = syscall_name(call);
+    UNCHAINED
+        .contains(&&*name)
+        .then(|| End::Obstacle(format!("{name} is never chained")))
+}
+
+impl<'a> Stepper<'a> {
+    pub fn new(
+        wanted: BTreeMap<SiteKey, usize>,
+        paths: &'a mut BTreeMap<SiteKey, Vec<Path>>,
+    ) -> Self {
+        Self {
+            wanted,
+            paths,
+            code: BTreeMap::new(),
+            walks: BTreeMap::new(),
+        }
+    }
+
+    fn begin(&mut self, thread: Thread, regs: &user_regs_struct) -> Next {
+        let site = SiteKey::at(regs);
+        if !self.wanted.contains_key(&site) || INTERRUPTED.contains(&(regs.rax as i64)) {
+            return self.carry_on();
+        }
+        let walk = Walk {
+            site,
+            began: Instant::now(),
+            last_ip: 0,
+            instructions: 0,
+            elements: 0,
+        };
+        if let Some(end) = unchained(site.call) {
+            return self.record(&walk, end);
+        }
+        self.advance(thread, walk, regs)
+    }
+
+    fn advance(&mut self, thread: Thread, mut walk: Walk, regs: &user_regs_struct) -> Next {
+        let Some(code) = self.code.get(&thread) else {
+            return Next::Leave;
+        };
+        if walk.last_ip == regs.rip {
+            walk.elements += 1;
+        } else if let Some(end) = code.end_at(regs) {
+            return self.record(&walk, end);
+        } else {
+            walk.instructions += 1;
+        }
+        if walk.instructions + walk.elements >= MAX_STEPS || walk.began.elapsed() > MAX_WALK {
+            return self.record(&walk, End::Unfinished);
+        }
+        walk.last_ip = regs.rip;
+        self.walks.insert(thread, walk);
+        Next::Step
+    }
+
+    fn record(&mut self, walk: &Walk, end: End) -> Next {
+        match self.wanted.get_mut(&walk.site) {
+            // One long path a round is costly enough.
+            Some(left) if *left > 1 && end != End::Unfinished => *left -= 1,
+            _ => drop(self.wanted.remove(&walk.site)),
+        }
+        let instructions = walk.instructions + walk.elements / ELEMENTS_PER_INSTRUCTION;
+        self.paths
+            .entry(walk.site)
+            .or_default()
+            .push(Path { instructions, end });
+        self.carry_on()
+    }
+
+    fn carry_on(&self) -> Next {
+        if self.wanted.is_empty() {
+            Next::Leave
+        } else {
+            Next::Call
+        }
+    }
+}
+
+impl Observer for Stepper<'_> {
+    fn stopped(&mut self, thread: Thread, stop: Stop) -> Next {
+        // A walk that a signal broke off is dropped here.
+        match (stop, self.walks.remove(&thread)) {
+            (Stop::First, _) => {
+                self.code
+                    .extend(Code::open(thread).map(|code| (thread, code)));
+                self.carry_on()
+            }
+            (Stop::Exit(regs), _) => self.begin(thread, regs),
+            (Stop::Step(regs), Some(walk)) => self.advance(thread, walk, regs),
+            (Stop::Entry(_) | Stop::Step(_), _) => Next::Call,
+        }
+    }
+
+    fn leaving(&mut self, thread: Thread) {
+        self.walks.remove(&thread);
+    }
+}

@@ -1,0 +1,101 @@
+//! An estimate for a terminal.
+
+use std::fmt;
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use crate::report::{Estimate, IDLE_PERCENT, Site, WORTHWHILE_PERCENT};
+
+const MAX_SITES: usize = 12;
+const NUMBER_COLUMNS: [usize; 3] = [2, 3, 4];
+
+/// Escapes what a terminal would act on rather than show.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\\' | '\'' | '"' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+impl Estimate {
+    fn table(&self) -> Table {
+        let mut table = Table::new();
+        table.load_preset(presets::NOTHING);
+        table.set_header(["site", "call", "calls/s", "path", "modelled gain", ""]);
+        table.add_rows(self.sites.iter().take(MAX_SITES).map(row));
+        for index in NUMBER_COLUMNS {
+            if let Some(column) = table.column_mut(index) {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        table
+    }
+
+    fn verdict(&self) -> String {
+        let gain = self.gain_percent;
+        if self.worthwhile {
+            format!("worthwhile: the modelled gain is {gain:.1}%")
+        } else if self.cpu_percent < IDLE_PERCENT {
+            "not worth it: the program was almost idle; try again while it is under load".into()
+        } else if self.sites.is_empty() {
+            "not worth it: no path from one system call to the next was seen".into()
+        } else {
+            format!(
+                "not worth it: the modelled gain is {gain:.1}%, which is below {WORTHWHILE_PERCENT}%"
+            )
+        }
+    }
+}
+
+fn row(site: &Site) -> [String; 6] {
+    let more = if site.path_complete { "" } else { "+" };
+    [
+        printable(&format!("{} {}", site.object, site.symbol)),
+        site.syscall.clone(),
+        format!("{:.0}", site.calls_per_second),
+        format!("{}{more}", site.path_instructions),
+        format!("{:.1}%", site.gain_percent),
+        site.reason.clone().unwrap_or_default(),
+    ]
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "A transition costs {:.0} ns here (measured), so paths of up to {} instructions pay (modelled).",
+            self.transition_ns, self.break_even_instructions
+        )?;
+        writeln!(
+            f,
+            "In {:.2} s untraced, the program used {:.0}% of a CPU and made {:.0} calls a second ({}).",
+            self.seconds,
+            self.cpu_percent,
+            self.calls_per_second,
+            if self.rates_counted {
+                "counted"
+            } else {
+                "inferred"
+            }
+        )?;
+        if !self.sites.is_empty() {
+            writeln!(f, "\n{}", self.table().trim_fmt())?;
+        }
+        if self.sites.len() > MAX_SITES {
+            writeln!(f, " and {} more", self.sites.len() - MAX_SITES)?;
+        }
+        writeln!(f, "\n{}", self.verdict())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_characters_are_shown_and_others_kept() {
+        assert_eq!(
+            super::printable("é'\x1b[2J\n\u{202e}"),
+            "é'\\u{1b}[2J\\n\\u{202e}"
+        );
+    }
+}
