@@ -4,7 +4,7 @@
 //! instructions, the rest of a transition's cycles; a bypassed call does not.
 
 use serde::Serialize;
-use underpass_model::Costs;
+use underpass_estimate::steady_costs;
 
 use crate::report::Calls;
 
@@ -37,7 +37,7 @@ pub fn transition(isolation: bool, isolated_here: bool) -> (f64, &'static str) {
         (true, false) => PUBLISHED,
         (false, true) => REFERENCE,
         _ => {
-            let costs = Costs::measure();
+            let costs = steady_costs();
             let cycles = costs.transition_ns / costs.instruction_ns;
             (cycles.round(), "measured on this machine")
         }

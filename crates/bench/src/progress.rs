@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
-use underpass_estimate::printable;
+use underpass_symbols::plain;
 
 use crate::Error;
 
@@ -56,7 +56,7 @@ impl Progress {
 
     fn announce(&self) {
         let done = self.bar.position() as usize;
-        let label = self.labels.get(done).map(|label| printable(label));
+        let label = self.labels.get(done).map(|label| plain(label));
         let Some(label) = label.filter(|label| *label != self.bar.message()) else {
             return;
         };

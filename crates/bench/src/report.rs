@@ -13,6 +13,7 @@ pub const SCHEMA: u32 = 1;
 pub struct Report {
     pub schema: u32,
     pub cpu: String,
+    #[serde(flatten)]
     pub method: Method,
     /// The release of this machine's kernel, or the series of the guests'.
     pub kernel: String,

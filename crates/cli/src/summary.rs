@@ -3,18 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use underpass_supervisor::report::{Exits, Report, Site, State};
+pub use underpass_symbols::plain;
 
 const MAX_SITES: usize = 12;
-
-/// Text that came from a program, with nothing left in it that a terminal would obey.
-pub fn plain(text: &str) -> String {
-    text.chars()
-        .map(|character| match character {
-            '\'' | '"' | '\\' => character.to_string(),
-            _ => character.escape_debug().to_string(),
-        })
-        .collect()
-}
 
 pub fn state_name(site: &Site) -> &'static str {
     match site.state {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 
 use nix::unistd::{Pid, geteuid, getpid};
-use procfs::process::Process;
+use procfs::process::{Process, StatFlags};
 
 use crate::{Error, family};
 
@@ -14,11 +14,14 @@ const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 pub fn check(pid: Pid) -> Result<(), Error> {
     let process = Process::new(pid.as_raw()).map_err(|_| Error::NoProcess(pid))?;
     let traced = process.status().is_ok_and(|status| status.tracerpid != 0);
+    let is_kernel = process
+        .stat()
+        .is_ok_and(|stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0);
     let denied = File::open(format!("/proc/{pid}/mem"))
         .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
     if !family::is_alive(pid) {
         Err(Error::ExitedEarly)
-    } else if traced || denied || pid == getpid() {
+    } else if traced || is_kernel || denied || pid == getpid() {
         Err(refusal(pid))
     } else {
         Ok(())

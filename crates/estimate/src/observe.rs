@@ -22,6 +22,7 @@ const MAX_TRACING: Duration = Duration::from_millis(100);
 const MAX_THREADS: usize = 16;
 const PATHS_PER_ROUND: usize = 4;
 const PATHS_PER_SITE: usize = 24;
+const STEPS_PER_SITE: u32 = 20_000;
 /// Either is enough to judge by: some work, or a long time with none.
 const ENOUGH_CPU_NS: f64 = 5e6;
 const ENOUGH_WALL_NS: f64 = 2e8;
@@ -93,6 +94,12 @@ impl Observation {
         })
     }
 
+    fn needs_paths(&self, site: &SiteKey) -> bool {
+        let paths = self.paths.get(site).map_or(&[][..], Vec::as_slice);
+        let steps: u32 = paths.iter().map(|path| path.instructions).sum();
+        paths.len() < PATHS_PER_SITE && steps < STEPS_PER_SITE
+    }
+
     fn is_enough(&self) -> bool {
         self.cpu_ns() >= ENOUGH_CPU_NS || self.wall_ns() >= ENOUGH_WALL_NS
     }
@@ -120,10 +127,9 @@ impl Observation {
             .find(|thread| family::is_alive(thread.tid))
             .or(self.refused);
 
-        let known = |site| self.paths.get(site).map_or(0, Vec::len);
         let sites = tallies.iter().flat_map(|tally| &tally.calls);
         let wanted: BTreeMap<_, _> = sites
-            .filter(|(site, _)| known(*site) < PATHS_PER_SITE)
+            .filter(|(site, _)| self.needs_paths(site))
             .map(|(site, &calls)| (*site, PATHS_PER_ROUND.min(calls as usize)))
             .collect();
         if !wanted.is_empty() && !signals.interrupted() {

@@ -3,20 +3,12 @@
 use std::fmt;
 
 use comfy_table::{CellAlignment, Table, presets};
+use underpass_symbols::plain;
 
 use crate::report::{Estimate, IDLE_PERCENT, Site, WORTHWHILE_PERCENT};
 
 const MAX_SITES: usize = 12;
 const NUMBER_COLUMNS: [usize; 3] = [2, 3, 4];
-
-/// Escapes what a terminal would act on rather than show.
-pub fn printable(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\\' | '\'' | '"' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.chars().map(escape).collect()
-}
 
 impl Estimate {
     fn table(&self) -> Table {
@@ -51,7 +43,7 @@ impl Estimate {
 fn row(site: &Site) -> [String; 6] {
     let more = if site.path_complete { "" } else { "+" };
     [
-        printable(&format!("{} {}", site.object, site.symbol)),
+        plain(&format!("{} {}", site.object, site.symbol)),
         site.syscall.clone(),
         format!("{:.0}", site.calls_per_second),
         format!("{}{more}", site.path_instructions),
@@ -86,16 +78,5 @@ impl fmt::Display for Estimate {
             writeln!(f, " and {} more", self.sites.len() - MAX_SITES)?;
         }
         writeln!(f, "\n{}", self.verdict())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn control_characters_are_shown_and_others_kept() {
-        assert_eq!(
-            super::printable("é'\x1b[2J\n\u{202e}"),
-            "é'\\u{1b}[2J\\n\\u{202e}"
-        );
     }
 }

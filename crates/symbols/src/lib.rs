@@ -16,6 +16,16 @@ pub struct Location {
     pub symbol: String,
 }
 
+/// Text that came from a program, with nothing left in it that a terminal would obey.
+pub fn plain(text: &str) -> String {
+    text.chars()
+        .map(|character| match character {
+            '\'' | '"' | '\\' => character.to_string(),
+            _ => character.escape_debug().to_string(),
+        })
+        .collect()
+}
+
 /// The name of an x86-64 system call, or its number.
 pub fn syscall_name(number: u32) -> String {
     syscalls::Sysno::new(number as usize)

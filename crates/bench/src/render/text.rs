@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use comfy_table::{CellAlignment, Table, presets};
-use underpass_estimate::printable;
+use underpass_symbols::plain;
 
 use super::cells::{self, FIRST_NUMBER};
 use crate::report::{Findings, Report};
@@ -20,7 +20,7 @@ fn section(findings: &Findings) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(grid.header);
     for row in grid.rows {
-        table.add_row(row.iter().map(|cell| printable(cell)));
+        table.add_row(row.iter().map(|cell| plain(cell)));
     }
     for column in table.column_iter_mut().skip(FIRST_NUMBER) {
         column.set_cell_alignment(CellAlignment::Right);
@@ -32,7 +32,7 @@ fn section(findings: &Findings) -> String {
     ];
     // A kernel log keeps its lines, indented so that none can pass for one of ours.
     let remarks = grid.remarks.iter().flat_map(|remark| remark.split('\n'));
-    lines.extend(remarks.map(|line| format!("   {}", printable(line))));
+    lines.extend(remarks.map(|line| format!("   {}", plain(line))));
     lines.extend(
         findings
             .figures

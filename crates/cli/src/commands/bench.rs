@@ -2,15 +2,15 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use underpass_bench::{EXPERIMENTS, Experiment, Policy, Report, Settings, Subject, guest, render};
-use underpass_estimate::printable;
 use underpass_lab::Series;
+use underpass_symbols::plain;
 
 use crate::exit::Exit;
 
@@ -128,17 +128,15 @@ fn bench(executable: PathBuf, args: Args) -> Result<Exit, Box<dyn std::error::Er
 
     let printed = io::stdout().write_all(render::text(&report).as_bytes());
     save(&report, json, html).map_err(|error| format!("cannot save the results: {error}"))?;
-    match (printed, report.failures()) {
-        (Err(error), _) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::BrokenPipe),
-        (Err(error), _) => Err(format!("cannot print the results: {error}").into()),
-        (Ok(()), 0) => Ok(Exit::Success),
-        (Ok(()), failures) => Err(format!("{failures} of the cases failed").into()),
+    match report.failures() {
+        0 => Ok(Exit::after_writing(printed)),
+        failures => Err(format!("{failures} of the cases failed").into()),
     }
 }
 
 fn create(path: Option<PathBuf>) -> Result<Option<File>, String> {
     let create = |path: PathBuf| {
-        let name = printable(&path.to_string_lossy());
+        let name = plain(&path.to_string_lossy());
         File::create(path).map_err(|error| format!("cannot create {name}: {error}"))
     };
     path.map(create).transpose()

@@ -8,7 +8,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
-use underpass_estimate::{Pid, family, printable};
+use underpass_estimate::{Pid, family};
+use underpass_symbols::plain;
 
 use crate::exit::Exit;
 
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> Exit {
                 ErrorKind::NotFound => Exit::NotFound,
                 _ => Exit::NotExecutable,
             };
-            let program = printable(&args.command[0].to_string_lossy());
+            let program = plain(&args.command[0].to_string_lossy());
             return exit.because(format_args!("{program}: {error}"));
         }
     };
@@ -77,9 +78,5 @@ fn watch(pid: Pid, duration: Duration, json: Option<File>) -> Exit {
     if let Some(Err(error)) = json.map(|file| serde_json::to_writer_pretty(file, &estimate)) {
         return Exit::Failure.because(format_args!("cannot write the JSON file: {error}"));
     }
-    match write!(io::stdout(), "{estimate}") {
-        Ok(()) => Exit::Success,
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Exit::BrokenPipe,
-        Err(error) => Exit::Failure.because(format_args!("cannot print the estimate: {error}")),
-    }
+    Exit::after_writing(write!(io::stdout(), "{estimate}"))
 }
