@@ -119,6 +119,11 @@ s32 up_arena_probe(void)
 	return (long)probe_page + PAGE_SIZE - 1;
 }
 
+notrace bool up_arena_contains(unsigned long address)
+{
+	return address - (unsigned long)arena < arena_size;
+}
+
 static struct share *share_get(kuid_t user)
 {
 	struct share *share;

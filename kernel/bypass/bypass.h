@@ -110,7 +110,7 @@ struct up_stop {
 	s32 sp_delta;
 	u32 offset, hits, ask_at;
 	u16 kind, x87_opcode;
-};
+} ____cacheline_aligned;
 
 struct up_trace {
 	struct up_outcome (*entry)(struct pt_regs *regs, unsigned long fs_base);
@@ -118,8 +118,6 @@ struct up_trace {
 	u32 code_size, epilogue, stop_count;
 	u8 *code;			/* in the arena */
 	const struct exception_table_entry *fixup;
-	struct up_process *process;	/* only to be compared */
-	u64 generation;
 	struct up_session *session;
 	struct up_extent *extent;
 	struct rcu_work free_work;
@@ -152,9 +150,16 @@ struct up_thread {
 
 /* What this CPU is running, with preemption off. */
 struct up_running {
+	const atomic_t *mm_mark;	/* NULL between runs, when the rest means nothing */
 	struct up_trace *trace;
 	unsigned long fault_ip;
 };
+
+/* Stands for an address space: the one pointer into it that the chain holds anyway. */
+static inline const atomic_t *up_mm_mark(const struct mm_struct *mm)
+{
+	return &mm->membarrier_state;
+}
 
 DECLARE_PER_CPU(struct up_running, up_running);
 
@@ -165,6 +170,7 @@ int up_arena_init(void);
 void up_arena_exit(void);
 void up_arena_describe(struct up_info *info);
 s32 up_arena_probe(void);
+bool up_arena_contains(unsigned long address);
 struct up_extent *up_arena_reserve(size_t size, kuid_t user, const char **refusal);
 u8 *up_arena_address(const struct up_extent *extent);
 void up_arena_write(const struct up_extent *extent, const void *bytes, size_t size);

@@ -146,13 +146,15 @@ static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct ch
 	return outcome;
 }
 
-static noinline void stop_short(struct up_trace *trace, struct up_outcome outcome,
-				struct pt_regs *regs, struct exit *exit)
+static noinline void stop_short(struct up_stop *stop, u64 target, struct pt_regs *regs,
+				struct exit *exit)
 {
-	u32 number = outcome.exit ?: up_fault_stop(trace, __this_cpu_read(up_running.fault_ip));
-	struct up_stop *stop = &trace->stops[number];
-	u32 hits = data_race(++stop->hits);
+	struct up_trace *trace = __this_cpu_read(up_running.trace);
+	u32 hits;
 
+	if (stop == trace->stops)
+		stop += up_fault_stop(trace, __this_cpu_read(up_running.fault_ip));
+	hits = data_race(++stop->hits);
 	regs->ip = stop->ip;
 	regs->sp += stop->sp_delta;
 	exit->kind = stop->kind;
@@ -164,8 +166,8 @@ static noinline void stop_short(struct up_trace *trace, struct up_outcome outcom
 	exit->ask = stop->ask_at && hits >= stop->ask_at;
 	if (exit->ask)
 		stop->ask_at = hits + min_t(u32, hits, UP_MAX_ASK_GAP);
-	exit->point = number - 1;
-	exit->target = outcome.target;
+	exit->point = stop - trace->stops - 1;
+	exit->target = target;
 }
 
 /* The thread is between two of its own instructions, and no call is in progress. */
@@ -179,24 +181,30 @@ static noinline void leave_in_code(struct chain *chain, const struct exit *exit)
 		up_event_ask(chain->thread, chain->site, UP_EVENT_EXIT, exit->point, exit->target);
 }
 
-/* With preemption off a fault is not handled but fixed up, and a trace is not freed. */
-static __always_inline void begin_run(void)
+/*
+ * With preemption off a fault is not handled but fixed up, and a trace is not
+ * freed. Whoever drops stale code takes the traces away, and then waits for each
+ * CPU that shows a run in that address space.
+ */
+static __always_inline void begin_run(const atomic_t *mm_mark)
 {
 	preempt_disable();
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_disable();
+	__this_cpu_write(up_running.mm_mark, mm_mark);
+	barrier();
 }
 
 static __always_inline void end_run(void)
 {
-	__this_cpu_write(up_running.trace, NULL);
+	__this_cpu_write(up_running.mm_mark, NULL);
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_enable();
 	preempt_enable();
 }
 
 /* Whether the stop is a call that may be chained. If so, it remembers the number. */
-static noinline bool learn_call(struct up_stop *stop, unsigned long nr)
+static __always_inline bool learn_call(struct up_stop *stop, unsigned long nr)
 {
 	if (!stop->site || !up_call_is_inner(nr))
 		return false;
@@ -210,13 +218,14 @@ static noinline bool learn_call(struct up_stop *stop, unsigned long nr)
  *
  * This loop is what a bypassed call costs. @plain says that the thread has
  * neither seccomp nor audit, and @ns, if given, takes the time of a run; both
- * are constants, so each caller gets only the code that it needs.
+ * are constants, so each caller gets only the code that it needs. Its plain
+ * reads follow a barrier, and unlike READ_ONCE() fold into their comparisons.
  */
 static __always_inline bool run(struct chain *chain, unsigned int limit, bool plain, u64 *ns)
 {
 	const unsigned long work = plain ? SYSCALL_WORK_SYSCALL_USER_DISPATCH : chain->work;
+	const atomic_t *fences = up_mm_mark(current->mm);
 	struct thread_info *info = current_thread_info();
-	const atomic_t *fences = &current->mm->membarrier_state;
 	unsigned int left = limit - chain->calls, before = left;
 	struct pt_regs *regs = chain->regs;
 	struct up_site *site = chain->site;
@@ -225,25 +234,20 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	struct up_stop *stop;
 	struct exit exit;
 	bool ended = false;
-	unsigned long nr;
+	unsigned long ax;
 
+	OPTIMIZER_HIDE_VAR(info);
+	OPTIMIZER_HIDE_VAR(fences);
 	do {
-		/*
-		 * The plain reads in this loop follow a barrier. Unlike READ_ONCE()
-		 * they fold into the comparison, which saves an instruction each.
-		 */
-		begin_run();
+		begin_run(fences);
 		trace = rcu_dereference_sched(site->trace);
-		/* Whoever drops stale code takes the trace away, and then looks for it here. */
-		__this_cpu_write(up_running.trace, trace);
-		barrier();
-		if (unlikely(!trace || data_race(unrcu_pointer(site->trace)) != trace ||
-			     (data_race(info->flags) & EXIT_TO_USER_MODE_WORK) ||
+		if (unlikely(!trace || (data_race(info->flags) & EXIT_TO_USER_MODE_WORK) ||
 			     (data_race(fences->counter) & RSEQ_FENCE))) {
 			end_run();
 			break;
 		}
 
+		__this_cpu_write(up_running.trace, trace);
 		if (ns)
 			*ns = local_clock();
 		if (trace->fpu)
@@ -254,26 +258,26 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 			*ns = local_clock() - *ns;
 
 		/* The verifier has seen that the number is one of the trace's. */
-		stop = &trace->stops[outcome.exit];
-		/* The entry code, too, ignores the upper half. */
-		nr = (u32)regs->ax;
+		stop = &__this_cpu_read(up_running.trace)->stops[outcome.exit];
+		OPTIMIZER_HIDE_VAR(stop);
+		ax = regs->ax;
+		/* The entry code, too, takes the lower half for the call's number. */
 		if (unlikely(data_race(info->syscall_work) != work ||
 			     (data_race(info->flags) & _TIF_SIGPENDING) ||
-			     (data_race(stop->nr) != nr && !learn_call(stop, nr)))) {
-			stop_short(trace, outcome, regs, &exit);
+			     (data_race(stop->nr) != (u32)ax && !learn_call(stop, (u32)ax)))) {
+			stop_short(stop, outcome.target, regs, &exit);
 			end_run();
 			ended = true;
 			break;
 		}
+		regs->orig_ax = ax;
 		this_cpu_inc(site->counts->bypassed);
 		site = stop->site;
 		regs->cx = stop->ip;
 		regs->ip = regs->cx;
-		regs->sp += stop->sp_delta;
 		regs->r11 = regs->flags;
-		regs->orig_ax = regs->ax;
 		end_run();
-		up_call_make(regs, nr, work);
+		up_call_make(regs, regs->orig_ax, work);
 	} while (--left && !(work & SYSCALL_WORK_SYSCALL_AUDIT));
 
 	chain->site = site;

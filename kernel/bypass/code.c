@@ -23,19 +23,15 @@ static LIST_HEAD(watched);
 static DEFINE_MUTEX(watched_mutex);
 
 /* A run is bounded and cannot be preempted, so this need not sleep. */
-static void wait_for_stale_runs(struct up_process *process, u64 generation)
+static void wait_for_runs(struct mm_struct *mm)
 {
-	struct up_trace *trace;
 	int cpu;
 
-	/* After this barrier a CPU either shows its trace, or sees that it is gone. */
+	/* After this barrier a CPU either shows its run, or sees that the trace is gone. */
 	kick_all_cpus_sync();
-	rcu_read_lock();
 	for_each_possible_cpu(cpu)
-		while ((trace = READ_ONCE(per_cpu(up_running, cpu).trace)) &&
-		       trace->process == process && trace->generation < generation)
+		while (READ_ONCE(per_cpu(up_running, cpu).mm_mark) == up_mm_mark(mm))
 			cpu_relax();
-	rcu_read_unlock();
 }
 
 /* Drops every trace if a mapping overlaps the range or has the watch. */
@@ -44,7 +40,6 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 {
 	bool stale = false;
 	unsigned int i;
-	u64 generation;
 
 	spin_lock(&process->lock);
 	for (i = 0; i < process->mapping_count && !process->ended; i++) {
@@ -56,12 +51,12 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 	if (stale) {
 		if (process->trace_count)
 			this_cpu_inc(process->session->totals->invalidations);
-		generation = ++process->generation;
+		process->generation++;
 		up_site_drop_all(process);
 	}
 	spin_unlock(&process->lock);
 	if (stale)
-		wait_for_stale_runs(process, generation);
+		wait_for_runs(process->mm);
 }
 
 /* The end counts too: the change may have started before the mapping was listed. */

@@ -24,7 +24,9 @@ static notrace struct up_trace *trace_at(unsigned long ip)
 {
 	struct up_trace *trace = this_cpu_read(up_running.trace);
 
-	return trace && ip - (unsigned long)trace->code < trace->epilogue ? trace : NULL;
+	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm_mark))
+		return NULL;
+	return ip - (unsigned long)trace->code < trace->epilogue ? trace : NULL;
 }
 
 static notrace const struct exception_table_entry *search_trace(unsigned long ip)

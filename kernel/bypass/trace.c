@@ -59,6 +59,8 @@ static const char *point_objection(const struct up_point *point, u32 lowest, u32
 		return "the points are out of order, or the first is not at offset 0";
 	if (point->ip >= TASK_SIZE_MAX || (point->kind == UP_POINT_CALL && point->ip < 2))
 		return "a point's address is outside user space";
+	if (point->kind == UP_POINT_CALL && point->sp_delta)
+		return "a call's point has a stack offset";
 	if (point->kind >= UP_EXIT_KINDS && point->kind != UP_POINT_CALL)
 		return "a point is of no known kind";
 	return NULL;
@@ -214,8 +216,6 @@ int up_trace_install(struct up_process *process, struct up_install *install)
 	refcount_inc(&process->session->refs);
 	trace->stops[0].nr = UP_NO_CALL;
 	trace->session = process->session;
-	trace->process = process;
-	trace->generation = install->generation;
 	trace->code_size = install->code_size;
 	trace->epilogue = install->epilogue;
 	trace->stop_count = install->point_count;

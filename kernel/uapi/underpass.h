@@ -91,7 +91,7 @@ enum up_exit {
 struct up_point {
 	__u64 ip;		/* where the program goes on; for a call, after it */
 	__u32 offset;
-	__s32 sp_delta;		/* added to UP_SLOT_SP */
+	__s32 sp_delta;		/* added to the stack pointer; 0 for a call */
 	__u32 ask_at;		/* ask at this many exits; 0 never */
 	__u16 kind;		/* enum up_exit, or UP_POINT_CALL */
 	__u16 x87_opcode;	/* of the original, if that is an x87 instruction */

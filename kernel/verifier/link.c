@@ -157,7 +157,8 @@ static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool sm
 	for (reg = 0; reg < UP_REGISTERS; reg++)
 		if (plan->saved & BIT(reg))
 			put_stack_op(&at, PUSH, reg);
-	put_stack_op(&at, PUSH, UP_RDI);
+	if (plan->moved & BIT(UP_RDI))
+		put_stack_op(&at, PUSH, UP_RDI);
 	count = put_slots(&at, slots, fixups);
 	for (reg = UP_R8; reg < UP_REGISTERS; reg++)
 		if (plan->zeroed & BIT(reg))
@@ -185,26 +186,26 @@ static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool sm
 static void put_tail(__u8 *image, __u8 *at, const struct plan *plan, const struct up_link *link)
 {
 	bool rdi = plan->moved & BIT(UP_RDI);
-	int reg;
+	int reg, frame = UP_SLOTS_SIZE + 8 * rdi;
 
 	if (link->smap)
 		PUT(&at, 0x0f, 0x01, 0xca);		/* clac */
-	if (rdi)
+	if (rdi) {
 		put_stack_op(&at, PUSH, UP_RDI);
-	PUT(&at, 0x48, LOAD, 0x7c, 0x24, UP_SLOTS_SIZE + 8 * rdi);	/* regs to %rdi */
-	if (rdi)
+		PUT(&at, 0x48, LOAD, 0x7c, 0x24, UP_SLOTS_SIZE + 8);	/* regs to %rdi */
 		put_pop_home(&at, AT(di));
+	}
 	put_moves_but_rdi(&at, STORE, plan);
 	PUT(&at, 0x9c);					/* pushf */
 	put_pop_home(&at, AT(flags));
 	put_stack_op(&at, POP, UP_RAX);			/* UP_SLOT_EXIT */
 	put_stack_op(&at, POP, UP_RDX);			/* UP_SLOT_TARGET */
 	if (plan->stack) {
-		put_add_rsp(&at, UP_SLOTS_SIZE + 8 - UP_SLOT_SPILL);
+		put_add_rsp(&at, frame - UP_SLOT_SPILL);
 	} else {
 		put_add_rsp(&at, UP_SLOT_SP - UP_SLOT_SPILL);
 		put_pop_home(&at, AT(sp));
-		put_add_rsp(&at, UP_SLOTS_SIZE - UP_SLOT_SP);
+		put_add_rsp(&at, frame - UP_SLOT_SP - 8);
 	}
 	for (reg = UP_REGISTERS - 1; reg >= 0; reg--)
 		if (plan->saved & BIT(reg))

@@ -162,7 +162,7 @@ impl Policy {
         if self.is_eager() {
             2
         } else {
-            2 + translations / 2
+            4 + translations / 2
         }
     }
 

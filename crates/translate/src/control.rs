@@ -204,7 +204,10 @@ impl Translator<'_> {
         let instruction = &node.step.instruction;
         let target = node.place.at(instruction.near_branch_target());
         match (node.step.kind, node.targets.first()) {
-            (Kind::SystemCall, _) => self.exit(next, UP_POINT_CALL),
+            (Kind::SystemCall, _) => {
+                self.asm.set_sp_delta(0);
+                self.exit(next, UP_POINT_CALL);
+            }
             (Kind::Unsupported, _) => self.exit(node.place, UP_EXIT_UNSUPPORTED),
             (Kind::Jump, _) => self.go(target, true),
             (Kind::Branch, _) => self.branch(instruction, target, next),
