@@ -4,7 +4,7 @@
 //! instructions, the rest of a transition's cycles; a bypassed call does not.
 
 use serde::Serialize;
-use underpass_estimate::steady_costs;
+use underpass_estimate::Calibration;
 
 use crate::report::Calls;
 
@@ -33,14 +33,14 @@ impl Assumption {
 /// The cycles of a transition, and where the figure is from. This machine can supply only the one
 /// for the way that it was booted.
 pub fn transition(isolation: bool, isolated_here: bool) -> (f64, &'static str) {
+    let costs = Calibration::default().finish();
+    let here = (costs.transition_ns / costs.instruction_ns).round();
     match (isolation, isolated_here) {
+        // Other mitigations can cost more than isolation did on the published machine.
+        (true, false) if here > PUBLISHED.0 => (here, "measured on this machine without isolation"),
         (true, false) => PUBLISHED,
         (false, true) => REFERENCE,
-        _ => {
-            let costs = steady_costs();
-            let cycles = costs.transition_ns / costs.instruction_ns;
-            (cycles.round(), "measured on this machine")
-        }
+        _ => (here, "measured on this machine"),
     }
 }
 

@@ -75,7 +75,13 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
     };
     let passes: Vec<_> = isolations
         .into_iter()
-        .map(|isolation| Pass::new(&in_venue, null_call, isolation, &host, method, policy))
+        .map(|isolation| {
+            let given = settings
+                .transition_cycles
+                .map(|cycles| (cycles.into(), "as given"));
+            let transition = given.unwrap_or_else(|| model::transition(isolation, host.isolated));
+            Pass::new(&in_venue, null_call, isolation, transition, method, policy)
+        })
         .collect();
     let labels = on_host.iter().map(|entry| &entry.label);
     let labels = labels.chain(passes.iter().flat_map(|pass| &pass.labels));
@@ -187,11 +193,10 @@ impl<'a> Pass<'a> {
         entries: &[Entry<'a>],
         null_call: Option<&'a Recipe>,
         isolation: bool,
-        host: &Host,
+        transition: (f64, &'static str),
         method: Method,
         policy: Policy,
     ) -> Self {
-        let transition = model::transition(isolation, host.isolated);
         let mut options = match policy {
             Policy::Eager => vec!["--eager".to_owned()],
             _ => vec![format!("--policy={}", policy.name())],

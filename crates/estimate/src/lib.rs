@@ -5,6 +5,7 @@
 //! few paths are single-stepped. Only the first part supplies times.
 
 mod access;
+mod calibration;
 mod census;
 mod counters;
 pub mod family;
@@ -16,13 +17,12 @@ mod signals;
 mod text;
 mod tracer;
 
-use std::thread;
 use std::time::Duration;
 
+pub use calibration::Calibration;
 use nix::errno::Errno;
 pub use nix::unistd::Pid;
 pub use report::{Estimate, Site};
-use underpass_model::Costs;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,18 +47,8 @@ pub enum Error {
 pub fn estimate(pid: Pid, duration: Duration) -> Result<Estimate, Error> {
     access::check(pid)?;
     let observation = observe::observe(pid, duration)?;
-    Ok(Estimate::new(&observation, steady_costs()))
-}
-
-/// Measures this machine several times over a tenth of a second. Neighbours only ever add time.
-pub fn steady_costs() -> Costs {
-    (0..10).fold(Costs::measure(), |best, _| {
-        thread::sleep(Duration::from_millis(10));
-        let costs = Costs::measure();
-        Costs {
-            transition_ns: best.transition_ns.min(costs.transition_ns),
-            instruction_ns: best.instruction_ns.min(costs.instruction_ns),
-            ..best
-        }
-    })
+    Ok(Estimate::new(
+        &observation,
+        observation.calibration.finish(),
+    ))
 }

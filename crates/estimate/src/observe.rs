@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 use underpass_symbols::Location;
 
+use crate::calibration::Calibration;
 use crate::census::{Census, SiteKey, Tally};
 use crate::counters::{Snapshot, Thread};
 use crate::paths::{Path, Stepper};
@@ -36,6 +37,7 @@ pub struct Round {
 
 #[derive(Default)]
 pub struct Observation {
+    pub calibration: Calibration,
     pub rounds: Vec<Round>,
     pub names: BTreeMap<SiteKey, Location>,
     pub paths: BTreeMap<SiteKey, Vec<Path>>,
@@ -106,6 +108,7 @@ impl Observation {
 
     /// Returns false if there can be no further round.
     fn round(&mut self, root: Pid, window: Duration, signals: &mut Signals) -> bool {
+        self.calibration.sample();
         let before = Snapshot::take(root);
         let end = Instant::now() + window;
         while Instant::now() < end && !signals.interrupted() {

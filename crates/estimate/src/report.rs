@@ -165,6 +165,6 @@ fn objection(paths: &[Path]) -> String {
     });
     match obstacles.collect::<Vec<_>>()[..] {
         ref obstacles @ [first, ..] if obstacles.len() * 3 >= paths.len() => first.clone(),
-        _ => "its paths are too long to pay".into(),
+        _ => "long paths outweigh the gain".into(),
     }
 }

@@ -44,6 +44,10 @@ pub struct Args {
     #[arg(long)]
     count: bool,
 
+    /// Model a machine on which a transition costs this much
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    transition_cycles: Option<u32>,
+
     /// Page-table isolation in the guests [default: both]
     #[arg(long, value_name = "on|off", hide_possible_values = true,
         value_parser = PossibleValuesParser::new(["on", "off"]).map(|value| value == "on"))]
@@ -119,6 +123,7 @@ fn bench(executable: PathBuf, args: Args) -> Result<Exit, Box<dyn std::error::Er
         rounds: args.rounds,
         policy: args.policy,
         count: args.count,
+        transition_cycles: args.transition_cycles,
         isolation: args.pti,
         kernel: args.kernel,
         with: args.with,
