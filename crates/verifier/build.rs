@@ -9,7 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={}", source.display());
     println!("cargo::rerun-if-changed=../../kernel/uapi");
     cc::Build::new()
-        .files(["decode.c", "verify.c", "link.c"].map(|name| source.join(name)))
+        .files(["bounds.c", "decode.c", "verify.c", "link.c"].map(|name| source.join(name)))
         .warnings_into_errors(true)
         .compile("verifier");
     bindgen::builder()

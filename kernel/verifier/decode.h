@@ -12,6 +12,31 @@ enum { UP_PP_NONE, UP_PP_66, UP_PP_F3, UP_PP_F2 };
 #define UP_KEY(encoding, map, pp, opcode) \
 	((encoding) << 12 | (map) << 10 | (pp) << 8 | (opcode))
 
+/* The instructions that rules speak of. */
+#define UP_OP(map, opcode)	UP_KEY(UP_LEGACY, map, UP_PP_NONE, opcode)
+
+enum {
+	UP_OP_ADD	= UP_OP(UP_MAP_1, 0x01),
+	UP_OP_AND	= UP_OP(UP_MAP_1, 0x21),
+	UP_OP_AND_FROM	= UP_OP(UP_MAP_1, 0x23),
+	UP_OP_XOR	= UP_OP(UP_MAP_1, 0x31),
+	UP_OP_CMP_WITH	= UP_OP(UP_MAP_1, 0x3b),
+	UP_OP_ALU_IMM	= UP_OP(UP_MAP_1, 0x81),
+	UP_OP_ALU_IMM8	= UP_OP(UP_MAP_1, 0x83),
+	UP_OP_STORE	= UP_OP(UP_MAP_1, 0x89),
+	UP_OP_LOAD	= UP_OP(UP_MAP_1, 0x8b),
+	UP_OP_LEA	= UP_OP(UP_MAP_1, 0x8d),
+	UP_OP_LOAD_IMM	= UP_OP(UP_MAP_1, 0xb8),
+	UP_OP_STORE_IMM	= UP_OP(UP_MAP_1, 0xc7),
+	UP_OP_NOP	= UP_OP(UP_MAP_0F, 0x1f),
+	UP_OP_LOAD_BYTE	= UP_OP(UP_MAP_0F, 0xb6),
+	UP_OP_LOAD_WORD	= UP_OP(UP_MAP_0F, 0xb7),
+	UP_OP_PEXT	= UP_KEY(UP_VEX, UP_MAP_0F38, UP_PP_F3, 0xf5),
+};
+
+/* The operations of UP_OP_ALU_IMM, by ModRM.reg. */
+enum { UP_ALU_ADD = 0, UP_ALU_AND = 4, UP_ALU_CMP = 7 };
+
 /* What a form does. REG, RM and V are the three fields that name a register. */
 enum {
 	UP_MEM		= 0x00001,	/* ModRM may name memory */

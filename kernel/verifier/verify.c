@@ -3,26 +3,16 @@
  * The sandbox's rules. They hold along every path through the code's direct
  * jumps, taken or not, and so also along a mispredicted one.
  *
- * Memory: an address is a masked register plus a displacement. That reaches
- * user space, the 2 GiB after it, or the top megabyte; the kernel maps nothing
- * in the last two. A string instruction runs upwards, since nothing listed sets
- * DF, and so faults before it leaves the same range.
+ * Memory: an address is a masked register, plus a scaled small one, plus a
+ * displacement. That reaches user space, the 64 GiB after it, or the top
+ * megabyte; the kernel maps nothing in the last two. A string instruction runs
+ * upwards, since nothing listed sets DF, and its count is paid for.
  *
  * Time: at every instruction, the number run so far is at most the budget spent
  * plus the depth. A forward jump passes its depth on, and a backward jump may
  * not raise the depth at its target.
  */
 #include "verify.h"
-#include "decode.h"
-
-#define OP_STORE	UP_KEY(UP_LEGACY, UP_MAP_1, UP_PP_NONE, 0x89)
-#define OP_LOAD		UP_KEY(UP_LEGACY, UP_MAP_1, UP_PP_NONE, 0x8b)
-#define OP_LEA		UP_KEY(UP_LEGACY, UP_MAP_1, UP_PP_NONE, 0x8d)
-#define OP_LOAD_IMM	UP_KEY(UP_LEGACY, UP_MAP_1, UP_PP_NONE, 0xb8)
-#define OP_STORE_IMM	UP_KEY(UP_LEGACY, UP_MAP_1, UP_PP_NONE, 0xc7)
-#define OP_NOP		UP_KEY(UP_LEGACY, UP_MAP_0F, UP_PP_NONE, 0x1f)
-#define OP_LOAD_BYTE	UP_KEY(UP_LEGACY, UP_MAP_0F, UP_PP_NONE, 0xb6)
-#define OP_PEXT		UP_KEY(UP_VEX, UP_MAP_0F38, UP_PP_F3, 0xf5)
 
 struct walk {
 	const struct up_subject *subject;
@@ -42,22 +32,27 @@ static bool require(struct walk *w, bool holds, enum up_rule rule)
 	return holds;
 }
 
-static bool is_slot(const struct up_insn *insn, __u16 key, __s32 slot)
-{
-	return insn->key == key && insn->wide && insn->base == UP_RSP &&
-	       insn->index == UP_NONE && insn->disp == slot;
-}
-
 static bool is_probe(const struct up_insn *insn)
 {
-	return insn->key == OP_LOAD_BYTE && insn->disp == UP_PROBE_DISPLACEMENT;
+	return insn->key == UP_OP_LOAD_BYTE && insn->index == UP_NONE &&
+	       insn->disp == UP_PROBE_DISPLACEMENT;
 }
 
 /* A whole register moves to or from a slot that the trace may change. */
 static bool is_spill(const struct up_insn *insn)
 {
 	return insn->disp >= UP_SLOT_TARGET && insn->disp <= UP_SLOT_SP && !(insn->disp & 7) &&
-	       (is_slot(insn, OP_LOAD, insn->disp) || is_slot(insn, OP_STORE, insn->disp));
+	       (up_insn_is_slot(insn, UP_OP_LOAD, insn->disp) ||
+		up_insn_is_slot(insn, UP_OP_STORE, insn->disp));
+}
+
+static bool reads_constant(const struct up_insn *insn)
+{
+	return up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_FS) ||
+	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH) ||
+	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_LOW) ||
+	       up_insn_is_slot(insn, UP_OP_AND_FROM, UP_SLOT_LOW) ||
+	       up_insn_is_slot(insn, UP_OP_CMP_WITH, UP_SLOT_LOW);
 }
 
 static void merge(struct up_cell *into, const struct up_cell *from)
@@ -65,8 +60,9 @@ static void merge(struct up_cell *into, const struct up_cell *from)
 	if (!into->reached) {
 		*into = *from;
 	} else if (from->reached) {
-		into->masked &= from->masked;
-		into->high &= from->high;
+		into->bounds.masked &= from->bounds.masked;
+		into->bounds.small &= from->bounds.small;
+		into->bounds.high &= from->bounds.high;
 		if (into->depth < from->depth)
 			into->depth = from->depth;
 	}
@@ -92,11 +88,9 @@ static bool advance(struct walk *w, bool joinable)
 		/* Code that no path has reached yet is checked knowing nothing. */
 		if (!w->now.reached)
 			w->now = (struct up_cell){ .reached = true };
-		/* "nopl keep(%rax)" forgets masks, so that a loop need not keep them. */
-		if (w->insn.key == OP_NOP) {
-			w->now.masked &= w->insn.disp;
-			w->now.high = 0;
-		}
+		/* What a nop forgets, a jump back to it need not bring. */
+		if (w->insn.key == UP_OP_NOP)
+			up_bounds_apply(&w->now.bounds, &w->insn);
 		s->cells[w->at] = w->now;
 	}
 	for (i = w->at + joinable; i < w->next; i++)
@@ -114,35 +108,35 @@ static void check_slot(struct walk *w)
 {
 	const struct up_insn *insn = &w->insn;
 
-	if (insn->key == OP_STORE_IMM && !insn->wide && insn->disp == UP_SLOT_EXIT) {
+	if (insn->key == UP_OP_STORE_IMM && !insn->wide && insn->index == UP_NONE &&
+	    insn->disp == UP_SLOT_EXIT) {
 		require(w, insn->imm >= 1 && insn->imm <= w->subject->points, UP_RULE_EXIT);
 		return;
 	}
-	if (require(w, is_spill(insn) || is_slot(insn, OP_LOAD, UP_SLOT_FS) ||
-		    is_slot(insn, OP_PEXT, UP_SLOT_LOW) || is_slot(insn, OP_PEXT, UP_SLOT_HIGH),
-		    UP_RULE_SLOT) && insn->key != OP_STORE)
+	if (require(w, is_spill(insn) || reads_constant(insn), UP_RULE_SLOT) &&
+	    insn->key != UP_OP_STORE)
 		w->verdict->slots |= BIT(insn->disp / 8);
 }
 
 static void check_memory(struct walk *w)
 {
+	const struct up_bounds *bounds = &w->now.bounds;
 	const struct up_insn *insn = &w->insn;
+	bool indexed = insn->index != UP_NONE;
 
 	if (!(insn->flags & UP_MEM))
 		return;
 	if (insn->flags & UP_NO_ACCESS) {
 		require(w, insn->base != UP_RSP && insn->base != UP_RIP, UP_RULE_OWN_ADDRESS);
-		return;
-	}
-	require(w, insn->index == UP_NONE, UP_RULE_INDEX);
-	if (insn->base == UP_RSP) {
+	} else if (insn->base == UP_RSP) {
 		check_slot(w);
 	} else if (is_probe(insn)) {
-		require(w, w->now.high & BIT(insn->base), UP_RULE_PROBE);
+		require(w, bounds->high & BIT(insn->base), UP_RULE_PROBE);
 		memcpy(w->subject->code + w->next - 4, &w->subject->probe, 4);
 	} else {
-		require(w, insn->base == UP_NONE || (w->now.masked & BIT(insn->base)),
+		require(w, insn->base == UP_NONE || (bounds->masked & BIT(insn->base)),
 			UP_RULE_UNMASKED);
+		require(w, !indexed || (bounds->small & BIT(insn->index)), UP_RULE_INDEX);
 		require(w, insn->disp >= UP_MIN_DISPLACEMENT, UP_RULE_DISPLACEMENT);
 	}
 }
@@ -152,7 +146,13 @@ static void check_string(struct walk *w)
 	__u16 needed = (w->insn.flags & UP_AT_SI ? BIT(UP_RSI) : 0) |
 		       (w->insn.flags & UP_AT_DI ? BIT(UP_RDI) : 0);
 
-	require(w, !(needed & ~w->now.masked), UP_RULE_STRING);
+	require(w, !(needed & ~w->now.bounds.masked), UP_RULE_STRING);
+}
+
+static bool implies(const struct up_bounds *known, const struct up_bounds *needed)
+{
+	return !(needed->masked & ~known->masked) && !(needed->small & ~known->small) &&
+	       !(needed->high & ~known->high);
 }
 
 static void check_jump(struct walk *w)
@@ -168,34 +168,17 @@ static void check_jump(struct walk *w)
 	if (target >= w->next) {
 		merge(cell, &w->now);
 	} else if (require(w, cell->reached, UP_RULE_JUMP_INSIDE)) {
-		require(w, !(cell->masked & ~w->now.masked) && !(cell->high & ~w->now.high),
-			UP_RULE_LOOP_MASK);
+		require(w, implies(&w->now.bounds, &cell->bounds), UP_RULE_LOOP_MASK);
 		require(w, w->now.depth <= cell->depth, UP_RULE_LOOP_BUDGET);
 	}
 	w->now.reached = w->insn.flags & UP_BRANCH;
-}
-
-/* The registers that hold a value below 2^47 because of this instruction. */
-static __u16 newly_masked(const struct up_insn *insn, __u16 masked)
-{
-	if (is_slot(insn, OP_PEXT, UP_SLOT_LOW) || is_slot(insn, OP_LOAD, UP_SLOT_FS))
-		return insn->written;
-	if ((insn->key & ~7) == OP_LOAD_IMM)
-		return !insn->wide || !((__u64)insn->imm >> UP_ADDRESS_BITS) ? insn->written : 0;
-	if (insn->key == OP_LOAD && (masked & BIT(insn->rm)))
-		return insn->written;
-	return 0;
 }
 
 static void apply(struct walk *w)
 {
 	const struct up_insn *insn = &w->insn;
 
-	w->now.masked = (w->now.masked & ~insn->written) | newly_masked(insn, w->now.masked);
-	w->now.high &= ~insn->written;
-	if (is_slot(insn, OP_PEXT, UP_SLOT_HIGH))
-		w->now.high |= insn->written;
-
+	up_bounds_apply(&w->now.bounds, insn);
 	w->verdict->registers |= insn->named;
 	w->verdict->fpu |= !!(insn->flags & UP_FPU);
 	w->verdict->x87 |= !!(insn->flags & UP_X87);
@@ -227,15 +210,17 @@ static void check_spend(struct walk *w)
 		return;
 	amount = insn->disp;
 	/* A masked count cannot wrap the budget round. */
-	rep = insn->index == UP_RCX && (w->now.masked & BIT(UP_RCX));
-	require(w, t >= UP_R8 && insn->key == OP_LEA && insn->wide && insn->reg == t &&
+	rep = insn->index == UP_RCX && (w->now.bounds.masked & BIT(UP_RCX));
+	require(w, t >= UP_R8 && insn->key == UP_OP_LEA && insn->wide && insn->reg == t &&
 		insn->base == t && amount >= 0 && (rep || insn->index == UP_NONE), UP_RULE_SPEND);
 	if (!advance_in_spend(w))
 		return;
-	require(w, is_slot(insn, OP_STORE, UP_SLOT_BUDGET) && insn->reg == t, UP_RULE_SPEND);
+	require(w, up_insn_is_slot(insn, UP_OP_STORE, UP_SLOT_BUDGET) && insn->reg == t,
+		UP_RULE_SPEND);
 	if (!advance_in_spend(w))
 		return;
-	require(w, is_slot(insn, OP_PEXT, UP_SLOT_HIGH) && insn->named == BIT(t), UP_RULE_SPEND);
+	require(w, up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH) && insn->named == BIT(t),
+		UP_RULE_SPEND);
 	if (!advance_in_spend(w))
 		return;
 	require(w, is_probe(insn) && insn->base == t && insn->reg == t, UP_RULE_SPEND);
@@ -258,7 +243,7 @@ enum up_rule up_verify(const struct up_subject *subject, struct up_verdict *verd
 		subject->size - subject->epilogue <= 64, UP_RULE_EPILOGUE);
 
 	while (!w.broken && w.next < subject->size && advance(&w, true)) {
-		if (is_slot(&w.insn, OP_LOAD, UP_SLOT_BUDGET)) {
+		if (up_insn_is_slot(&w.insn, UP_OP_LOAD, UP_SLOT_BUDGET)) {
 			check_spend(&w);
 		} else {
 			require(&w, !(w.insn.flags & UP_REP), UP_RULE_REP);
@@ -279,7 +264,7 @@ const char *up_rule_text(enum up_rule rule)
 		[UP_RULE_ENCODING]	= "an instruction is cut short or not on the allow list",
 		[UP_RULE_STACK_POINTER]	= "an instruction names the kernel's stack pointer",
 		[UP_RULE_OWN_ADDRESS]	= "an instruction computes a kernel address",
-		[UP_RULE_INDEX]		= "an access has an index register",
+		[UP_RULE_INDEX]		= "an access has an index that may exceed 32 bits",
 		[UP_RULE_UNMASKED]	= "an access has an unmasked base",
 		[UP_RULE_DISPLACEMENT]	= "a displacement reaches too far below its base",
 		[UP_RULE_PROBE]		= "a probe's register may lie beyond the hole",

@@ -2,7 +2,7 @@
 #ifndef UP_VERIFIER_VERIFY_H
 #define UP_VERIFIER_VERIFY_H
 
-#include "base.h"
+#include "bounds.h"
 
 /* One value for each rule; up_rule_text() says what it demands. */
 enum up_rule {
@@ -30,8 +30,7 @@ enum up_rule {
 
 /* What holds at one byte of the code, whichever way control reaches it. */
 struct up_cell {
-	__u16 masked;		/* registers below 2^47 */
-	__u16 high;		/* registers below UP_PROBE_HOLE */
+	struct up_bounds bounds;
 	__u16 depth;		/* instructions run that no budget has paid for */
 	bool reached;
 };

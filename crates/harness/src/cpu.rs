@@ -1,6 +1,7 @@
 //! Lends this thread's CPU to foreign code, and takes it back at a fault or a trap.
 
 use std::arch::{asm, global_asm};
+use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::mem::{self, offset_of};
 use std::ops::Range;
@@ -27,6 +28,9 @@ const SIGNAL_STACK_SIZE: usize = 1 << 18;
 const TRAP_FLAG: u64 = 0x100;
 /// The interrupt flag, and the bit that is always set.
 const FIXED_FLAGS: u64 = 0x202;
+/// Copies of each way in. Each target gets its own, so that the jump to it is always predicted.
+const LANES: usize = 64;
+const LANE_SIZE: usize = 256;
 const HWCAP2_FSGSBASE: u64 = 2;
 
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +84,8 @@ global_asm!(
     switch = sym SWITCH,
     initial_fpu = sym INITIAL_FPU,
     components = const Fpu::COMPONENTS,
+    lanes = const LANES,
+    lane_size = const LANE_SIZE,
     regs = const offset_of!(Switch, regs),
     ip = const offset_of!(Switch, regs.ip),
     sp = const offset_of!(Switch, regs.sp),
@@ -113,6 +119,7 @@ pub(crate) struct Returned {
 
 /// The right to run foreign code. A process has one, and it stays on the thread that took it.
 pub struct Cpu {
+    lanes: HashMap<u64, usize>,
     earlier_stack: libc::stack_t,
     _stack: Mapping,
     _owner: MutexGuard<'static, ()>,
@@ -140,6 +147,7 @@ impl Cpu {
         Errno::result(unsafe { libc::sigaltstack(&ours, &mut earlier_stack) })?;
         SIGNAL_STACK.store(stack.address(), Relaxed);
         Ok(Self {
+            lanes: HashMap::new(),
             earlier_stack,
             _stack: stack,
             _owner: owner,
@@ -157,8 +165,9 @@ impl Cpu {
     /// The code must make no system call, and write to no memory that Rust is using.
     #[inline(always)]
     pub unsafe fn run(&mut self, state: &mut State) -> Option<Stop> {
+        let way_in = self.lane(&raw const underpass_run_original, state.regs.ip);
         // SAFETY: the caller vouches for the code.
-        unsafe { self.switch(state, &raw const underpass_run_original) }
+        unsafe { self.switch(state, way_in) }
     }
 
     /// Runs one instruction, or one round of one with a `rep` prefix. That ends in `SIGTRAP`.
@@ -182,11 +191,12 @@ impl Cpu {
         entry: u64,
         body: Range<u64>,
     ) -> Returned {
+        let way_in = self.lane(&raw const underpass_call_image, entry);
         // SAFETY: we own SWITCH, and the caller vouches for the image.
         unsafe {
             SWITCH.image = entry;
             SWITCH.body = body;
-            let stop = self.switch(state, &raw const underpass_call_image);
+            let stop = self.switch(state, way_in);
             SWITCH.image = 0;
             Returned {
                 outcome: SWITCH.outcome,
@@ -199,6 +209,11 @@ impl Cpu {
     pub fn cycles(&self) -> u32 {
         // SAFETY: we own SWITCH.
         unsafe { SWITCH.stopped.wrapping_sub(SWITCH.started) }
+    }
+
+    fn lane(&mut self, first: *const u8, target: u64) -> *const u8 {
+        let next = self.lanes.len() % LANES;
+        first.wrapping_add(*self.lanes.entry(target).or_insert(next) * LANE_SIZE)
     }
 
     /// Inlined, since returning from it would take an entry off the return predictor.

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use underpass_abi::sys::UP_POINT_CALL;
-use underpass_translate::{Masks, Options, Profile, Trace, translate};
+use underpass_abi::sys::{UP_BORROW_OPCODE, UP_BORROW_SIZE, UP_POINT_CALL};
+use underpass_translate::{Masks, Options, Profile, translate};
 use underpass_verifier::{Refusal, link, verify};
 
 use crate::cpu::Cpu;
@@ -19,11 +19,13 @@ use crate::mirror::Patch;
 use crate::record::{Path, Recording};
 
 const LFENCE: [u8; 3] = [0x0f, 0xae, 0xe8];
+/// Names the first point, and jumps to the end.
+const EMPTY_TRACE: [u8; 9] = [0xc7, 0x04, 0x24, 1, 0, 0, 0, 0xeb, 0];
 /// The counter may tick only every few dozen cycles, so a sample is the mean of this many runs.
 const RUNS: usize = 24;
 /// Runs before each sample, which train the predictors for its variant.
 const WARM_UP: usize = 4;
-const SAMPLES: usize = 101;
+const SAMPLES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MeasureError {
@@ -55,7 +57,7 @@ pub struct PathFigures {
 #[derive(Clone, Debug, Serialize)]
 pub struct Figures {
     pub paths: Vec<PathFigures>,
-    /// Paths that were too long, or that a trace does not follow to their end.
+    /// Paths that were too long to capture, or that a trace does not follow to their end.
     pub left_out: usize,
     /// The time to profile, translate, verify and link a path, for each 1,000 instructions.
     pub translate_ns_per_1000: f64,
@@ -217,10 +219,8 @@ impl Recording {
             }
         }
         // Noise only adds time, but the very lowest samples are the luck of a coarse counter.
-        let lower_quartile = |mut sums: Vec<u64>| *sums.select_nth_unstable(SAMPLES / 4).1 as f64;
-        let net = |[full, empty]: [Vec<u64>; 2]| {
-            ((lower_quartile(full) - lower_quartile(empty)) / RUNS as f64).max(1.0)
-        };
+        let low = |mut sums: Vec<u64>| *sums.select_nth_unstable(SAMPLES / 20).1 as f64;
+        let net = |[full, empty]: [Vec<u64>; 2]| ((low(full) - low(empty)) / RUNS as f64).max(1.0);
         let by_path = |samples: Vec<_>| samples.into_iter().map(net).collect();
         samples.into_iter().map(by_path).collect()
     }
@@ -281,43 +281,35 @@ impl Recording {
 
 /// `None` if the trace is too large.
 fn load(profile: &Profile, masks: Masks, probe: &Probe) -> Result<Option<Images>, MeasureError> {
-    let check = |trace: &Trace| {
-        verify(
-            &trace.code,
-            trace.epilogue,
-            trace.points.len() as u32,
-            probe.address(),
-        )
-    };
     let safe = match masks {
         Masks::None => Masks::Shared,
         safe => safe,
     };
-    let nothing = Profile::new(profile.entry().ip);
-    let [Ok(trace), Ok(safe), Ok(nothing)] = [(profile, masks), (profile, safe), (&nothing, safe)]
-        .map(|(profile, masks)| translate(profile, Options { masks }))
+    let [Ok(trace), Ok(safe)] = [masks, safe].map(|masks| translate(profile, Options { masks }))
     else {
         return Ok(None);
     };
-
-    let verified = check(&safe)?;
-    let mut verdict = *verified.verdict();
-    verdict.registers |= check(&nothing)?.verdict().registers;
+    let points = safe.points.len() as u32;
+    let verified = verify(&safe.code, safe.epilogue, points, probe.address())?;
     let code = match masks {
-        Masks::None => trace.code.clone(),
-        _ => verified.code().to_vec(),
+        Masks::None => &trace.code,
+        _ => verified.code(),
     };
-    let place = |code: &[u8], trace| -> Result<_, MapError> {
-        let mut loaded = Loaded::empty()?;
-        loaded.place(
-            &link(&[&LFENCE, code, &LFENCE].concat(), &verdict),
-            LFENCE.len(),
-            trace,
+
+    // The list of borrowed registers has to stay in front.
+    let borrows = code.starts_with(&UP_BORROW_OPCODE.to_le_bytes());
+    let (opening, body) = code.split_at(if borrows { UP_BORROW_SIZE as usize } else { 0 });
+    let place = |body: &[u8]| -> Result<_, MapError> {
+        let image = link(
+            &[opening, &LFENCE, body, &LFENCE].concat(),
+            verified.verdict(),
         );
+        let mut loaded = Loaded::empty()?;
+        loaded.place(&image, LFENCE.len(), &trace);
         Ok(loaded)
     };
     Ok(Some(Images {
-        full: place(&code, &trace)?,
-        empty: place(&nothing.code, &nothing)?,
+        full: place(body)?,
+        empty: place(&EMPTY_TRACE)?,
     }))
 }

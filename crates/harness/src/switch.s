@@ -53,7 +53,9 @@ label switch
     jmp rsi
 
 # A trace gets the %fs base as an argument only, as it does in the kernel.
+.balign {lane_size}
 label call_image
+.rept {lanes}
     stamp {started}
     lea rdi, [rip + {switch} + {regs}]
     mov rsi, [rip + {switch} + {fs_base}]
@@ -61,6 +63,8 @@ label call_image
     mov [rip + {switch} + {outcome}], rax
     mov [rip + {switch} + {outcome} + 8], rdx
     jmp underpass_leave
+    .balign {lane_size}
+.endr
 
 # The signal handler loads the registers, since only its return sets TF and jumps at once.
 label step_original
@@ -69,8 +73,9 @@ label step_original
     int3
 label step_requested
 
-.p2align 6
+.balign {lane_size}
 label run_original
+.rept {lanes}
     mov rax, [rip + {switch} + {fs_base}]
     wrfsbase rax
     stamp {started}
@@ -80,8 +85,9 @@ label run_original
     mov rsp, [rip + {switch} + {sp}]
     lfence
     jmp [rip + {switch} + {ip}]
+    .balign {lane_size}
+.endr
 
-.p2align 6
 label original_done
     lfence
     each_register store

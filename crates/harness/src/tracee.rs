@@ -17,6 +17,8 @@ use underpass_abi::sys::up_regs;
 use crate::state::{Fpu, State};
 
 const NT_X86_XSTATE: usize = 0x202;
+/// After this long in one call, the subject may be waiting for one of the other threads.
+const STALL: Duration = Duration::from_millis(500);
 /// Where the kernel describes the area, in bytes that the CPU leaves to software.
 const XSTATE_DESCRIPTION: Range<usize> = 464..512;
 
@@ -86,7 +88,7 @@ impl Drop for Seized {
 pub(crate) struct Tracee {
     subject: Seized,
     /// They stay stopped, or a runtime's monitor would react to the subject's slow calls.
-    _siblings: Vec<Seized>,
+    siblings: Vec<Seized>,
     memory: File,
     deadline: Instant,
 }
@@ -101,7 +103,7 @@ impl Tracee {
             .filter_map(|sibling| Seized::new(sibling).ok());
         Ok(Self {
             subject,
-            _siblings: siblings.collect(),
+            siblings: siblings.collect(),
             memory: File::open(format!("/proc/{thread}/mem"))?,
             deadline: Instant::now() + patience,
         })
@@ -134,7 +136,11 @@ impl Tracee {
 
     fn wait(&mut self) -> Result<WaitStatus, TraceeError> {
         let flags = WaitPidFlag::__WALL | WaitPidFlag::WNOHANG;
+        let start = Instant::now();
         while Instant::now() < self.deadline {
+            if start.elapsed() > STALL {
+                self.siblings.clear();
+            }
             match waitpid(self.subject.thread, Some(flags))? {
                 WaitStatus::StillAlive => sleep(Duration::from_micros(50)),
                 status => {

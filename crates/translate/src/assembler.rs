@@ -1,9 +1,12 @@
-//! Writes a trace's bytes and guard sequences, and tracks what the verifier will know about them.
+//! Writes a trace's bytes and points, and tracks what is known at each position.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 use underpass_abi::sys::*;
+use underpass_verifier::sys::up_bounds;
 
+use crate::flags::{Flags, Recipe};
 use crate::profile::Place;
+use crate::values::{Unknowns, Value, Values};
 use crate::{Masks, Trace};
 
 /// This instruction cannot be expressed within the sandbox, so the trace ends before it.
@@ -19,28 +22,40 @@ impl From<IcedError> for Inexpressible {
 pub(crate) type Emitted<T = ()> = Result<T, Inexpressible>;
 
 /// What holds at the current position.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct State {
-    /// The verifier's `masked` and `depth`.
-    pub masked: u16,
+    /// What the verifier knows.
+    pub bounds: up_bounds,
     pub depth: u32,
     /// The user's stack pointer is `Borrowed::stack` plus this. Pushes and pops only change it, so
     /// one mask serves every access to the stack.
     pub sp_delta: i32,
-    /// The value of `Borrowed::address`, if it is known.
-    pub constant: Option<u64>,
+    pub values: Values,
+    pub flags: Flags,
 }
 
-impl State {
-    /// Both must have the same `sp_delta`.
-    pub fn merge(self, other: Self) -> Self {
-        Self {
-            masked: self.masked & other.masked,
-            depth: self.depth.max(other.depth),
-            sp_delta: self.sp_delta,
-            constant: self.constant.filter(|_| self.constant == other.constant),
-        }
-    }
+/// An exit that is seldom taken, and so is written after all else.
+pub(crate) struct ColdExit {
+    pub jump: u32,
+    pub place: Place,
+    pub sp_delta: i32,
+    pub kind: u32,
+    /// Makes the user's flags, if a guard has changed them.
+    pub recipe: Option<Recipe>,
+    pub chore: Option<Chore>,
+}
+
+/// What a cold exit has to do, apart from making the flags.
+#[derive(Clone, Copy)]
+pub(crate) enum Chore {
+    /// Take this register's value back from `Borrowed::value`.
+    Unmask(Register),
+    /// Report the target of an indirect branch, which is in this register.
+    Report(Register),
+    /// The same, and take %rcx back from `Borrowed::value`.
+    ReportWithRcx(Register),
+    /// The same for a target that is still in memory.
+    ReportFrom(MemoryOperand),
 }
 
 /// The trace's own registers. The user's values of them live in the spill slots.
@@ -71,14 +86,20 @@ pub(crate) fn slot(offset: u32) -> MemoryOperand {
     at(Register::RSP, offset.into())
 }
 
-fn bit(register: Register) -> u16 {
-    1 << register.number()
+/// A general register of any size, as a member of a set.
+pub(crate) fn bit(register: Register) -> u16 {
+    1 << register.full_register().number()
+}
+
+pub(crate) fn general(number: u32) -> Register {
+    Register::RAX + number
 }
 
 pub(crate) struct Checkpoint {
     code: usize,
     points: usize,
-    state: State,
+    cold_exits: usize,
+    sp_delta: i32,
 }
 
 pub(crate) struct Assembler {
@@ -88,15 +109,17 @@ pub(crate) struct Assembler {
     /// Where the program goes on if the code now being written faults.
     pub place: Place,
     pub x87_opcode: u16,
-    masks: Masks,
+    /// Whether the flags after the instruction at `place` are overwritten before they can be seen.
+    pub flags_unseen: bool,
+    pub masks: Masks,
+    pub unknowns: Unknowns,
+    pub cold_exits: Vec<ColdExit>,
     encoder: Encoder,
 }
 
 impl Assembler {
-    /// The instructions in a spend.
-    pub const SPEND_LENGTH: u32 = 5;
-
     pub fn new(own: Borrowed, place: Place, masks: Masks) -> Self {
+        let mut unknowns = Unknowns::default();
         Self {
             trace: Trace {
                 code: Vec::new(),
@@ -105,10 +128,19 @@ impl Assembler {
                 places: Vec::new(),
                 origins: Vec::new(),
             },
-            state: State::default(),
+            state: State {
+                bounds: up_bounds::default(),
+                depth: 0,
+                sp_delta: 0,
+                values: Values::unknown(&mut unknowns),
+                flags: Flags::default(),
+            },
+            unknowns,
+            cold_exits: Vec::new(),
             own,
             place,
             x87_opcode: 0,
+            flags_unseen: false,
             masks,
             encoder: Encoder::new(64),
         }
@@ -122,15 +154,18 @@ impl Assembler {
         Checkpoint {
             code: self.trace.code.len(),
             points: self.trace.points.len(),
-            state: self.state,
+            cold_exits: self.cold_exits.len(),
+            sp_delta: self.state.sp_delta,
         }
     }
 
+    /// Only an exit may follow, since the rest of the state stays as it is.
     pub fn roll_back(&mut self, to: Checkpoint) {
         self.trace.code.truncate(to.code);
         self.trace.points.truncate(to.points);
         self.trace.places.truncate(to.points);
-        self.state = to.state;
+        self.cold_exits.truncate(to.cold_exits);
+        self.state.sp_delta = to.sp_delta;
     }
 
     pub fn emit(&mut self, instruction: Instruction) -> Emitted {
@@ -142,29 +177,51 @@ impl Assembler {
         encoded?;
         let listed = underpass_verifier::decode(&self.trace.code[start..]).ok_or(Inexpressible)?;
 
-        let stays_masked = match instruction.code() {
-            Code::Mov_r64_rm64 => self.is_masked(instruction.op1_register()),
-            Code::Mov_r64_imm64 => instruction.immediate64() >> UP_ADDRESS_BITS == 0,
-            Code::Mov_r32_imm32 => true,
-            _ => false,
-        };
-        self.state.masked &= !listed.written;
-        if stays_masked {
-            self.state.masked |= listed.written;
+        let state = &mut self.state;
+        state.bounds.apply(&listed);
+        state.depth += 1;
+        state
+            .values
+            .apply(&instruction, listed.written, &mut self.unknowns);
+        if self.masks != Masks::Naive {
+            state.flags.apply(&instruction, listed.written);
+            // Making the flags again would overwrite this register.
+            let spare = self.own.value;
+            state
+                .flags
+                .recipe
+                .take_if(|recipe| matches!(recipe, Recipe::Redo { base, .. } if *base == spare));
         }
-        if listed.written & bit(self.own.address) != 0 {
-            self.state.constant = None;
-        }
-        self.state.depth += 1;
         Ok(())
     }
 
     /// For our own instructions, whose operands always fit.
-    fn put(&mut self, instruction: Result<Instruction, IcedError>) {
+    pub fn put(&mut self, instruction: Result<Instruction, IcedError>) {
         let emitted = instruction
             .map_err(Into::into)
             .and_then(|own| self.emit(own));
         emitted.expect("guard sequences are on the allow list");
+    }
+
+    /// Widens `into` to cover the present state, which has the same `sp_delta`.
+    pub fn merge_into(&mut self, into: &mut State) {
+        into.bounds.masked &= self.state.bounds.masked;
+        into.bounds.small &= self.state.bounds.small;
+        into.depth = into.depth.max(self.state.depth);
+        into.values.merge(&self.state.values, &mut self.unknowns);
+        into.flags.merge(&self.state.flags);
+    }
+
+    pub fn forget_values(&mut self) {
+        self.state.values = Values::unknown(&mut self.unknowns);
+        self.state.flags = Flags::default();
+    }
+
+    /// Loads a slot, unless the register has its value already.
+    pub fn load_slot(&mut self, to: Register, slot: MemoryOperand) {
+        if self.state.values.of(to) != self.state.values.in_slot(slot) {
+            self.load(to, slot);
+        }
     }
 
     pub fn copy(&mut self, to: Register, from: Register) {
@@ -193,71 +250,13 @@ impl Assembler {
     }
 
     pub fn load_constant(&mut self, to: Register, value: u64) {
+        if self.state.values.of(to) == Value::constant(value) && self.is_masked(to) {
+            return;
+        }
         self.put(match u32::try_from(value) {
             Ok(small) => Instruction::with2(Code::Mov_r32_imm32, to.full_register32(), small),
             Err(_) => Instruction::with2(Code::Mov_r64_imm64, to, value),
         });
-        if to == self.own.address {
-            self.state.constant = Some(value);
-        }
-    }
-
-    pub fn load_fs_base(&mut self, to: Register) {
-        self.load(to, slot(UP_SLOT_FS));
-        self.state.masked |= bit(to);
-    }
-
-    pub fn is_masked(&self, register: Register) -> bool {
-        register.is_gpr64() && self.state.masked & bit(register) != 0
-    }
-
-    /// Faults unless `register` is below 2^47. Uses `Borrowed::value`.
-    fn probe(&mut self, register: Register) {
-        let high = self.own.value;
-        let probe = at(high, UP_PROBE_DISPLACEMENT.into());
-        self.put(Instruction::with3(
-            Code::VEX_Pext_r64_r64_rm64,
-            high,
-            register,
-            slot(UP_SLOT_HIGH),
-        ));
-        self.put(Instruction::with2(
-            Code::Movzx_r32_rm8,
-            high.full_register32(),
-            probe,
-        ));
-    }
-
-    /// Makes `register` fit to be a base. The probe has ended the trace if the mask would change
-    /// the value, so the mask only matters to speculation, and can be applied in place.
-    pub fn mask(&mut self, register: Register) {
-        if !self.is_masked(register) && self.masks != Masks::None {
-            self.point(UP_EXIT_FAULT);
-            self.probe(register);
-            let low = slot(UP_SLOT_LOW);
-            self.put(Instruction::with3(
-                Code::VEX_Pext_r64_r64_rm64,
-                register,
-                register,
-                low,
-            ));
-            self.state.masked |= bit(register);
-        }
-    }
-
-    /// Charges `amount`, and `count` more unless that is `Register::None`.
-    pub fn spend(&mut self, amount: u32, count: Register) {
-        let budget = self.own.value;
-        self.point(UP_EXIT_BUDGET);
-        self.load(budget, slot(UP_SLOT_BUDGET));
-        let mut sum = at(budget, amount.into());
-        sum.index = count;
-        self.lea(budget, sum);
-        self.store(slot(UP_SLOT_BUDGET), budget);
-        if self.masks != Masks::None {
-            self.probe(budget);
-        }
-        self.state.depth = self.state.depth.saturating_sub(amount);
     }
 
     /// Opens the trace by naming the borrowed registers whose user values need no saving.
@@ -267,16 +266,6 @@ impl Assembler {
         self.trace.code.extend(UP_BORROW_OPCODE.to_le_bytes());
         self.trace.code.extend(masks);
         self.state.depth += 1;
-    }
-
-    /// Makes the verifier forget all masks but that of the stack.
-    pub fn open_loop(&mut self) {
-        self.state.masked &= bit(self.own.stack);
-        self.state.constant = None;
-        self.put(Instruction::with1(
-            Code::Nop_rm32,
-            at(Register::RAX, self.state.masked.into()),
-        ));
     }
 
     /// Moves the stack register, so that the same user stack pointer is at `delta` from it.
@@ -290,6 +279,7 @@ impl Assembler {
 
     /// From here on, the trace ends at `self.place`. Returns the value that names this point.
     pub fn point(&mut self, kind: u32) -> u32 {
+        debug_assert!(!self.state.flags.stale);
         let point = up_point {
             ip: self.place.ip,
             offset: self.offset(),
@@ -323,6 +313,25 @@ impl Assembler {
     pub fn jump(&mut self, code: Code) -> u32 {
         self.put(Instruction::with_branch(code, 0));
         self.offset()
+    }
+
+    /// Writes a jump to an exit at `self.place`.
+    pub fn exit_later(
+        &mut self,
+        code: Code,
+        kind: u32,
+        recipe: Option<Recipe>,
+        chore: Option<Chore>,
+    ) {
+        let jump = self.jump(code);
+        self.cold_exits.push(ColdExit {
+            jump,
+            place: self.place,
+            sp_delta: self.state.sp_delta,
+            kind,
+            recipe,
+            chore,
+        });
     }
 
     /// Skips the unconditional jump that comes next if %rcx is zero.

@@ -1,16 +1,20 @@
 //! Translates a profile's control flow: the order of its code, its jumps and its exits.
 
-use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
+use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use underpass_abi::sys::*;
+use underpass_verifier::sys::up_bounds;
 
 use crate::Trace;
-use crate::assembler::{Assembler, Borrowed, Emitted, State, at, slot};
+use crate::assembler::{Assembler, Borrowed, Emitted, State, bit, slot};
+use crate::flags::{Flags, Quiet, quiet};
 use crate::layout::{layout, least_used};
+use crate::loops::{Loop, loops};
 use crate::profile::{Node, Place, Profile};
-use crate::step::Kind;
+use crate::step::{Kind, Step};
 
 /// More than the translation of any one instruction, with its exit and the epilogue.
-const DEPTH_RESERVE: u32 = 400;
+const DEPTH_RESERVE: u32 = 600;
+const FLAGS_LOOKAHEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -37,29 +41,29 @@ enum Label {
     #[default]
     Unreached,
     /// These jumps, which arrive in this state, wait for the node's code.
-    Awaited(State, Vec<u32>),
-    /// A loop's head.
-    Placed(State, u32),
+    Awaited(Box<State>, Vec<u32>),
+    Placed(Head),
 }
 
-/// An exit that is seldom taken, and so is written after all else.
-struct ColdExit {
-    jump: u32,
-    place: Place,
-    state: State,
-    /// The register with an indirect branch's target. %rcx is still in `Borrowed::value`.
-    target: Option<Register>,
+/// Where a loop starts, and the state that a jump back there has to bring.
+#[derive(Clone, Copy)]
+struct Head {
+    offset: u32,
+    masked: u16,
+    depth: u32,
+    sp_delta: i32,
 }
 
-struct Translator<'a> {
-    profile: &'a Profile,
-    asm: Assembler,
+pub(crate) struct Translator<'a> {
+    pub profile: &'a Profile,
+    pub asm: Assembler,
     /// The borrowed registers, with whether the paths use them too.
     borrowed: [(Register, bool); 3],
     labels: Vec<Label>,
     /// The node whose code comes after the current one's.
     next: Option<usize>,
-    cold_exits: Vec<ColdExit>,
+    /// By node number, the loop that starts there.
+    loops: Vec<Option<Loop>>,
     jumps_to_epilogue: Vec<u32>,
 }
 
@@ -82,13 +86,13 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
         borrowed,
         labels: vec![Label::Unreached; profile.len()],
         next: layout.order.first().copied(),
-        cold_exits: Vec::new(),
+        loops: loops(profile, &layout),
         jumps_to_epilogue: Vec::new(),
     };
     translator.prologue();
     for (position, &number) in layout.order.iter().enumerate() {
         translator.next = layout.order.get(position + 1).copied();
-        translator.node(number, layout.loop_heads[number], options);
+        translator.node(number);
     }
     let trace = translator.finish();
     if trace.code.len() > UP_MAX_CODE as usize || trace.points.len() > UP_MAX_POINTS as usize {
@@ -125,14 +129,13 @@ impl Translator<'_> {
     }
 
     fn finish(mut self) -> Trace {
-        for exit in std::mem::take(&mut self.cold_exits) {
+        self.asm.state.flags = Flags::default();
+        for exit in std::mem::take(&mut self.asm.cold_exits) {
             self.asm.aim(exit.jump, self.asm.offset());
-            self.asm.state = exit.state;
-            if let Some(target) = exit.target {
-                self.asm.copy(Register::RCX, self.asm.own.value);
-                self.asm.store(slot(UP_SLOT_TARGET), target);
-            }
-            self.exit(exit.place, UP_EXIT_UNKNOWN_TARGET);
+            self.asm.state.sp_delta = exit.sp_delta;
+            self.asm.place = exit.place;
+            self.asm.tidy_up(&exit);
+            self.exit(exit.place, exit.kind);
         }
         self.asm.trace.epilogue = self.asm.offset();
         for &jump in &self.jumps_to_epilogue {
@@ -147,7 +150,7 @@ impl Translator<'_> {
         self.asm.trace
     }
 
-    fn node(&mut self, number: usize, loop_head: bool, options: Options) {
+    fn node(&mut self, number: usize) {
         // A node is unreached when the trace had to end before it on every path.
         let Label::Awaited(state, jumps) = std::mem::take(&mut self.labels[number]) else {
             return;
@@ -160,21 +163,22 @@ impl Translator<'_> {
             .trace
             .origins
             .push((node.place.ip, self.asm.offset()));
-        self.asm.state = state;
+        self.asm.state = *state;
         self.asm.place = node.place;
         self.asm.x87_opcode = node.step.x87_opcode;
-        if state.depth > UP_MAX_DEPTH - DEPTH_RESERVE {
+        if self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE && !self.asm.state.flags.stale {
             return self.exit(node.place, UP_EXIT_BUDGET);
         }
-        if loop_head {
-            self.asm.mask(self.asm.own.stack);
-            self.labels[number] = Label::Placed(self.asm.state, self.asm.offset());
-            self.asm.open_loop();
+        if let Some(body) = self.loops[number] {
+            self.open_loop(number, body);
         }
-        if options.masks == Masks::Naive {
+        if self.asm.masks == Masks::Naive {
             self.asm.set_sp_delta(0);
-            self.asm.state.masked = 0;
+            self.asm.state.bounds = up_bounds::default();
         }
+        let next = node.place.at(node.step.instruction.next_ip());
+        self.asm.flags_unseen =
+            node.step.instruction.op0_register() == Register::RSP && self.flags_unseen(next);
 
         let checkpoint = self.asm.checkpoint();
         if self.instruction(node).is_err() {
@@ -183,7 +187,25 @@ impl Translator<'_> {
         }
     }
 
-    /// Fails only before it has written a jump.
+    fn open_loop(&mut self, number: usize, body: Loop) {
+        let asm = &mut self.asm;
+        let [stack, address, value] = asm.own.all().map(bit);
+        let user = match asm.masks {
+            Masks::Naive => 0,
+            _ => !(stack | address | value | bit(Register::RSP)),
+        };
+        asm.mask_all(stack | (body.first_bases & !body.scrambled & user));
+        let masked = asm.state.bounds.masked & (stack | (!body.scrambled & user));
+        self.labels[number] = Label::Placed(Head {
+            offset: asm.offset(),
+            masked,
+            depth: asm.state.depth,
+            sp_delta: asm.state.sp_delta,
+        });
+        asm.open_loop(masked);
+    }
+
+    /// Fails only before it has written a jump to another node.
     fn instruction(&mut self, node: &Node) -> Emitted {
         let instruction = &node.step.instruction;
         let next = node.place.at(instruction.next_ip());
@@ -229,7 +251,7 @@ impl Translator<'_> {
     }
 
     /// Goes to `place` for certain. `last` says that nothing more of this node follows.
-    fn go(&mut self, place: Place, last: bool) {
+    pub fn go(&mut self, place: Place, last: bool) {
         self.asm.place = place;
         match self.profile.number(place) {
             Some(number) if last && self.next == Some(number) => self.edge(number, None),
@@ -238,27 +260,27 @@ impl Translator<'_> {
         }
     }
 
-    /// Brings the state into line with the node's, then jumps to it or falls into it. None of that
-    /// changes a flag, so it can stand before a conditional jump.
+    /// Brings the state into line with the node's, then jumps to it or falls into it. That leaves
+    /// the flags as they were, so it can stand before a conditional jump.
     fn edge(&mut self, number: usize, jump: Option<Code>) {
         let asm = &mut self.asm;
         match &mut self.labels[number] {
-            Label::Placed(head, offset) => {
+            Label::Placed(head) => {
                 asm.set_sp_delta(head.sp_delta);
-                asm.mask(asm.own.stack);
+                asm.mask_all(head.masked);
                 let depth_at_jump = asm.state.depth + Assembler::SPEND_LENGTH + 1;
                 asm.spend(depth_at_jump.saturating_sub(head.depth), Register::None);
                 let end = asm.jump(jump.unwrap_or(Code::Jmp_rel32_64));
-                asm.aim(end, *offset);
+                asm.aim(end, head.offset);
             }
             Label::Awaited(state, jumps) => {
                 asm.set_sp_delta(state.sp_delta);
                 jumps.extend(jump.map(|code| asm.jump(code)));
-                *state = state.merge(asm.state);
+                asm.merge_into(state);
             }
             label @ Label::Unreached => {
                 let jumps = Vec::from_iter(jump.map(|code| asm.jump(code)));
-                *label = Label::Awaited(asm.state, jumps);
+                *label = Label::Awaited(Box::new(asm.state.clone()), jumps);
             }
         }
     }
@@ -272,93 +294,39 @@ impl Translator<'_> {
         }
         match self.profile.number(taken) {
             Some(number) => self.edge(number, Some(code)),
-            None => self.cold_exit(code, taken, None),
+            None => {
+                self.asm.place = taken;
+                self.asm
+                    .exit_later(code, UP_EXIT_UNKNOWN_TARGET, None, None);
+            }
+        }
+        if code == Code::Jne_rel32_64 {
+            self.asm.state.flags.assume_zero();
         }
         self.go(fallen, true);
     }
 
-    fn cold_exit(&mut self, code: Code, place: Place, target: Option<Register>) {
-        let jump = self.asm.jump(code);
-        self.cold_exits.push(ColdExit {
-            jump,
-            place,
-            state: self.asm.state,
-            target,
-        });
-    }
-
-    /// Compares the target with each that was learned. `jrcxz` is the one branch that needs no
-    /// flags. A miss leaves before the instruction, so nothing has been pushed or popped.
-    fn indirect(&mut self, node: &Node) -> Emitted {
-        let instruction = &node.step.instruction;
-        let Borrowed {
-            address,
-            value: saved_rcx,
-            ..
-        } = self.asm.own;
-        let mut target = address;
-        if node.step.kind == Kind::Return {
-            let top = self.asm.stack_address(0);
-            self.asm.load(address, top);
-        } else if instruction.op0_kind() == OpKind::Memory {
-            self.asm.load_operand(address, instruction)?;
-        } else if instruction.op0_register() == Register::RCX {
-            self.asm.copy(address, Register::RCX);
-        } else {
-            target = self.asm.read(instruction.op0_register(), address);
+    /// Whether the code at `place` overwrites all flags before it reads one, or can fault or leave.
+    pub fn flags_unseen(&self, mut place: Place) -> bool {
+        // Stale flags put off the exit of a path that is too long.
+        if self.asm.masks == Masks::Naive || self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE {
+            return false;
         }
-        self.asm.copy(saved_rcx, Register::RCX);
-
-        let known = self.profile.successors(node);
-        if known.is_empty() {
-            self.cold_exit(Code::Jmp_rel32_64, node.place, Some(target));
+        for _ in 0..FLAGS_LOOKAHEAD {
+            let number = self.profile.number(place);
+            let Some(number) = number.filter(|&number| self.loops[number].is_none()) else {
+                break;
+            };
+            let Step {
+                instruction, kind, ..
+            } = &self.profile.nodes[number].step;
+            place.ip = match (kind, quiet(instruction)) {
+                (Kind::Plain, Some(Quiet::Overwrites)) => return true,
+                (Kind::Plain, Some(Quiet::Ignores)) | (Kind::Hint, _) => instruction.next_ip(),
+                (Kind::Jump, _) => instruction.near_branch_target(),
+                _ => break,
+            };
         }
-        // %rcx holds the target less `subtracted`.
-        let mut subtracted = None;
-        for (position, &place) in known.iter().enumerate() {
-            self.subtract(target, subtracted, place.ip);
-            subtracted = Some(place.ip);
-            self.asm.skip_jump_if_rcx_is_zero();
-            let hit = self.asm.state;
-            let last = position + 1 == known.len();
-            let mut miss = None;
-            if last {
-                self.cold_exit(Code::Jmp_rel32_64, node.place, Some(target));
-            } else {
-                miss = Some((self.asm.jump(Code::Jmp_rel32_64), self.asm.state));
-            }
-
-            self.asm.state = hit;
-            self.asm.place = node.place;
-            self.asm.copy(Register::RCX, saved_rcx);
-            match node.step.kind {
-                Kind::Return => self.asm.move_stack_pointer(8),
-                Kind::IndirectCall => self.asm.push_constant(instruction.next_ip())?,
-                _ => {}
-            }
-            self.go(place, last);
-            if let Some((jump, state)) = miss {
-                self.asm.aim(jump, self.asm.offset());
-                self.asm.state = state;
-            }
-        }
-        Ok(())
-    }
-
-    /// Sets %rcx to `target` less `ip`.
-    fn subtract(&mut self, target: Register, subtracted: Option<u64>, ip: u64) {
-        let (from, difference) = match subtracted {
-            Some(earlier) => (Register::RCX, earlier.wrapping_sub(ip)),
-            None => (target, ip.wrapping_neg()),
-        };
-        if let Ok(near) = i32::try_from(difference as i64) {
-            self.asm.lea(Register::RCX, at(from, near.into()));
-        } else {
-            self.asm.load_constant(Register::RCX, ip.wrapping_neg());
-            self.asm.lea(
-                Register::RCX,
-                MemoryOperand::with_base_index(Register::RCX, target),
-            );
-        }
+        false
     }
 }

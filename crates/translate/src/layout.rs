@@ -8,8 +8,8 @@ pub(crate) struct Layout {
     /// Node numbers in reverse postorder, with a node's likeliest successor straight after it.
     /// Only the edges that close a cycle point backwards.
     pub order: Vec<usize>,
-    /// By node number: whether such an edge leads here.
-    pub loop_heads: Vec<bool>,
+    /// Those edges, from one node to another.
+    pub back_edges: Vec<(usize, usize)>,
 }
 
 pub(crate) fn layout(profile: &Profile) -> Layout {
@@ -20,7 +20,7 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
         Done,
     }
     let mut visits = vec![Visit::New; profile.len()];
-    let mut loop_heads = vec![false; profile.len()];
+    let mut back_edges = Vec::new();
     let mut order = Vec::with_capacity(profile.len());
     let mut stack = vec![(None, vec![profile.entry()])];
     while let Some((open, successors)) = stack.last_mut() {
@@ -41,12 +41,12 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
                 visits[number] = Visit::Open;
                 stack.push((Some(number), profile.successors(&profile.nodes[number])));
             }
-            Visit::Open => loop_heads[number] = true,
+            Visit::Open => back_edges.extend(open.map(|from| (from, number))),
             Visit::Done => {}
         }
     }
     order.reverse();
-    Layout { order, loop_heads }
+    Layout { order, back_edges }
 }
 
 /// The three registers that the paths use least, each with whether they use it at all. No listed

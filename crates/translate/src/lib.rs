@@ -3,16 +3,21 @@
 //! [`scout`] predicts a path from a thread's registers, a [`Profile`] collects the paths that
 //! start at one site, and [`translate`] turns the profile into a [`Trace`].
 //!
-//! No added instruction changes a flag, and a fault leaves nothing half done, so a trace can hand
-//! the thread back to the original code before any of its instructions.
+//! Wherever a trace can fault or leave, the registers and all flags are those that the original
+//! has before one of its instructions, so the thread can go on there.
 
 mod assembler;
 mod control;
+mod flags;
+mod guards;
+mod indirect;
 mod layout;
+mod loops;
 mod operands;
 mod profile;
 pub mod scout;
 mod step;
+mod values;
 
 pub use control::{Masks, Options, TooLarge, translate};
 pub use profile::{Full, Place, Profile};

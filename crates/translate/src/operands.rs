@@ -7,13 +7,16 @@ use iced_x86::{
     Code, CpuidFeature, Instruction, InstructionInfoFactory, InstructionInfoOptions, MemoryOperand,
     Mnemonic, OpAccess, OpKind, Register,
 };
-use underpass_abi::sys::{UP_ADDRESS_BITS, UP_EXIT_FAULT, UP_MIN_DISPLACEMENT};
+use underpass_abi::sys::{UP_ADDRESS_BITS, UP_EXIT_FAULT, UP_MIN_DISPLACEMENT, UP_SLOT_FS};
 
-use crate::assembler::{Assembler, Emitted, Inexpressible, at};
+use crate::Masks;
+use crate::assembler::{Assembler, Emitted, Inexpressible, at, general, slot};
+use crate::flags::Recipe;
 use crate::step::has_memory;
+use crate::values::Value;
 
 /// With a larger displacement, the base may be a negative index into a table at that address.
-const MAX_FIELD_OFFSET: i64 = 0x1_0000;
+pub(crate) const MAX_FIELD_OFFSET: i64 = 0x1_0000;
 const MAX_SP_DELTA: i64 = 0x4_0000;
 
 fn fits(displacement: i64) -> bool {
@@ -25,7 +28,7 @@ fn is_high_byte(register: Register) -> bool {
 }
 
 /// The part of `full` that is as wide as `like`.
-fn resized(full: Register, like: Register) -> Register {
+pub(crate) fn resized(full: Register, like: Register) -> Register {
     let number = full.number() as u32;
     match like.size() {
         1 if number < 4 => Register::AL + number,
@@ -48,6 +51,27 @@ fn set_memory(instruction: &mut Instruction, memory: MemoryOperand) {
         _ if instruction.code() == Code::Fadd_m32fp => 1,
         _ => (memory.displacement != 0).into(),
     });
+}
+
+/// The verifier takes an accumulator that is not encoded to be written, and no other register can
+/// stand in for it.
+fn with_modrm(code: Code) -> Code {
+    use Code::*;
+    match code {
+        Cmp_AL_imm8 => Cmp_rm8_imm8,
+        Cmp_AX_imm16 => Cmp_rm16_imm16,
+        Cmp_EAX_imm32 => Cmp_rm32_imm32,
+        Cmp_RAX_imm32 => Cmp_rm64_imm32,
+        Test_AL_imm8 => Test_rm8_imm8,
+        Test_AX_imm16 => Test_rm16_imm16,
+        Test_EAX_imm32 => Test_rm32_imm32,
+        Test_RAX_imm32 => Test_rm64_imm32,
+        Add_EAX_imm32 => Add_rm32_imm32,
+        Add_RAX_imm32 => Add_rm64_imm32,
+        Sub_EAX_imm32 => Sub_rm32_imm32,
+        Sub_RAX_imm32 => Sub_rm64_imm32,
+        other => other,
+    }
 }
 
 fn can_fault(instruction: &Instruction) -> bool {
@@ -74,11 +98,20 @@ impl Assembler {
     /// The real register that holds the value of the user's `register`: `spare`, if need be.
     pub fn read(&mut self, register: Register, spare: Register) -> Register {
         match self.own.spill_slot(register) {
-            Some(slot) => self.load(spare, slot),
+            Some(slot) => self.load_slot(spare, slot),
             None if register != Register::RSP => return register,
             None => self.lea(spare, at(self.own.stack, self.state.sp_delta.into())),
         }
         spare
+    }
+
+    fn user_value(&self, register: Register) -> Value {
+        let values = &self.state.values;
+        match self.own.spill_slot(register) {
+            Some(slot) => values.in_slot(slot),
+            None if register != Register::RSP => values.of(register),
+            None => values.of(self.own.stack).plus(self.state.sp_delta.into()),
+        }
     }
 
     /// The user's address, without its segment, in real registers. Uses `address` and `value`.
@@ -106,55 +139,76 @@ impl Assembler {
         Ok(memory)
     }
 
-    fn constant_address(&mut self, address: u64) -> Emitted<MemoryOperand> {
-        if address >> UP_ADDRESS_BITS != 0 {
-            return Err(Inexpressible);
+    /// An operand for `address` that needs no new mask, off `likely` if that will do.
+    fn within_reach(&self, address: Value, likely: Register) -> Option<MemoryOperand> {
+        if let Some(low) = address.as_constant().filter(|&low| low <= i32::MAX as u64) {
+            return Some(MemoryOperand::with_displ(low, 8));
         }
-        if address <= i32::MAX as u64 {
-            return Ok(MemoryOperand::with_displ(address, 8));
-        }
-        let distance = self
-            .state
-            .constant
-            .map(|known| address.wrapping_sub(known) as i64);
-        let usable =
-            distance.filter(|&distance| fits(distance) && self.is_masked(self.own.address));
-        if usable.is_none() {
-            self.load_constant(self.own.address, address);
-        }
-        Ok(at(self.own.address, usable.unwrap_or(0)))
+        let candidates = [likely].into_iter().chain((0..16).map(general));
+        candidates
+            .filter(|&base| base != self.own.value && self.is_masked(base))
+            .find_map(|base| {
+                let distance = address.beyond(self.state.values.of(base))?;
+                fits(distance).then(|| at(base, distance))
+            })
     }
 
     /// An operand that the verifier accepts, for the same memory. Leaves `value` free.
-    fn guarded_address(&mut self, instruction: &Instruction) -> Emitted<MemoryOperand> {
+    pub fn guarded_address(&mut self, instruction: &Instruction) -> Emitted<MemoryOperand> {
         let (address, value) = (self.own.address, self.own.value);
         let in_fs = instruction.segment_prefix() == Register::FS;
-        let displacement = instruction.memory_displacement64();
-        let indexed = instruction.memory_index() != Register::None;
-        match (instruction.memory_base(), indexed, in_fs) {
-            (Register::None | Register::RIP, false, false) => {
-                return self.constant_address(displacement);
+        let displacement = instruction.memory_displacement64() as i64;
+        let (index, scale) = (instruction.memory_index(), instruction.memory_index_scale());
+        let base = match instruction.memory_base() {
+            Register::RIP => Register::None,
+            base => base,
+        };
+
+        let mut start = self.user_value(base).plus(displacement);
+        if in_fs {
+            start = self
+                .unknowns
+                .sum(start, self.state.values.in_slot(slot(UP_SLOT_FS)), 1);
+        }
+        let whole = self.unknowns.sum(start, self.user_value(index), scale);
+        if let Some(memory) = self.within_reach(whole, base) {
+            return Ok(memory);
+        }
+        if let Some(constant) = whole.as_constant() {
+            if constant >> UP_ADDRESS_BITS != 0 {
+                return Err(Inexpressible);
             }
-            (Register::None, false, true) if fits(displacement as i64) => {
-                self.load_fs_base(address);
-                return Ok(at(address, displacement as i64));
-            }
-            _ => {}
+            self.load_constant(address, constant);
+            return Ok(at(address, 0));
+        }
+        if in_fs && base == Register::None && index == Register::None && fits(displacement) {
+            self.load(address, slot(UP_SLOT_FS));
+            return Ok(at(address, displacement));
+        }
+        let small_index = self.is_small(index) && self.own.spill_slot(index).is_none();
+        if small_index && let Some(memory) = self.within_reach(start, base) {
+            return Ok(MemoryOperand {
+                index,
+                scale,
+                ..memory
+            });
         }
 
         let mut memory = self.effective_address(instruction)?;
         let on_stack = memory.base == self.own.stack && fits(memory.displacement);
         let is_field = on_stack || memory.displacement.abs() < MAX_FIELD_OFFSET;
-        if !indexed && !in_fs && is_field {
+        // An index that is a constant may be the real base.
+        let is_offset = small_index && self.user_value(index).as_constant().is_none();
+        if (index == Register::None || is_offset) && base != Register::None && !in_fs && is_field {
             self.mask(memory.base);
             return Ok(memory);
         }
         if in_fs {
-            if indexed {
+            if index != Register::None {
                 self.lea(address, memory);
                 memory = at(address, 0);
             }
-            self.load_fs_base(value);
+            self.load(value, slot(UP_SLOT_FS));
             memory.index = value;
             memory.scale = 1;
         }
@@ -260,10 +314,12 @@ impl Assembler {
             | Code::Sub_rm64_imm32
                 if to == Register::RSP && instruction.immediate(1) as i64 > i32::MIN.into() =>
             {
-                // On a copy, for the flags alone.
-                let mut on_copy = *instruction;
-                on_copy.set_op0_register(self.read(Register::RSP, self.own.value));
-                self.emit(on_copy)?;
+                let recipe = Recipe::Redo {
+                    operation: *instruction,
+                    base: self.own.stack,
+                    displacement: self.state.sp_delta,
+                };
+                self.finish_flags(recipe, self.flags_unseen);
                 let amount = instruction.immediate(1) as i64;
                 let adds = instruction.mnemonic() == Mnemonic::Add;
                 self.move_stack_pointer(if adds { amount } else { -amount });
@@ -287,7 +343,10 @@ impl Assembler {
             }
             Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
                 let address = instruction.ip_rel_memory_address();
-                self.plain(&Instruction::with2(Code::Mov_r64_imm64, to, address)?)?;
+                self.plain(&match u32::try_from(address) {
+                    Ok(low) => Instruction::with2(Code::Mov_r32_imm32, to.full_register32(), low),
+                    Err(_) => Instruction::with2(Code::Mov_r64_imm64, to, address),
+                }?)?;
             }
             _ => return Ok(false),
         }
@@ -299,6 +358,7 @@ impl Assembler {
             return Ok(());
         }
         let mut instruction = *original;
+        instruction.set_code(with_modrm(original.code()));
         let registers = || {
             (0..original.op_count())
                 .filter(|&operand| original.op_kind(operand) == OpKind::Register)
@@ -321,7 +381,7 @@ impl Assembler {
             if !matches!(original.code(), Code::Lea_r64_m | Code::Lea_r32_m) {
                 spares.retain(|spare| ![memory.base, memory.index].contains(spare));
             }
-            needs_rex = memory.base >= Register::R8;
+            needs_rex = memory.base.max(memory.index) >= Register::R8;
         }
 
         let mut stand_ins: Vec<StandIn> = Vec::new();
@@ -346,11 +406,41 @@ impl Assembler {
             self.point(UP_EXIT_FAULT);
         }
         instruction.set_segment_prefix(Register::None);
+        // With its operand in a register, a comparison can be repeated to make the flags again.
+        let compares = matches!(original.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
+        if compares && has_memory(original) && stand_ins.is_empty() && self.masks == Masks::Shared {
+            instruction = self.load_compared(&instruction).unwrap_or(instruction);
+        }
         self.emit(instruction)?;
         for stand_in in stand_ins.iter().filter(|stand_in| stand_in.written) {
             self.write_back(stand_in)?;
         }
         Ok(())
+    }
+
+    /// Loads the memory operand into `value`, and returns the instruction with that in its place.
+    fn load_compared(&mut self, instruction: &Instruction) -> Option<Instruction> {
+        let operand = u32::from(instruction.op1_kind() == OpKind::Memory);
+        if is_high_byte(instruction.op_register(1 - operand)) {
+            return None;
+        }
+        let (code, loaded, like) = match instruction.memory_size().size() {
+            1 => (Code::Movzx_r32_rm8, Register::EAX, Register::AL),
+            2 => (Code::Movzx_r32_rm16, Register::EAX, Register::AX),
+            4 => (Code::Mov_r32_rm32, Register::EAX, Register::EAX),
+            _ => (Code::Mov_r64_rm64, Register::RAX, Register::RAX),
+        };
+        let mut load = *instruction;
+        load.set_code(code);
+        load.set_op0_kind(OpKind::Register);
+        load.set_op0_register(resized(self.own.value, loaded));
+        load.set_op1_kind(OpKind::Memory);
+        self.put(Ok(load));
+
+        let mut in_registers = *instruction;
+        in_registers.set_op_kind(operand, OpKind::Register);
+        in_registers.set_op_register(operand, resized(self.own.value, like));
+        Some(in_registers)
     }
 
     fn stand_in(

@@ -39,6 +39,14 @@ pub fn decode(code: &[u8]) -> Option<sys::up_insn> {
     unsafe { sys::up_insn_decode(&mut insn, code.as_ptr(), size) }.then_some(insn)
 }
 
+impl sys::up_bounds {
+    /// Turns what the verifier knows before `insn` into what it knows after it.
+    pub fn apply(&mut self, insn: &sys::up_insn) {
+        // SAFETY: the function only follows these two pointers.
+        unsafe { sys::up_bounds_apply(self, insn) }
+    }
+}
+
 /// Code that has passed, with its probes linked.
 #[derive(Debug)]
 pub struct Verified {
