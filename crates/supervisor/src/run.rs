@@ -79,9 +79,9 @@ impl Run {
         };
         let mut child = match self.command.spawn(supervisor.device()) {
             Ok(child) => child,
-            Err(nested @ launch::Error::Enrolled) => {
+            Err(refusal @ (launch::Error::Enrolled | launch::Error::NotEnrolled(_))) => {
                 drop(supervisor);
-                return Err(self.run_natively(nested.to_string(), file, warn));
+                return Err(self.run_natively(refusal.to_string(), file, warn));
             }
             Err(error) => return Err(error.into()),
         };

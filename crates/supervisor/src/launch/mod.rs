@@ -23,6 +23,8 @@ use signals::Inherited;
 
 /// What execvp searches when PATH is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
+/// Only a number comes back from a child that fails. Adding this tells enrolling's from exec's.
+const ENROLLING: i32 = 1 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,6 +38,8 @@ pub enum Error {
     NotRoot(String),
     #[error("another underpass already follows this process")]
     Enrolled,
+    #[error("the module cannot follow the command: {0}")]
+    NotEnrolled(Errno),
     #[error("cannot {0}: {1}")]
     System(&'static str, Errno),
 }
@@ -122,10 +126,12 @@ impl Command {
             .args(&self.arguments)
             .envs(identity.iter().flat_map(Identity::environment));
         let before_exec = move || {
-            match device.as_ref().map(Device::enrol) {
-                Some(Err(underpass_abi::Error::Request { errno, .. })) => return Err(errno.into()),
-                Some(Err(_)) => return Err(Errno::EIO.into()),
-                _ => {}
+            if let Some(Err(error)) = device.as_ref().map(Device::enrol) {
+                let errno = match error {
+                    underpass_abi::Error::Request { errno, .. } => errno,
+                    _ => Errno::EIO,
+                };
+                return Err(io::Error::from_raw_os_error(ENROLLING + errno as i32));
             }
             identity.as_ref().map_or(Ok(()), Identity::assume)?;
             Ok(inherited.restore()?)
@@ -143,11 +149,16 @@ impl Command {
         let mut command = self.prepare(Some(device))?;
         let signals =
             signals::catch_all().map_err(|errno| Error::System("catch signals", errno))?;
-        match command.spawn() {
-            Ok(child) => Ok(Child::new(child, signals)),
-            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(Error::Enrolled),
-            Err(error) => Err(self.failure(error)),
-        }
+        let child = command
+            .spawn()
+            .map_err(|error| match error.raw_os_error() {
+                Some(code) if code == ENROLLING + libc::EBUSY => Error::Enrolled,
+                Some(code) if code > ENROLLING => {
+                    Error::NotEnrolled(Errno::from_raw(code - ENROLLING))
+                }
+                _ => self.failure(error),
+            })?;
+        Ok(Child::new(child, signals))
     }
 
     /// Replaces this process with the command. Returns only on failure.
