@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test demo lint setup
+.PHONY: build test test-debug test-outside soak demo bench lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -14,8 +14,24 @@ build: setup
 test: setup
 	@scripts/test.sh --lint
 
+test-debug: setup
+	@scripts/setup.sh scripts/packages-debug.txt
+	@scripts/test-debug.sh
+
+test-outside: build
+	@scripts/setup.sh tests/outside/packages.txt
+	@tests/outside/run.py
+
+soak: build
+	@scripts/setup.sh scripts/packages-debug.txt
+	@tests/soak/run.sh
+
 demo: build
 	@scripts/demo.sh
+
+bench: build
+	@scripts/setup.sh scripts/packages-bench.txt
+	target/release/underpass bench --json target/bench.json --html target/bench.html
 
 lint: setup
 	@scripts/lint.sh

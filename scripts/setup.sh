@@ -1,5 +1,7 @@
 #!/bin/bash
 # Installs whatever the build and the tests need and this machine lacks.
+#
+# usage: setup.sh [FURTHER LIST OF PACKAGES]...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
@@ -30,10 +32,10 @@ missing_packages() {
 		[[ -n $program ]] && have "$program" && continue
 		[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
 			echo "$package"
-	done <scripts/packages.txt
+	done < <(cat scripts/packages.txt "$@")
 }
 
-# Redis and nginx are wanted as programs for the guest, not as services on this machine.
+# The servers are wanted as programs for the guest, not as services on this machine.
 install_packages() (
 	echo "setup: installing $*" >&2
 	as_root apt-get update -qq || exit
@@ -43,7 +45,7 @@ install_packages() (
 		printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
 	fi
 	new_services=()
-	for service in nginx redis-server; do
+	for service in memcached nginx redis-server; do
 		[[ -e /lib/systemd/system/$service.service ]] || new_services+=("$service")
 	done
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
@@ -74,7 +76,7 @@ install_rust() {
 
 have apt-get || die "this script needs Debian 12; elsewhere, use a Debian 12 container"
 
-mapfile -t missing < <(missing_packages)
+mapfile -t missing < <(missing_packages "$@")
 if ((${#missing[@]})); then
 	install_packages "${missing[@]}"
 fi

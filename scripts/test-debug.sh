@@ -1,0 +1,23 @@
+#!/bin/bash
+# Runs the guest tests on the debug kernel, once for each model of preemption.
+#
+# usage: test-debug.sh [ARGUMENTS FOR CARGO TEST]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+UNDERPASS_TEST_KERNEL_DIR=$(scripts/debug-kernel.sh)
+export UNDERPASS_TEST_KERNEL_DIR
+
+if (($# == 0)); then
+	# Only the files that share this harness can boot another kernel.
+	while read -r file; do
+		set -- "$@" --test "$(basename "$file" .rs)"
+	done < <(grep -l run_cases crates/cli/tests/*.rs)
+fi
+
+status=0
+for model in ${PREEMPT:-voluntary full}; do
+	echo "preempt=$model"
+	UNDERPASS_TEST_APPEND="preempt=$model" scripts/test.sh "$@" || status=1
+done
+exit "$status"

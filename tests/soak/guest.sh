@@ -1,0 +1,69 @@
+#!/bin/sh
+# Runs rounds of workloads side by side, and prints a line of figures after each.
+#
+# usage: guest.sh SECONDS
+set -eu
+
+tests=${0%/*}/..
+RESULTS=/tmp/results
+for file in common/functions.sh faults/functions.sh soak/workloads.sh; do
+	# shellcheck source=/dev/null
+	. "$tests/$file"
+done
+
+now() {
+	cut -d . -f 1 /proc/uptime
+}
+
+# KASAN holds freed objects back until their cache is shrunk.
+settle() {
+	echo 3 >/proc/sys/vm/drop_caches
+	sleep 1
+	for cache in /sys/kernel/slab/*/shrink; do
+		echo 1 >"$cache"
+	done
+}
+
+# memory SUPERVISOR: prints, in KiB: live slab objects, vmalloc, all memory in use, and its heap.
+memory() {
+	awk '
+		FILENAME ~ /slabinfo/ && FNR > 2 { slab += $2 * $4 / 1024 }
+		{ field[$1] = $2 }
+		END {
+			print int(slab), field["VmallocUsed:"], field["MemTotal:"] - field["MemFree:"],
+				field["RssAnon:"]
+		}' /proc/slabinfo /proc/meminfo "/proc/$1/status"
+}
+
+mkdir "$RESULTS" /tmp/resident
+cd /tmp/resident
+digest=$(ledger 1 | head -n 1)
+export digest
+start_resident
+echo "round seconds bypassed resident_bypassed arena_bytes slab_kib vmalloc_kib used_kib supervisor_kib"
+
+begin=$(now)
+round=0
+# judge.awk needs six rounds, however slow the host is.
+while [ $(($(now) - begin)) -lt "$1" ] || [ "$round" -lt 6 ]; do
+	round=$((round + 1))
+	mkdir /tmp/round
+	cd /tmp/round
+	jobs=
+	for workload in churn kill_supervisors kill_programs invalidate serve; do
+		"$workload" &
+		jobs="$jobs $!"
+	done
+	for job in $jobs; do
+		wait "$job"
+	done
+	bypassed=$(count_bypassed)
+	cd /
+	rm -r /tmp/round "${RESULTS:?}"/*
+	settle
+	echo "$round $(($(now) - begin)) $bypassed $(arena_used) $(memory "${resident:?}")"
+done
+
+stop_resident
+await arena_is_empty
+"$tests/common/find-leaks.sh" >&2
