@@ -35,8 +35,10 @@ fetch_checkpatch() (
 
 kernel_style() {
 	[[ -d $cache/checkpatch ]] || fetch_checkpatch || return
+	# The module stands in for the entry code, which is the one place where ENOSYS belongs.
 	find "$module_source" -name '*.[ch]' ! -name '*.mod.c' -print0 |
-		xargs -0 "$cache/checkpatch/checkpatch.pl" --no-tree --terse --show-types --quiet --file
+		xargs -0 "$cache/checkpatch/checkpatch.pl" --no-tree --terse --show-types --quiet \
+			--no-summary --ignore ENOSYS --file
 }
 
 # Builds a fresh copy, because kbuild warns only about the files that it compiles.

@@ -79,7 +79,8 @@ struct up_process {
 	unsigned int site_count, trace_count;
 	u64 generation;
 	bool ended;
-	u64 mappings_generation;
+	u64 quiet_generation;		/* no trace from before it is still running */
+	u64 mappings_generation;	/* in which the list of mappings was started */
 	unsigned int mapping_count;
 	struct up_mapping *mappings;
 
@@ -135,7 +136,7 @@ struct up_thread {
 	bool inside;			/* in the hook, which holds a reference */
 	struct up_site *timed_site;
 	u64 timed_at, stage_start;
-	u32 stage_calls, bypassed, rest_ms, answers;
+	u32 stage_calls, bypassed, untimed, rest_ms, answers;
 	bool coarse;
 
 	spinlock_t lock;		/* for these: */

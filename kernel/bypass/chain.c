@@ -28,6 +28,12 @@
  */
 #define RSEQ_FENCE		MEMBARRIER_STATE_PRIVATE_EXPEDITED_RSEQ
 
+/* One read after a barrier. Unlike READ_ONCE(), it folds into its comparison. */
+#define PEEK(value)		data_race(value)
+
+/* At most one run in this many calls is timed. */
+#define CALLS_PER_TIMED_RUN	32
+
 static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
 static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
 static_assert(offsetof(struct up_regs, sp) == offsetof(struct pt_regs, sp));
@@ -154,6 +160,7 @@ static noinline void stop_short(struct up_stop *stop, u64 target, struct pt_regs
 
 	if (stop == trace->stops)
 		stop += up_fault_stop(trace, __this_cpu_read(up_running.fault_ip));
+	/* A count that another thread loses only delays a question. */
 	hits = data_race(++stop->hits);
 	regs->ip = stop->ip;
 	regs->sp += stop->sp_delta;
@@ -218,8 +225,7 @@ static __always_inline bool learn_call(struct up_stop *stop, unsigned long nr)
  *
  * This loop is what a bypassed call costs. @plain says that the thread has
  * neither seccomp nor audit, and @ns, if given, takes the time of a run; both
- * are constants, so each caller gets only the code that it needs. Its plain
- * reads follow a barrier, and unlike READ_ONCE() fold into their comparisons.
+ * are constants, so each caller gets only the code that it needs.
  */
 static __always_inline bool run(struct chain *chain, unsigned int limit, bool plain, u64 *ns)
 {
@@ -241,8 +247,8 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	do {
 		begin_run(fences);
 		trace = rcu_dereference_sched(site->trace);
-		if (unlikely(!trace || (data_race(info->flags) & EXIT_TO_USER_MODE_WORK) ||
-			     (data_race(fences->counter) & RSEQ_FENCE))) {
+		if (unlikely(!trace || (PEEK(info->flags) & EXIT_TO_USER_MODE_WORK) ||
+			     (PEEK(fences->counter) & RSEQ_FENCE))) {
 			end_run();
 			break;
 		}
@@ -262,9 +268,9 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 		OPTIMIZER_HIDE_VAR(stop);
 		ax = regs->ax;
 		/* The entry code, too, takes the lower half for the call's number. */
-		if (unlikely(data_race(info->syscall_work) != work ||
-			     (data_race(info->flags) & _TIF_SIGPENDING) ||
-			     (data_race(stop->nr) != (u32)ax && !learn_call(stop, (u32)ax)))) {
+		if (unlikely(PEEK(info->syscall_work) != work ||
+			     (PEEK(info->flags) & _TIF_SIGPENDING) ||
+			     (PEEK(stop->nr) != (u32)ax && !learn_call(stop, (u32)ax)))) {
 			stop_short(stop, outcome.target, regs, &exit);
 			end_run();
 			ended = true;
@@ -301,38 +307,51 @@ static noinline bool run_checked(struct chain *chain)
 /* An audited call has exit work even when no flag says so. False ends the chain. */
 static bool close_audit_record(struct chain *chain)
 {
-	return !(chain->work & SYSCALL_WORK_SYSCALL_AUDIT) || prepare(chain);
+	return !(chain->work & SYSCALL_WORK_SYSCALL_AUDIT) || chain->finished || prepare(chain);
+}
+
+/* Makes one call, and times the run that reached it. False ends the chain. */
+static noinline bool run_timed(struct chain *chain, u64 *ns)
+{
+	while (run(chain, 2, false, ns)) {
+		if (chain->calls == 2)
+			return close_audit_record(chain);
+		if (!prepare(chain))
+			break;
+	}
+	return false;
 }
 
 /*
- * The first run is timed, for the supervisor's reviews.
- *
  * The chain's length is bounded because RCU Tasks counts a return to user space
  * as a quiescent state, and because objection() is not asked at every call. The
  * bound is prime, so that the sites of a loop take turns at the timed run.
  */
 static void follow(struct chain *chain)
 {
-	struct up_session *session = chain->thread->session;
+	struct up_thread *thread = chain->thread;
+	struct up_session *session = thread->session;
 	struct up_site *first = chain->site;
+	bool timed = thread->untimed >= CALLS_PER_TIMED_RUN;
 	bool goes_on = close_audit_record(chain);
 	u64 ns = 0;
 
-	while (goes_on && chain->calls == 1)
-		goes_on = run(chain, 2, false, &ns) && (chain->calls == 2 || prepare(chain));
-	if (chain->calls == 1)
-		return;
-	if (unlikely(!READ_ONCE(session->first_bypassed)))
-		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
-
-	goes_on = close_audit_record(chain);
+	if (goes_on && timed)
+		goes_on = run_timed(chain, &ns);
 	while (goes_on) {
 		goes_on = chain->work == SYSCALL_WORK_SYSCALL_USER_DISPATCH ?
 			  run_plain(chain) : run_checked(chain);
 		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
 	}
-	chain->thread->bypassed += chain->calls - 1;
-	up_profile_run(chain->thread, first, ns);
+	if (chain->calls == 1)
+		return;
+
+	if (unlikely(!READ_ONCE(session->first_bypassed)))
+		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
+	thread->bypassed += chain->calls - 1;
+	thread->untimed = (timed ? 0 : thread->untimed) + chain->calls;
+	if (timed)
+		up_profile_run(thread, first, ns);
 }
 
 /* Returns false, having changed nothing, to leave the call to the entry code. */
@@ -347,7 +366,8 @@ bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 		return false;
 
 	up_call_make(regs, regs->orig_ax, chain.work);
-	follow(&chain);
+	if (rcu_access_pointer(chain.site->trace) || prepare(&chain))
+		follow(&chain);
 	if (chain.finished)
 		skip_call_exit_work();
 	return true;

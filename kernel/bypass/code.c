@@ -39,10 +39,14 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 		       const struct up_writer_watch *watch)
 {
 	bool stale = false;
-	unsigned int i;
+	unsigned int i, count;
+	u64 generation;
 
 	spin_lock(&process->lock);
-	for (i = 0; i < process->mapping_count && !process->ended; i++) {
+	/* Mappings whose traces have all been dropped, and waited for, no longer matter. */
+	count = process->ended || process->mappings_generation < process->quiet_generation ?
+		0 : process->mapping_count;
+	for (i = 0; i < count; i++) {
 		const struct up_mapping *mapping = &process->mappings[i];
 
 		stale |= (start < mapping->end && end > mapping->start) ||
@@ -51,12 +55,17 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 	if (stale) {
 		if (process->trace_count)
 			this_cpu_inc(process->session->totals->invalidations);
-		process->generation++;
+		generation = ++process->generation;
 		up_site_drop_all(process);
 	}
 	spin_unlock(&process->lock);
-	if (stale)
-		wait_for_runs(process->mm);
+	if (!stale)
+		return;
+
+	wait_for_runs(process->mm);
+	spin_lock(&process->lock);
+	process->quiet_generation = max(process->quiet_generation, generation);
+	spin_unlock(&process->lock);
 }
 
 /* The end counts too: the change may have started before the mapping was listed. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Questions for the supervisor. A site has at most one open at a time. */
+#include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/ptrace.h>
 #include <linux/sched/task_stack.h>
@@ -63,6 +64,8 @@ static void describe(struct up_event *event, struct up_process *process, struct 
 {
 	struct pt_regs *regs = current_pt_regs();
 
+	/* Not taken earlier, since a server drops its privileges after its first calls. */
+	process->user = current_uid();
 	event->pid = task_tgid_nr_ns(current, process->session->pid_ns);
 	event->generation = READ_ONCE(process->generation);
 	event->site = site->ip;

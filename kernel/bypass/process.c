@@ -3,7 +3,6 @@
  * One address space in a session. It ends with its last thread, and stays listed
  * for the sake of its counts until the supervisor forgets it.
  */
-#include <linux/cred.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
@@ -44,7 +43,6 @@ static struct up_process *process_create(struct up_session *session)
 	process->session = session;
 	mmgrab(current->mm);
 	process->mm = current->mm;
-	process->user = current_uid();
 	spin_lock_init(&process->lock);
 	mutex_init(&process->code_mutex);
 	INIT_WORK(&process->free_work, process_free);

@@ -35,6 +35,7 @@ void up_call_make_checked(struct pt_regs *regs)
 {
 	unsigned int nr;
 
+	/* What the entry code leaves there, for a filter that skips the call. */
 	regs->ax = -ENOSYS;
 	if (test_syscall_work(SECCOMP) && up_private(__secure_computing)(NULL) == -1)
 		return;

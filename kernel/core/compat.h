@@ -17,7 +17,7 @@
 
 #if LINUX_VERSION_PATCHLEVEL == 1
 
-#define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range"
+#define UP_VMALLOC_RANGE			__vmalloc_node_range
 #define UP_PTRACE_READS_DISPATCH		false
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
 #define up_get_page(mm, address, flags, page) \
@@ -27,7 +27,7 @@
 
 #else
 
-#define UP_VMALLOC_RANGE_NAME			"__vmalloc_node_range_noprof"
+#define UP_VMALLOC_RANGE			__vmalloc_node_range_noprof
 #define UP_PTRACE_READS_DISPATCH		true
 #define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
 #define up_get_page(mm, address, flags, page) \

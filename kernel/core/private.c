@@ -5,9 +5,21 @@
 
 #include "private.h"
 
-#define UP_DEFINE_PRIVATE(id, name, type) DEFINE_STATIC_CALL_NULL(up_##id, *(type *)NULL);
-UP_PRIVATE_FUNCTIONS(UP_DEFINE_PRIVATE)
+#define DEFINE_PRIVATE(name) DEFINE_STATIC_CALL_NULL(up_##name, name)
 
+DEFINE_PRIVATE(x64_sys_call);
+DEFINE_PRIVATE(__secure_computing);
+DEFINE_PRIVATE(__audit_syscall_entry);
+DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
+DEFINE_PRIVATE(task_work_add);
+DEFINE_PRIVATE(task_work_cancel);
+DEFINE_PRIVATE(set_memory_ro);
+DEFINE_PRIVATE(set_memory_x);
+DEFINE_PRIVATE(text_poke_copy);
+DEFINE_PRIVATE(text_poke_set);
+DEFINE_PRIVATE(text_poke_sync);
+DEFINE_PRIVATE(vunmap_range);
+DEFINE_STATIC_CALL_NULL(up_vmalloc_range, UP_VMALLOC_RANGE);
 DEFINE_STATIC_CALL_NULL(up_lookup, kallsyms_lookup_name);
 
 unsigned long up_private_find(const char *name)
@@ -19,10 +31,30 @@ unsigned long up_private_find(const char *name)
 	return address;
 }
 
-#define UP_BIND_PRIVATE(id, name, type)				\
-	address = up_private_find(name);			\
-	found &= !!address;					\
-	static_call_update(up_##id, (type *)address);
+#define BIND_AS(id, name) ({						\
+	unsigned long found = up_private_find(__stringify(name));	\
+									\
+	static_call_update(id, (typeof(&(name)))found);			\
+	!!found;							\
+})
+#define BIND(name) BIND_AS(up_##name, name)
+
+static bool __init bind_all(void)
+{
+	return BIND(x64_sys_call) &&
+	       BIND(__secure_computing) &&
+	       BIND(__audit_syscall_entry) &&
+	       BIND(syscall_exit_to_user_mode_work) &&
+	       BIND(task_work_add) &&
+	       BIND(task_work_cancel) &&
+	       BIND(set_memory_ro) &&
+	       BIND(set_memory_x) &&
+	       BIND(text_poke_copy) &&
+	       BIND(text_poke_set) &&
+	       BIND(text_poke_sync) &&
+	       BIND(vunmap_range) &&
+	       BIND_AS(up_vmalloc_range, UP_VMALLOC_RANGE);
+}
 
 int __init up_private_init(void)
 {
@@ -32,7 +64,6 @@ int __init up_private_init(void)
 		.flags = KPROBE_FLAG_DISABLED,
 	};
 	unsigned long address;
-	bool found = true;
 	int err;
 
 	err = register_kprobe(&probe);
@@ -43,7 +74,5 @@ int __init up_private_init(void)
 	address = (unsigned long)probe.addr;
 	unregister_kprobe(&probe);
 	static_call_update(up_lookup, (typeof(&kallsyms_lookup_name))address);
-
-	UP_PRIVATE_FUNCTIONS(UP_BIND_PRIVATE)
-	return found ? 0 : -ENOENT;
+	return bind_all() ? 0 : -ENOENT;
 }

@@ -14,33 +14,25 @@
 
 #include "compat.h"
 
-typedef void *up_vmalloc_range_t(unsigned long size, unsigned long align, unsigned long start,
-				 unsigned long end, gfp_t gfp, pgprot_t prot,
-				 unsigned long flags, int node, const void *caller);
-
-#define UP_SAME_NAME(each, name) each(name, #name, typeof(name))
-
 /*
  * The functions that the kernel does not export. They are bound as static
  * calls, since under IBT an indirect call to one of them may fault.
  */
-#define UP_PRIVATE_FUNCTIONS(each)						\
-	UP_SAME_NAME(each, x64_sys_call)					\
-	UP_SAME_NAME(each, __secure_computing)					\
-	UP_SAME_NAME(each, __audit_syscall_entry)				\
-	UP_SAME_NAME(each, syscall_exit_to_user_mode_work)			\
-	UP_SAME_NAME(each, task_work_add)					\
-	UP_SAME_NAME(each, task_work_cancel)					\
-	UP_SAME_NAME(each, set_memory_ro)					\
-	UP_SAME_NAME(each, set_memory_x)					\
-	UP_SAME_NAME(each, text_poke_copy)					\
-	UP_SAME_NAME(each, text_poke_set)					\
-	UP_SAME_NAME(each, text_poke_sync)					\
-	UP_SAME_NAME(each, vunmap_range)					\
-	each(vmalloc_range, UP_VMALLOC_RANGE_NAME, up_vmalloc_range_t)
+#define UP_DECLARE_PRIVATE(name) DECLARE_STATIC_CALL(up_##name, name)
 
-#define UP_DECLARE_PRIVATE(id, name, type) DECLARE_STATIC_CALL(up_##id, *(type *)NULL);
-UP_PRIVATE_FUNCTIONS(UP_DECLARE_PRIVATE)
+UP_DECLARE_PRIVATE(x64_sys_call);
+UP_DECLARE_PRIVATE(__secure_computing);
+UP_DECLARE_PRIVATE(__audit_syscall_entry);
+UP_DECLARE_PRIVATE(syscall_exit_to_user_mode_work);
+UP_DECLARE_PRIVATE(task_work_add);
+UP_DECLARE_PRIVATE(task_work_cancel);
+UP_DECLARE_PRIVATE(set_memory_ro);
+UP_DECLARE_PRIVATE(set_memory_x);
+UP_DECLARE_PRIVATE(text_poke_copy);
+UP_DECLARE_PRIVATE(text_poke_set);
+UP_DECLARE_PRIVATE(text_poke_sync);
+UP_DECLARE_PRIVATE(vunmap_range);
+DECLARE_STATIC_CALL(up_vmalloc_range, UP_VMALLOC_RANGE);
 
 #define up_private(id) static_call(up_##id)
 

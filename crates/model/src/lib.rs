@@ -6,7 +6,7 @@ mod calibrate;
 /// What the chain executes for each call, besides the trace and the call's handler.
 const CHAIN_INSTRUCTIONS: f64 = 110.0;
 /// What the hook adds to a call that comes from user space.
-const HOOK_INSTRUCTIONS: f64 = 200.0;
+const HOOK_INSTRUCTIONS: f64 = 350.0;
 /// Translated code's time over the original's: the bound that the benchmark holds it to.
 const SLOWDOWN: f64 = 1.25;
 /// The same where `pext`, which every mask uses twice, is microcoded.
@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn early_exits_are_charged() {
         assert_eq!(COSTS.mean_gain_ns(100.0, 1.0), 175.0);
-        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -80.0);
+        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -155.0);
     }
 
     #[test]
