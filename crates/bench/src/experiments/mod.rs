@@ -18,7 +18,8 @@ use crate::report::{Figure, Row};
 use crate::workloads::Workloads;
 
 const QUICK_DIVISOR: u64 = 5;
-/// A policy that weighs each path takes longer to settle than one that translates at once.
+/// A policy that weighs each path takes longer to settle than one that translates at once, and no
+/// two of its warm-ups go quite alike.
 const PATIENT_FACTOR: u64 = 5;
 
 pub struct Experiment {
@@ -68,9 +69,8 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// A count is exact after few operations, and a clock needs many.
     fn operations(&self, counted: u64, measured: u64) -> u64 {
-        let full = if self.counting { counted } else { measured };
+        let full = self.warm_up(counted, measured);
         if self.quick {
             full / QUICK_DIVISOR
         } else {
@@ -78,6 +78,7 @@ impl Context<'_> {
         }
     }
 
+    /// A count is exact after few operations, and a clock needs many.
     fn warm_up(&self, counted: u64, measured: u64) -> u64 {
         match (self.counting, self.eager) {
             (true, true) => counted,

@@ -15,7 +15,8 @@ pub static TMPFS: Experiment = Experiment {
     name: "tmpfs",
     title: "Reads from tmpfs, by block size",
     operation: "read",
-    note: "io_uring has a queue of 128, and is not accelerated.",
+    note: "io_uring has a queue of 128, and is not accelerated. Its cost includes that of the \
+           kernel's worker threads.",
     cases: |context| {
         let sizes = context.sweep(&[64, 256, 1024, 4096]);
         let plain = sizes
