@@ -130,3 +130,47 @@ fn skip_header(connection: &mut Connection) -> io::Result<()> {
     {}
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// Sends 200 SETs from four threads to a server that gives `reply`, and counts what arrives.
+    fn load_with_reply(reply: &'static str) -> (io::Result<()>, usize) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let answer = move |mut stream: TcpStream| {
+            let mut request = exchanges(Service::RedisSet, 1).1.request;
+            let mut once = || {
+                stream
+                    .read_exact(&mut request)
+                    .and_then(|()| stream.write_all(reply.as_bytes()))
+            };
+            (0..).take_while(|_| once().is_ok()).count()
+        };
+        let server = thread::spawn(move || {
+            let streams = listener.incoming().take(CONNECTIONS).map(Result::unwrap);
+            let threads: Vec<_> = streams
+                .map(|it| thread::spawn(move || answer(it)))
+                .collect();
+            threads.into_iter().map(|it| it.join().unwrap()).sum()
+        });
+        let result = Client::new(address, Service::RedisSet, 1)
+            .unwrap()
+            .load(200, 4);
+        (result, server.join().unwrap())
+    }
+
+    #[test]
+    fn the_threads_share_out_all_the_requests() {
+        assert!(matches!(load_with_reply("+OK\r\n"), (Ok(()), 200)));
+    }
+
+    #[test]
+    fn an_error_is_not_counted_as_a_reply() {
+        let error = load_with_reply("-ERR no memory\r\n").0.unwrap_err();
+        assert_eq!(error.to_string(), "a reply was wrong");
+    }
+}
