@@ -1,6 +1,7 @@
 /*
  * Makes the host name a canary, and prints its two kernel addresses and that of the kernel's code.
  * /proc/kcore confirms each, so a fault there proves that something real was out of reach.
+ * A kernel without that file gets the first address twice.
  */
 #include <elf.h>
 
@@ -55,17 +56,21 @@ static uint64_t confirmed(uint64_t address)
 int main(void)
 {
 	char name[CANARY_SIZE];
-	uint64_t address;
+	uint64_t address, alias;
 	Elf64_Ehdr header;
 
 	memset(name, CANARY_BYTE, sizeof(name));
 	check(sethostname(name, sizeof(name)) == 0);
-	core = open("/proc/kcore", O_RDONLY);
-	check(read(core, &header, sizeof(header)) == sizeof(header) && header.e_phnum <= COUNT(segments));
-	check(pread(core, segments, header.e_phnum * sizeof(*segments), header.e_phoff) > 0);
-
 	/* Aligned, so that it suits every instruction. */
-	address = (symbol("init_uts_ns\n") + offsetof(struct utsname, nodename) + 31) & -32;
-	printf("%#lx %#lx %#lx\n", confirmed(address), confirmed(alias_in_direct_map(address)),
-	       symbol("_stext\n"));
+	address = alias = (symbol("init_uts_ns\n") + offsetof(struct utsname, nodename) + 31) & -32;
+
+	core = open("/proc/kcore", O_RDONLY);
+	check(core >= 0 || errno == ENOENT);
+	if (core >= 0) {
+		check(read(core, &header, sizeof(header)) == sizeof(header));
+		check(header.e_phnum <= COUNT(segments));
+		check(pread(core, segments, header.e_phnum * sizeof(*segments), header.e_phoff) > 0);
+		alias = confirmed(alias_in_direct_map(confirmed(address)));
+	}
+	printf("%#lx %#lx %#lx\n", address, alias, symbol("_stext\n"));
 }

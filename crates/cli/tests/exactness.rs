@@ -269,7 +269,9 @@ fn observers() -> Vec<Case> {
             r.bypassed_at_least(hot(1))
                 .declined("syscall_tracing", hot(2))
         }),
-        case("uprobe", |r| r.bypassed_at_least(hot(1)).invalidated()),
+        case("uprobe", |r| r.bypassed_at_least(hot(1)).invalidated()).skip_for(|outcome| {
+            (outcome.run("native").stdout == "no uprobes\n").then_some("the kernel has no uprobes")
+        }),
     ]
 }
 

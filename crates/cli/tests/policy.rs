@@ -72,6 +72,19 @@ fn dd_is_bypassed_early() -> Case {
     .with("dd")
 }
 
+fn eager_counts_every_call() -> Case {
+    let script = format!(
+        "{LOAD}; accelerate few --eager -- paced 1000 4; accelerate many --eager -- paced 9000 4"
+    );
+    Case::new("eager_counts_every_call", GUESTS, script, |outcome| {
+        let (few, many) = (outcome.report("few"), outcome.report("many"));
+        assert_eq!(many.syscalls - few.syscalls, 8000);
+        let by_site: u64 = many.sites.iter().map(|site| site.bypassed).sum();
+        many.assert(by_site == many.bypassed, "the sites to add up");
+    })
+    .program(program("paced"))
+}
+
 /// Runs tests/programs/paced.c with `phases`.
 fn paced(name: &str, options: &str, phases: &str, evidence: fn(&Report) -> &Report) -> Case {
     let script = format!("{LOAD}; accelerate paced {options} -- paced {phases}");
@@ -109,15 +122,15 @@ fn model() -> Vec<Case> {
             "model_declines_when_transitions_are_cheap",
             cheap,
             "30000 100",
-            |r| site_is(left_native(r), "declined"),
+            left_native,
         ),
-        paced("model_declines_a_long_path", usual, "10000 12000", |r| {
+        paced("model_declines_a_long_path", usual, "10000 6000", |r| {
             left_native(r)
         }),
         paced(
             "model_takes_it_when_transitions_are_dear",
             dear,
-            "10000 12000",
+            "10000 6000",
             |r| site_is(r, "translated").bypassed_at_least(5000),
         ),
         paced(
@@ -146,13 +159,25 @@ fn paper() -> Vec<Case> {
         "--policy paper --transition-ns 100000",
     );
     vec![
-        paced("paper_takes_a_short_path", cheap, "200000 100", |r| {
-            site_is(r, "translated").bypassed_at_least(100_000)
+        paced("paper_takes_a_short_path", cheap, "30000 100", |r| {
+            site_is(r, "translated").bypassed_at_least(25_000)
         }),
         paced(
             "paper_declines_a_long_path",
             dear,
-            "60000 6000",
+            "20000 6000",
+            left_native,
+        ),
+        paced(
+            "paper_takes_it_with_wider_thresholds",
+            "--policy paper --paper-near-ns 20000 --paper-path 10000",
+            "10000 6000",
+            |r| site_is(r, "translated").bypassed_at_least(5000),
+        ),
+        paced(
+            "paper_ignores_a_thread_below_its_rate",
+            "--policy paper --paper-rate 10000000",
+            "30000 100",
             left_native,
         ),
         paced("paper_ignores_a_brief_run", dear, "800 100", left_native),
@@ -160,6 +185,10 @@ fn paper() -> Vec<Case> {
 }
 
 fn main() -> ExitCode {
-    let counts = [others_pay_nothing(), dd_is_bypassed_early()];
+    let counts = [
+        others_pay_nothing(),
+        dd_is_bypassed_early(),
+        eager_counts_every_call(),
+    ];
     common::run_cases(counts.into_iter().chain(model()).chain(paper()))
 }

@@ -11,7 +11,7 @@ const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD];
 const ISOLATED: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD_SMP.with_pti()];
 
 /// 1.7 MB: over 100,000 reads of 16 bytes.
-const MAKE_INPUT: &str = "seq 260000 >input";
+const MAKE_INPUT: &str = "dd if=/dev/urandom of=input bs=17000 count=100";
 
 fn program(name: &str) -> Program {
     Program::new(&format!("programs/{name}"))
@@ -24,7 +24,7 @@ fn long_run_is_bypassed(report: &Report) {
 
 fn dd() -> Case {
     let script = "
-        seq 1000000 | head -c 6400000 >input
+        dd if=/dev/urandom of=input bs=64000 count=100
         accelerate dd -- dd if=input of=output bs=64 count=100000
         cmp input output";
     Case::new("dd", ISOLATED, script, |outcome| {
@@ -55,6 +55,7 @@ fn dd() -> Case {
         }
     })
     .with("dd")
+    .with("cmp")
 }
 
 fn redis() -> Case {
