@@ -125,9 +125,11 @@ static int take_opcode(struct cursor *c, struct prefix *p)
 static bool form_matches(const struct form *form, const struct prefix *p, __u8 modrm)
 {
 	bool memory = modrm < 0xc0;
-	/* With a rounding mode the L bits hold that mode, not a length. */
-	__u8 sizes = p->rounding && !memory ? 7 : BIT(p->l);
+	__u8 sizes = BIT(p->l);
 
+	/* With a rounding mode the L bits hold that mode, not a length. */
+	if (p->rounding && !memory)
+		sizes = form->flags & UP_ROUNDS ? 7 : 0;
 	if (!(form->sizes & sizes << 4 * p->w))
 		return false;
 	if (!form->digits)

@@ -59,6 +59,7 @@ enum {
 	UP_BRANCH	= 0x20000,	/* a jump that may fall through */
 	UP_FPU		= 0x40000,	/* touches vector, mask or x87 state */
 	UP_X87		= 0x80000,
+	UP_ROUNDS	= 0x100000,	/* EVEX may give a rounding mode */
 };
 
 struct up_insn {

@@ -101,7 +101,12 @@ impl Flags {
     /// Follows an instruction that has the user's effect on the flags.
     pub fn apply(&mut self, instruction: &Instruction, written: u16) {
         use Mnemonic::*;
-        if instruction.rflags_modified() != 0 {
+        // iced-x86 takes some counts to change nothing, where CPUs still set the overflow flag.
+        let shifts = matches!(
+            instruction.mnemonic(),
+            Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd
+        );
+        if shifts || instruction.rflags_modified() != 0 {
             *self = Self {
                 recipe: Recipe::after(instruction),
                 zero_is_equal: matches!(instruction.mnemonic(), Cmp | Sub | Test | And | Or | Xor),

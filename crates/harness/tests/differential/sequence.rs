@@ -210,7 +210,7 @@ impl Generator {
     /// A counted loop, which may be entered in its middle. A few outlast the budget.
     fn repeat(&mut self, functions: &[u64], depth: u32) {
         let count = self.table_word(0);
-        let rounds = match self.rng.u16(..1000) {
+        let rounds = match self.rng.u16(..3000) {
             0 => 100_000,
             _ => self.rng.i32(1..5),
         };

@@ -140,6 +140,11 @@ fn add_effects(effects: &mut Effects, instruction: &Instruction) {
             .all(|f| [CpuidFeature::BMI1, CpuidFeature::BMI2].contains(f))
         || format!("{:?}", instruction.code()).contains("xmm");
     set("UP_X87", x87);
+    let form = instruction.op_code();
+    set(
+        "UP_ROUNDS",
+        form.can_use_rounding_control() || form.can_suppress_all_exceptions(),
+    );
     set("UP_FPU", x87 || mxcsr || other_registers || sse);
     set("UP_LOCK", instruction.op_code().can_use_lock_prefix());
     set(
