@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug test-outside soak demo bench lint setup
+.PHONY: build test test-debug test-outside soak fuzz demo bench lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -25,6 +25,9 @@ test-outside: build
 soak: build
 	@scripts/setup.sh scripts/packages-debug.txt
 	@tests/soak/run.sh
+
+fuzz: setup
+	@scripts/fuzz.sh
 
 demo: build
 	@scripts/demo.sh

@@ -56,7 +56,7 @@ impl Input {
             self.code.extend(spend(R8, 0, RCX).concat());
         } else {
             self.code
-                .extend([0x40 | (base >> 3) * 5, LOAD, 0xc0 | (base & 7) * 9]);
+                .extend([0x40 | ((base >> 3) * 5), LOAD, 0xc0 | ((base & 7) * 9)]);
         }
         row.encode(base, rng, &mut self.code);
     }
