@@ -133,8 +133,9 @@ static noinline bool prepare(struct chain *chain)
 		skip_call_exit_work();
 	chain->finished = true;
 	up_call_finish(chain->regs);
-	/* A restarted call, or a handler for a signal that has only just come. */
-	return chain->regs->ip == site->ip && may_go_on(chain);
+	/* A restart, a signal that has only just come, or a tracer may have moved the thread. */
+	return chain->regs->ip == site->ip && chain->thread->process->mm == current->mm &&
+	       may_go_on(chain);
 }
 
 static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct chain *chain)
@@ -211,11 +212,12 @@ static __always_inline void end_run(void)
 }
 
 /* Whether the stop is a call that may be chained. If so, it remembers the number. */
-static __always_inline bool learn_call(struct up_stop *stop, unsigned long nr)
+static __always_inline bool learn_call(struct up_stop *stop, u32 nr, const struct pt_regs *regs)
 {
-	if (!stop->site || !up_call_is_inner(nr))
+	if (!stop->site || !up_call_is_inner(nr, regs))
 		return false;
-	WRITE_ONCE(stop->nr, nr);
+	if (up_call_ignores_arguments(nr))
+		WRITE_ONCE(stop->nr, nr);
 	return true;
 }
 
@@ -247,7 +249,7 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	do {
 		begin_run(fences);
 		trace = rcu_dereference_sched(site->trace);
-		if (unlikely(!trace || (PEEK(info->flags) & EXIT_TO_USER_MODE_WORK) ||
+		if (unlikely(!trace || (PEEK(info->flags) & UP_CALL_EXIT_WORK) ||
 			     (PEEK(fences->counter) & RSEQ_FENCE))) {
 			end_run();
 			break;
@@ -270,7 +272,7 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 		/* The entry code, too, takes the lower half for the call's number. */
 		if (unlikely(PEEK(info->syscall_work) != work ||
 			     (PEEK(info->flags) & _TIF_SIGPENDING) ||
-			     (PEEK(stop->nr) != (u32)ax && !learn_call(stop, (u32)ax)))) {
+			     (PEEK(stop->nr) != (u32)ax && !learn_call(stop, ax, regs)))) {
 			stop_short(stop, outcome.target, regs, &exit);
 			end_run();
 			ended = true;
@@ -359,7 +361,7 @@ bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 {
 	struct chain chain = { .thread = thread, .regs = regs, .calls = 1 };
 
-	if (!up_call_is_inner(regs->orig_ax))
+	if (!up_call_is_inner(regs->orig_ax, regs))
 		return false;
 	chain.site = up_site_get(thread->process, regs->ip);
 	if (!chain.site || !up_profile_wants(chain.site) || !may_go_on(&chain))

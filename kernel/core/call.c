@@ -31,13 +31,28 @@ void __init up_call_init(void)
 		up_call_inner[outer[i]] = false;
 }
 
+/* Returns whether the call is to be made. */
+static bool filter(void)
+{
+	unsigned long sleeps = current->nvcsw;
+	bool allowed = up_private(__secure_computing)(NULL) != -1;
+
+	/*
+	 * It may have stopped for a tracer, which can change any register and be
+	 * gone again. Asking for exit work makes our caller look at them afresh.
+	 */
+	if (current->nvcsw != sleeps)
+		set_thread_flag(TIF_NOTIFY_RESUME);
+	return allowed;
+}
+
 void up_call_make_checked(struct pt_regs *regs)
 {
 	unsigned int nr;
 
 	/* What the entry code leaves there, for a filter that skips the call. */
 	regs->ax = -ENOSYS;
-	if (test_syscall_work(SECCOMP) && up_private(__secure_computing)(NULL) == -1)
+	if (test_syscall_work(SECCOMP) && !filter())
 		return;
 	/* A tracer that attached just now may have changed it, for SECCOMP_RET_TRACE. */
 	nr = syscall_get_nr(current, regs);

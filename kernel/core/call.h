@@ -4,6 +4,7 @@
 #define UP_CORE_CALL_H
 
 #include <linux/nospec.h>
+#include <uapi/linux/perf_event.h>
 #include <asm/unistd.h>
 
 #include "private.h"
@@ -12,14 +13,26 @@
 #define UP_CALL_WORK (SYSCALL_WORK_SYSCALL_USER_DISPATCH | SYSCALL_WORK_SECCOMP | \
 		      SYSCALL_WORK_SYSCALL_AUDIT)
 
+/* The thread flags that call for up_call_finish(). KVM restores TSC_AUX in a return notifier. */
+#define UP_CALL_EXIT_WORK (EXIT_TO_USER_MODE_WORK | _TIF_USER_RETURN_NOTIFY)
+
 extern bool up_call_inner[NR_syscalls];
 
 void up_call_init(void);
 
-/* Whether a call may be made from inside another entry. */
-static inline bool up_call_is_inner(unsigned long nr)
+/* Whether the call, with these arguments, may be made from inside another entry. */
+static inline bool up_call_is_inner(unsigned long nr, const struct pt_regs *regs)
 {
+	/* These can switch a hardware breakpoint on. */
+	if (nr == __NR_ioctl && _IOC_TYPE(regs->si) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE))
+		return false;
 	return nr < NR_syscalls && up_call_inner[array_index_nospec(nr, NR_syscalls)];
+}
+
+/* Whether the number alone decides that. */
+static inline bool up_call_ignores_arguments(unsigned long nr)
+{
+	return nr != __NR_ioctl;
 }
 
 void up_call_make_checked(struct pt_regs *regs);

@@ -164,6 +164,8 @@ static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool sm
 		if (plan->zeroed & BIT(reg))
 			PUT(&at, 0x45, 0x31, 0xc0 | (reg & 7) * 9);	/* xor */
 	put_push_home(&at, AT(flags));
+	PUT(&at, 0x81, 0x24, 0x24);			/* andl $UP_IMAGE_FLAGS, (%rsp) */
+	put32(&at, UP_IMAGE_FLAGS);
 	PUT(&at, 0x9d);					/* popf */
 	if (smap)
 		PUT(&at, 0x0f, 0x01, 0xcb);		/* stac */

@@ -8,6 +8,9 @@
 #define UP_IMAGE_CODE		192
 #define UP_IMAGE_EXTRA		(UP_IMAGE_CODE + 128)
 
+/* The arithmetic flags, IF and ID. Whatever the caller passes, no other reaches ring 0. */
+#define UP_IMAGE_FLAGS		0x200ad7
+
 struct up_link {
 	__u64 address;		/* where the image will run */
 	__u64 return_thunk;	/* jumped to in place of a ret, unless 0 */
@@ -19,8 +22,7 @@ struct up_link {
  *
  *	struct up_outcome image(struct up_regs *regs, __u64 fs_base);
  *
- * with fs_base below 2^47 and no flag in regs but the arithmetic ones, IF and
- * ID. It updates the general registers, sp and flags.
+ * with fs_base below 2^47. It updates the general registers, sp and flags.
  */
 struct up_outcome {
 	__u64 exit;		/* UP_SLOT_EXIT: 0 if the code did not set it */

@@ -225,6 +225,7 @@ fn kernel_services() -> Vec<Case> {
         }),
         case("seccomp_address", |r| r.bypassed_at_least(hot(2))),
         case("seccomp_sync", |r| r.bypassed_at_least(hot(2))),
+        case("seccomp_tracer", |r| r.bypassed_at_least(hot(1))),
         case("seccomp_notify", |r| r.bypassed_at_least(hot(1))),
         case("audit_records", |r| r.bypassed_call("getpriority", 180)),
         case("rseq_abort", |r| r.bypassed_percent(50)),
@@ -264,6 +265,9 @@ fn observers() -> Vec<Case> {
         }),
         case("hardware_breakpoint", |r| {
             r.bypassed_at_least(hot(2)).declined("breakpoint", hot(1))
+        }),
+        case("breakpoint_in_chain", |r| {
+            r.bypassed_at_least(hot(1)).stopped_by("ioctl")
         }),
         case("tracepoints", |r| {
             r.bypassed_at_least(hot(1))
