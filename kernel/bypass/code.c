@@ -38,7 +38,7 @@ static void wait_for_runs(struct mm_struct *mm)
 static void invalidate(struct up_process *process, unsigned long start, unsigned long end,
 		       const struct up_writer_watch *watch)
 {
-	bool stale = false;
+	bool stale = false, quiet;
 	unsigned int i, count;
 	u64 generation;
 
@@ -55,11 +55,14 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 	if (stale) {
 		if (process->trace_count)
 			this_cpu_inc(process->session->totals->invalidations);
-		generation = ++process->generation;
+		process->generation++;
 		up_site_drop_all(process);
 	}
+	/* Another change may have dropped the traces, and still be waiting for their runs. */
+	generation = process->generation;
+	quiet = process->quiet_generation == generation;
 	spin_unlock(&process->lock);
-	if (!stale)
+	if (quiet)
 		return;
 
 	wait_for_runs(process->mm);

@@ -6,6 +6,7 @@
  */
 #include <linux/fsnotify_backend.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 
 #include "bypass.h"
 
@@ -18,6 +19,7 @@ struct up_writer_watch {
 };
 
 static struct fsnotify_group *group;
+static atomic_t unfreed;
 static LIST_HEAD(watches);
 static DEFINE_MUTEX(watches_mutex);
 
@@ -38,6 +40,8 @@ static void watch_detached(struct fsnotify_mark *mark, struct fsnotify_group *ow
 static void free_watch(struct fsnotify_mark *mark)
 {
 	kfree(container_of(mark, struct up_writer_watch, mark));
+	if (atomic_dec_and_test(&unfreed))
+		wake_up_var(&unfreed);
 }
 
 static const struct fsnotify_ops ops = {
@@ -52,6 +56,7 @@ static struct up_writer_watch *watch_create(struct inode *inode)
 
 	if (!watch)
 		return NULL;
+	atomic_inc(&unfreed);
 	fsnotify_init_mark(&watch->mark, group);
 	watch->mark.mask = FS_OPEN | FS_MODIFY;
 	if (fsnotify_add_inode_mark(&watch->mark, inode, 0)) {
@@ -114,6 +119,8 @@ int __init up_writer_init(void)
 
 void up_writer_exit(void)
 {
+	/* A fanotify permission event holds the marks of its file until it is answered. */
+	wait_var_event(&unfreed, !atomic_read(&unfreed));
 	fsnotify_wait_marks_destroyed();
 	fsnotify_put_group(group);
 }

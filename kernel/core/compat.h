@@ -15,6 +15,10 @@
 #error "underpass supports Linux 6.1 and 6.12"
 #endif
 
+#ifdef CONFIG_PREEMPT_RT
+#error "underpass runs traces with preemption off, and does not support PREEMPT_RT"
+#endif
+
 #if LINUX_VERSION_PATCHLEVEL == 1
 
 #define UP_VMALLOC_RANGE			__vmalloc_node_range
