@@ -7,6 +7,8 @@ use underpass_abi::sys::*;
 use underpass_model::Costs;
 
 pub const SCHEMA: u32 = 1;
+/// Further sites count only in the totals. Generated code has a new address in every process.
+const MAX_SITES: usize = 10_000;
 
 const DECLINE_NAMES: [(up_decline, &str); UP_DECLINE_KINDS as usize] = [
     (UP_DECLINE_TRACED, "traced"),
@@ -138,7 +140,9 @@ impl Sites {
             site.exits.add(other.exits);
             site.stops.extend(other.stops);
         }
-        self.0.insert(key, site);
+        if self.0.len() < MAX_SITES {
+            self.0.insert(key, site);
+        }
     }
 }
 

@@ -108,7 +108,10 @@ impl Run {
             .and_then(|supervisor| supervisor.finish().map_err(|error| error.to_string()));
         let report = report.unwrap_or_else(Report::native);
         file.write(&report)?;
-        Ok((status, report))
+        match report.reason {
+            Some(reason) if self.require => Err(Error::Required(reason)),
+            _ => Ok((status, report)),
+        }
     }
 
     fn supervisor(&self, program: &Path) -> Result<Supervisor, String> {

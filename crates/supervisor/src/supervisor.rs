@@ -1,5 +1,6 @@
 //! One session: takes the module's questions to their sites, and gathers the counts.
 
+use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
@@ -17,6 +18,7 @@ use crate::site::{Answer, Site};
 
 /// Questions answered before the caller gets to look at its signals again.
 const BATCH: usize = 16;
+const CACHED_PROCESSES: usize = 8;
 
 #[derive(Default)]
 struct Process {
@@ -32,6 +34,7 @@ pub struct Supervisor {
     rate: Rate,
     listings: bool,
     processes: FxHashMap<u32, Process>,
+    recent: VecDeque<u32>,
     /// The sites of processes that have ended.
     ended: Sites,
 }
@@ -46,6 +49,7 @@ impl Supervisor {
             rate: Rate::new(Instant::now()),
             listings,
             processes: FxHashMap::default(),
+            recent: VecDeque::new(),
             ended: Sites::default(),
         })
     }
@@ -76,6 +80,45 @@ impl Supervisor {
     }
 
     fn answer(&mut self, event: &up_event) -> Result<(), Error> {
+        let start = Instant::now();
+        // A held thread cannot ask faster than it is answered.
+        let decision = if self.policy.is_eager() || self.rate.allows(start) {
+            self.keep_cache_of(event.process);
+            let decision = self.consider(event);
+            self.rate.charge(start, Instant::now());
+            decision
+        } else {
+            Some(up_decide {
+                skip_calls: UP_MAX_ASK_GAP,
+                review_samples: UP_MAX_ASK_GAP,
+                ..Default::default()
+            })
+        };
+        decision.map_or(Ok(()), |decision| {
+            self.device.decide(up_decide {
+                process: event.process,
+                site: event.site,
+                ..decision
+            })
+        })
+    }
+
+    /// Only the processes that asked last keep the code that they have decoded.
+    fn keep_cache_of(&mut self, id: u32) {
+        self.recent.retain(|&other| other != id);
+        self.recent.push_front(id);
+        for other in self
+            .recent
+            .split_off(self.recent.len().min(CACHED_PROCESSES))
+        {
+            if let Some(process) = self.processes.get_mut(&other) {
+                process.code = CodeCache::default();
+            }
+        }
+    }
+
+    /// Installs a trace, which answers the question, or returns another answer.
+    fn consider(&mut self, event: &up_event) -> Option<up_decide> {
         let process = self.processes.entry(event.process).or_default();
         if event.generation > process.generation {
             process.generation = event.generation;
@@ -88,11 +131,8 @@ impl Supervisor {
             Site::new(event, locate(event.pid, event.site - 2))
         });
 
-        let start = Instant::now();
-        // A held thread cannot ask faster than it is answered.
-        let allowed = self.policy.is_eager() || self.rate.allows(start);
         let mut answer = Answer::Keep;
-        if allowed && event.generation == process.generation {
+        if event.generation == process.generation {
             let mut program = Program::new(&self.device, event.process, &mut process.code);
             answer = site.answer(event, &self.policy, &mut program);
         }
@@ -117,20 +157,17 @@ impl Supervisor {
                 Err(refusal) => answer = site.refused(event, refusal.to_string()),
             }
         }
-        self.rate.charge(start, Instant::now());
 
         let (flags, skip_calls) = match answer {
-            Answer::Install(_) => return Ok(()),
-            Answer::Keep if allowed => (0, 0),
-            Answer::Keep => (0, UP_MAX_ASK_GAP),
+            Answer::Install(_) => return None,
+            Answer::Keep => (0, 0),
             Answer::Drop(calls) => (UP_DECIDE_DROP, calls),
         };
-        self.device.decide(up_decide {
-            process: event.process,
+        Some(up_decide {
             flags,
-            site: event.site,
-            review_samples: site.review_samples,
             skip_calls,
+            review_samples: site.review_samples,
+            ..Default::default()
         })
     }
 

@@ -1,11 +1,18 @@
 //! Names for addresses and system calls. A name comes from the program, so it may hold any text.
 
 use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, SHT_SYMTAB_SHNDX};
 use object::read::ReadCache;
-use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
+use object::{Endianness, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use procfs::process::{MMapPath, Process};
+
+/// Beyond these a file is treated as having no symbols.
+const MAX_HEADERS: usize = 1 << 16;
+const MAX_SYMBOL_BYTES: u64 = 64 << 20;
 
 /// An address, as a place in a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,13 +59,14 @@ pub fn locate(pid: u32, address: u64) -> Location {
     let offset = address - start + map.offset;
     match map.pathname {
         MMapPath::Path(path) => {
-            // The first names the very file that is mapped, but needs privilege.
-            let file =
-                File::open(format!("/proc/{pid}/map_files/{start:x}-{end:x}")).or_else(|_| {
-                    File::open(Path::new(&format!("/proc/{pid}/root")).join(relative(&path)))
-                });
+            // A user's path may lead anywhere, so root opens only the very file that is mapped.
+            // SAFETY: geteuid takes no arguments and cannot fail.
+            let file = open_regular(&match unsafe { libc::geteuid() } {
+                0 => format!("/proc/{pid}/map_files/{start:x}-{end:x}").into(),
+                _ => Path::new(&format!("/proc/{pid}/root")).join(relative(&path)),
+            });
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let symbol = file.ok().and_then(|file| symbol_at(file, offset));
+            let symbol = file.and_then(|file| symbol_at(file, offset));
             Location {
                 symbol: symbol.unwrap_or_else(|| format!("{offset:#x}")),
                 object: name.into(),
@@ -73,10 +81,39 @@ fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
+/// Waits neither for a FIFO's writer nor for a lease.
+fn open_regular(path: &Path) -> Option<File> {
+    let mut options = File::options();
+    let file = options
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+        .ok()?;
+    file.metadata().ok()?.is_file().then_some(file)
+}
+
+/// Whether the tables that a lookup reads are of a sane size. The file says how large they are.
+fn is_modest(file: &ReadCache<File>) -> Option<bool> {
+    let header = FileHeader64::<Endianness>::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    if header.shnum(endian, file).ok()? > MAX_HEADERS
+        || header.phnum(endian, file).ok()? > MAX_HEADERS
+    {
+        return Some(false);
+    }
+    let sections = header.section_headers(endian, file).ok()?.iter();
+    let tables = sections.filter(|section| {
+        [SHT_SYMTAB, SHT_DYNSYM, SHT_SYMTAB_SHNDX].contains(&section.sh_type(endian))
+    });
+    let size = tables.fold(0u64, |sum, table| sum.saturating_add(table.sh_size(endian)));
+    Some(size <= MAX_SYMBOL_BYTES)
+}
+
 fn symbol_at(file: File, offset: u64) -> Option<String> {
     // Reads only the tables that it needs, however large the file.
     let cache = ReadCache::new(file);
-    let elf = object::read::elf::ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
+    is_modest(&cache)?.then_some(())?;
+    let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
     let address = elf.segments().find_map(|segment| {
         let (start, size) = segment.file_range();
         let within = offset.checked_sub(start).filter(|&within| within < size)?;

@@ -3,19 +3,24 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, getsid};
 
 use super::Error;
+
+/// A command that has not stopped by then ignored the request, and a later stop is not ours.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Child {
     pid: libc::pid_t,
     signals: SignalFd,
     stopped: bool,
-    /// Job control has asked us to stop, which we do once the command has.
-    stop_requested: bool,
+    /// When job control asked us to stop, which we do once the command has.
+    stop_requested: Option<Instant>,
 }
 
 impl Child {
@@ -24,7 +29,7 @@ impl Child {
             pid: child.id() as libc::pid_t,
             signals,
             stopped: false,
-            stop_requested: false,
+            stop_requested: None,
         }
     }
 
@@ -48,17 +53,20 @@ impl Child {
     fn forward(&mut self, info: &siginfo) {
         let signal = info.ssi_signo as i32;
         match signal {
-            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => self.stop_requested = true,
-            libc::SIGCONT => self.stop_requested = false,
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => {
+                self.stop_requested = Some(Instant::now())
+            }
+            libc::SIGCONT => self.stop_requested = None,
             _ => {}
         }
-        // A terminal signals the whole group, so the command has those already, except for the
-        // hangup that only a session's leader gets. Its own signals are not sent back to it.
-        let from_process = info.ssi_code <= 0 && info.ssi_pid != self.pid as u32;
-        let hangup = signal == libc::SIGHUP
-            && info.ssi_code == libc::SI_KERNEL
-            && nix::unistd::getsid(None) == Ok(nix::unistd::getpid());
-        if hangup || (from_process && info.ssi_pid != process::id()) {
+        // The command's own signals are not sent back to it.
+        let from_process =
+            info.ssi_code <= 0 && ![self.pid as u32, process::id()].contains(&info.ssi_pid);
+        // A terminal signals our whole group, except that only a session's leader gets its hangup.
+        let from_terminal = info.ssi_code == libc::SI_KERNEL;
+        let missed = getpgid(Some(Pid::from_raw(self.pid))) != Ok(getpgrp())
+            || (signal == libc::SIGHUP && getsid(None) == Ok(getpid()));
+        if from_process || (from_terminal && missed) {
             // SAFETY: the child has not been reaped, so the number is still its own.
             unsafe { libc::kill(self.pid, signal) };
         }
@@ -80,7 +88,8 @@ impl Child {
                 _ => return Ok(Some(status)),
             }
         }
-        if self.stopped && std::mem::take(&mut self.stop_requested) {
+        let requested = self.stop_requested.take_if(|_| self.stopped);
+        if requested.is_some_and(|when| when.elapsed() < STOP_PATIENCE) {
             let _ = nix::sys::signal::raise(nix::sys::signal::SIGSTOP);
         }
         Ok(None)

@@ -23,8 +23,9 @@ use signals::Inherited;
 
 /// What execvp searches when PATH is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
-/// Only a number comes back from a child that fails. Adding this tells enrolling's from exec's.
+/// Only a number comes back from a child that fails. Adding one of these says which step it was.
 const ENROLLING: i32 = 1 << 16;
+const CHANGING_USER: i32 = 2 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -89,6 +90,11 @@ impl Command {
     fn failure(&self, error: io::Error) -> Error {
         match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) => Error::NotFound(self.program.clone()),
+            Some(code) if code > CHANGING_USER => {
+                Error::System("change to the user", Errno::from_raw(code - CHANGING_USER))
+            }
+            Some(code) if code == ENROLLING + libc::EBUSY => Error::Enrolled,
+            Some(code) if code > ENROLLING => Error::NotEnrolled(Errno::from_raw(code - ENROLLING)),
             _ => Error::NotExecutable(self.program.clone(), error),
         }
     }
@@ -133,7 +139,9 @@ impl Command {
                 };
                 return Err(io::Error::from_raw_os_error(ENROLLING + errno as i32));
             }
-            identity.as_ref().map_or(Ok(()), Identity::assume)?;
+            if let Some(Err(errno)) = identity.as_ref().map(Identity::assume) {
+                return Err(io::Error::from_raw_os_error(CHANGING_USER + errno as i32));
+            }
             Ok(inherited.restore()?)
         };
         // SAFETY: the closure only makes system calls, and allocates nothing.
@@ -149,15 +157,7 @@ impl Command {
         let mut command = self.prepare(Some(device))?;
         let signals =
             signals::catch_all().map_err(|errno| Error::System("catch signals", errno))?;
-        let child = command
-            .spawn()
-            .map_err(|error| match error.raw_os_error() {
-                Some(code) if code == ENROLLING + libc::EBUSY => Error::Enrolled,
-                Some(code) if code > ENROLLING => {
-                    Error::NotEnrolled(Errno::from_raw(code - ENROLLING))
-                }
-                _ => self.failure(error),
-            })?;
+        let child = command.spawn().map_err(|error| self.failure(error))?;
         Ok(Child::new(child, signals))
     }
 
