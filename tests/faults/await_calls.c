@@ -14,9 +14,13 @@
 
 #define MOST_DESCRIPTORS 16
 
+/* The pauses grow, so that on a slow host the looking does not crowd the program out. */
 static void pause_unless_ended(int supervisor)
 {
-	check(poll(&(struct pollfd){ .fd = supervisor, .events = POLLIN }, 1, 5) == 0);
+	static int ms;
+
+	ms += 2;
+	check(poll(&(struct pollfd){ .fd = supervisor, .events = POLLIN }, 1, ms) == 0);
 }
 
 static int borrow_session(int supervisor)

@@ -24,8 +24,10 @@ static int file, there[2], back[2];
 static ONE_COPY void *countersign(UNUSED void *argument)
 {
 	struct record record;
+	ssize_t size;
 
-	while (read(there[0], &record, sizeof(record)) == sizeof(record)) {
+	while ((size = read(there[0], &record, sizeof(record)))) {
+		check(size == sizeof(record));
 		record.balance = record.balance * 0.75 + (record.digest & 0xffff);
 		record.digest = mix(record.digest, record.balance);
 		check(write(back[1], &record, sizeof(record)) == sizeof(record));

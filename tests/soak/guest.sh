@@ -50,7 +50,7 @@ while [ $(($(now) - begin)) -lt "$1" ] || [ "$round" -lt 6 ]; do
 	mkdir /tmp/round
 	cd /tmp/round
 	jobs=
-	for workload in churn kill_supervisors kill_programs invalidate serve; do
+	for workload in churn make_orphan kill_program invalidate serve; do
 		"$workload" &
 		jobs="$jobs $!"
 	done

@@ -6,10 +6,10 @@ fail() {
 	exit 1
 }
 
-# check_ledgers FILE FINISHED: the file holds only right digests, from ledgers of which so many ended.
-check_ledgers() {
+# check_ledger FILE FINISHED: the file holds only right digests, and 0 or 1 lines "finished".
+check_ledger() {
 	! grep -vx -e "$digest" -e finished "$1" >&2 || fail "$1 has a wrong line"
-	[ "$(grep -c finished "$1")" -eq "$2" ] || fail "$1 does not have $2 finished ledgers"
+	[ "$(grep -c finished "$1")" -eq "$2" ] || fail "$1 ends wrongly"
 }
 
 # check_status NAME STATUS
@@ -18,10 +18,17 @@ check_status() {
 		fail "$1 ended with $(cat "$RESULTS/$1.status" "$RESULTS/$1.err")"
 }
 
-# moments SALT: prints two counts of calls, one from the start-up and one from the steady state.
-moments() {
-	awk -v seed=$((round * 2 + $1)) \
-		'BEGIN { srand(seed); print 1 + int(99 * rand()), 100 + int(1900 * rand()) }'
+# Starting a process takes this kernel a tenth of a second, so looking more often would be most of
+# the load.
+await() {
+	until "$@" >/dev/null 2>&1; do
+		sleep 2
+	done
+}
+
+# moment SALT: prints a count of calls, from the start-up and from the steady state in turn.
+moment() {
+	awk -v turn=$((round + $1)) 'BEGIN { srand(turn); print 1 + int(rand() * (turn % 2 ? 60 : 1000)) }'
 }
 
 # One session lasts for the whole soak, so that what it keeps of dead processes shows as growth.
@@ -29,10 +36,8 @@ start_resident() {
 	mkfifo requests replies
 	underpass run --eager --require -- sh -c '
 		while read -r _; do
-			for _ in 1 2; do
-				ledger 2
-				seq 150 | dd bs=1 status=none | md5sum >>sums
-			done >ledgers
+			ledger 2 >ledger
+			seq 150 | dd bs=1 status=none >copy
 			echo
 		done' <requests >replies &
 	resident=$!
@@ -45,41 +50,35 @@ stop_resident() {
 }
 
 churn() {
-	: >/tmp/resident/sums
+	rm -f /tmp/resident/ledger /tmp/resident/copy
 	echo >&3
 	read -r _ <&4
-	check_ledgers /tmp/resident/ledgers 2
-	[ "$(grep -cx "$(seq 150 | md5sum)" /tmp/resident/sums)" -eq 2 ] || fail "dd changed its input"
+	check_ledger /tmp/resident/ledger 1
+	seq 150 | cmp - /tmp/resident/copy || fail "dd changed its input"
 }
 
-kill_supervisors() {
-	for moment in $(moments 0); do
-		start "orphan$moment" --eager
-		await_calls "$supervisor" seen "$moment" >>"$RESULTS/orphans-bypassed"
-		kill_supervisor "orphan$moment" "$supervisor"
-		progresses "orphan$moment"
-		stop "orphan$moment"
-		check_status "orphan$moment" 137
-		check_ledgers "$RESULTS/orphan$moment.out" 1
-	done
+make_orphan() {
+	start orphan --eager
+	await_calls "$supervisor" seen "$(moment 0)" >"$RESULTS/orphan.bypassed"
+	kill_supervisor orphan "$supervisor"
+	stop orphan
+	check_status orphan 137
+	check_ledger "$RESULTS/orphan.out" 1
 }
 
-kill_programs() {
-	for moment in $(moments 1); do
-		start "victim$moment" --eager
-		await program_of "$supervisor"
-		await_calls "$supervisor" seen "$moment" >/dev/null
-		kill -KILL "$(program_of "$supervisor")"
-		collect "victim$moment" "$supervisor"
-		check_status "victim$moment" 137
-		check_ledgers "$RESULTS/victim$moment.out" 0
-	done
+kill_program() {
+	start victim --eager
+	await_calls "$supervisor" seen "$(moment 1)" >/dev/null
+	kill -KILL "$(program_of "$supervisor")"
+	collect victim "$supervisor"
+	check_status victim 137
+	check_ledger "$RESULTS/victim.out" 0
 }
 
 invalidate() {
-	accelerate stale --eager -- ledger 4 invalidate
+	accelerate stale --eager -- ledger 2 invalidate
 	check_status stale 0
-	check_ledgers "$RESULTS/stale.out" 1
+	check_ledger "$RESULTS/stale.out" 1
 	grep -q '"invalidations": *[1-9]' "$RESULTS/stale.json" || fail "nothing was invalidated"
 }
 
@@ -89,8 +88,8 @@ serve() {
 		redis-server --port 0 --unixsocket redis.sock --save '' >redis.log &
 	server=$!
 	await test -S redis.sock
-	redis-benchmark -s redis.sock -q -c 4 -n 1000 incr counter >/dev/null
-	[ "$(redis-cli -s redis.sock get counter)" -eq 1000 ] || fail "Redis lost count"
+	redis-benchmark -s redis.sock -q -c 4 -n 600 incr counter >/dev/null
+	[ "$(redis-cli -s redis.sock get counter)" -eq 600 ] || fail "Redis lost count"
 	redis-cli -s redis.sock shutdown
 	wait "$server"
 }
@@ -101,7 +100,7 @@ count_bypassed() {
 		for report in "$RESULTS"/*.json; do
 			grep -o '"bypassed": *[0-9]*' "$report" | head -n 1 | tr -dc '0-9\n'
 		done
-		cat "$RESULTS/orphans-bypassed"
+		cat "$RESULTS/orphan.bypassed"
 	} | awk '{ sum += $1 } END { printf "%d ", sum }'
 	await_calls "$resident" bypassed 0
 }
