@@ -1,6 +1,6 @@
 //! Writes a trace's bytes and points, and tracks what is known at each position.
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, Register};
+use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 use underpass_abi::sys::*;
 use underpass_verifier::sys::up_bounds;
 
@@ -8,9 +8,6 @@ use crate::flags::{Flags, Recipe};
 use crate::profile::Place;
 use crate::values::{Unknowns, Value, Values};
 use crate::{Masks, Trace};
-
-/// Bytes of straight code; see `break_stretch`.
-const MAX_STRETCH: u32 = 400;
 
 /// This instruction cannot be expressed within the sandbox, so the trace ends before it.
 #[derive(Debug)]
@@ -117,8 +114,6 @@ pub(crate) struct Assembler {
     pub masks: Masks,
     pub unknowns: Unknowns,
     pub cold_exits: Vec<ColdExit>,
-    /// The end of the last unconditional jump.
-    stretch_start: u32,
     encoder: Encoder,
 }
 
@@ -147,7 +142,6 @@ impl Assembler {
             x87_opcode: 0,
             flags_unseen: false,
             masks,
-            stretch_start: 0,
             encoder: Encoder::new(64),
         }
     }
@@ -170,7 +164,6 @@ impl Assembler {
         self.trace.code.truncate(to.code);
         self.trace.points.truncate(to.points);
         self.trace.places.truncate(to.points);
-        self.stretch_start = self.stretch_start.min(self.offset());
         self.cold_exits.truncate(to.cold_exits);
         self.state.sp_delta = to.sp_delta;
     }
@@ -184,9 +177,6 @@ impl Assembler {
         encoded?;
         let listed = underpass_verifier::decode(&self.trace.code[start..]).ok_or(Inexpressible)?;
 
-        if instruction.mnemonic() == Mnemonic::Jmp {
-            self.stretch_start = self.offset();
-        }
         let state = &mut self.state;
         state.bounds.apply(&listed);
         state.depth += 1;
@@ -342,14 +332,6 @@ impl Assembler {
             recipe,
             chore,
         });
-    }
-
-    /// AMD CPUs switch from their decoders to their wider cache of decoded instructions only at a
-    /// taken branch, and inlining leaves hardly any. So a long stretch gets a jump over nothing.
-    pub fn break_stretch(&mut self) {
-        if self.offset() - self.stretch_start > MAX_STRETCH {
-            self.put(Instruction::with_branch(Code::Jmp_rel8_64, 2));
-        }
     }
 
     /// Skips the unconditional jump that comes next if %rcx is zero.

@@ -180,7 +180,6 @@ impl Translator<'_> {
         self.asm.flags_unseen =
             node.step.instruction.op0_register() == Register::RSP && self.flags_unseen(next);
 
-        self.asm.break_stretch();
         let checkpoint = self.asm.checkpoint();
         if self.instruction(node).is_err() {
             self.asm.roll_back(checkpoint);
