@@ -16,8 +16,8 @@ X86 = """
 
 RSEQ_STRUCTURES = {"spinlock": "s", "list": "l", "buffer": "b", "memcpy": "m", "increment": "i"}
 
-# Each makes a system call in every critical section, or right beside it.
-RSEQ_DISTURBANCES = {"yield": "-7 -1 -m 1 -y", "signal": "-8 -1 -m 2 -k"}
+# Each makes system calls just before the critical sections, where a trace can reach them.
+RSEQ_DISTURBANCES = {"yield": "-9 -1 -m 1 -y", "signal": "-9 -1 -m 2 -k"}
 
 PROGRAMS = {
     "x86": [f"{name}_64" for name in X86],
