@@ -56,6 +56,8 @@ int main(void)
 	netlink = socket(AF_NETLINK, SOCK_RAW, NETLINK_AUDIT);
 	check(setsockopt(netlink, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 30 },
 			 sizeof(struct timeval)) == 0);
+	/* On another CPU the child can make all its records before one is read. */
+	check(setsockopt(netlink, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ 32 << 20 }, sizeof(int)) == 0);
 	rule.mask[AUDIT_WORD(SYS_getpriority)] = AUDIT_BIT(SYS_getpriority);
 	set_audit(true);
 	request(AUDIT_ADD_RULE, &rule, sizeof(rule));
