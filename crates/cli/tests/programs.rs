@@ -96,10 +96,13 @@ fn nginx() -> Case {
         seq 2000 >large.html
         set -- nginx -p "$PWD" -c '{}' -e stderr
         "$@" &
+        # Until nginx has written this, only the first worker's socket may be listening.
+        await test -s nginx.pid
         record native fetch 2 small.txt large.html
         kill -QUIT "$(cat nginx.pid)"
         wait
         accelerate accelerated --eager -- "$@" &
+        await test -s nginx.pid
         record fetched fetch 560 small.txt large.html
         kill -QUIT "$(cat nginx.pid)"
         wait
