@@ -20,8 +20,14 @@ static const char *__init machine_objection(void)
 	return NULL;
 }
 
+static int __init queue_init(void)
+{
+	up_workqueue = alloc_workqueue("underpass", WQ_UNBOUND, 0);
+	return up_workqueue ? 0 : -ENOMEM;
+}
+
 /* Waits until nothing runs the module's code any more. */
-static void drain(void)
+static void queue_exit(void)
 {
 	rcu_barrier();
 	destroy_workqueue(up_workqueue);
@@ -29,9 +35,29 @@ static void drain(void)
 	synchronize_rcu_tasks();
 }
 
+/* Started from the top, and stopped from the bottom. */
+static const struct part {
+	int (*init)(void);
+	void (*exit)(void);
+} parts[] __refconst = {
+	{ up_arena_init, up_arena_exit },
+	{ up_writer_init, up_writer_exit },
+	{ queue_init, queue_exit },
+	{ up_fault_init, up_fault_exit },
+	{ up_hook_init, up_hook_exit },
+	{ up_device_init, up_device_exit },
+};
+
+static void stop_parts(unsigned int started)
+{
+	while (started)
+		parts[--started].exit();
+}
+
 static int __init up_init(void)
 {
 	const char *objection = machine_objection();
+	unsigned int i;
 	int err;
 
 	if (objection) {
@@ -43,48 +69,20 @@ static int __init up_init(void)
 		return err;
 	up_call_init();
 
-	up_workqueue = alloc_workqueue("underpass", WQ_UNBOUND, 0);
-	if (!up_workqueue)
-		return -ENOMEM;
-	err = up_arena_init();
-	if (err)
-		goto destroy_workqueue;
-	err = up_writer_init();
-	if (err)
-		goto exit_arena;
-	err = up_fault_init();
-	if (err)
-		goto exit_writer;
-	err = up_hook_init();
-	if (err)
-		goto exit_fault;
-	err = up_device_init();
-	if (err)
-		goto exit_hook;
+	for (i = 0; i < ARRAY_SIZE(parts); i++) {
+		err = parts[i].init();
+		if (err) {
+			stop_parts(i);
+			return err;
+		}
+	}
 	return 0;
-
-exit_hook:
-	up_hook_exit();
-exit_fault:
-	up_fault_exit();
-exit_writer:
-	up_writer_exit();
-exit_arena:
-	up_arena_exit();
-destroy_workqueue:
-	drain();
-	return err;
 }
 
 /* Every session holds the module, and everything else holds its session. */
 static void __exit up_exit(void)
 {
-	up_device_exit();
-	up_hook_exit();
-	up_fault_exit();
-	drain();
-	up_writer_exit();
-	up_arena_exit();
+	stop_parts(ARRAY_SIZE(parts));
 }
 
 module_init(up_init);

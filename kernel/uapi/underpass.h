@@ -270,6 +270,20 @@ struct up_info {
 	__u64 arena_used;
 };
 
+#define UP_MAX_GRANTS		32
+
+/*
+ * Who, beside an administrator, may use a program or a library. The ids are
+ * those of the initial user namespace. Entries past the counts must be zero.
+ */
+struct up_grants {
+	__u32 user_count;
+	__u32 group_count;
+	__u32 users[UP_MAX_GRANTS];
+	__u32 groups[UP_MAX_GRANTS];
+};
+
+/* Numbers below 0x20 are bypass's, those from 0x20 anycall's, and those from 0x40 safecall's. */
 #define UP_IOC_MAGIC		0xb9
 
 #define UP_IOC_INFO		_IOR(UP_IOC_MAGIC, 0, struct up_info)

@@ -1,9 +1,11 @@
 //! The interface of `underpass.ko`: generated bindings, and a safe handle on its device.
 
 mod device;
+mod grants;
 mod regs;
 
 pub use device::{DEVICE_PATH, Device, Error, Install, Page};
+pub use grants::GrantError;
 
 /// `kernel/uapi/underpass.h`, which documents the protocol.
 #[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
