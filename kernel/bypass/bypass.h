@@ -109,16 +109,15 @@ struct up_stop {
 	struct up_site *site;		/* only for a call */
 	unsigned long nr;		/* an inner call that was made here, or UP_NO_CALL */
 	s32 sp_delta;
-	u32 offset, hits, ask_at;
+	u32 offset, landing, hits, ask_at;
 	u16 kind, x87_opcode;
 } ____cacheline_aligned;
 
 struct up_trace {
 	struct up_outcome (*entry)(struct pt_regs *regs, unsigned long fs_base);
 	bool fpu, x87;
-	u32 code_size, epilogue, stop_count;
+	u32 code_size, landings, epilogue, stop_count;
 	u8 *code;			/* in the arena */
-	const struct exception_table_entry *fixup;
 	struct up_session *session;
 	struct up_extent *extent;
 	struct rcu_work free_work;
@@ -196,8 +195,6 @@ void up_event_discard(struct up_session *session);
 /* fault.c */
 int up_fault_init(void);
 void up_fault_exit(void);
-void up_fault_link(struct exception_table_entry *entry, unsigned long entry_address,
-		   unsigned long epilogue);
 u32 up_fault_stop(const struct up_trace *trace, unsigned long ip);
 void up_fault_hide_x87_pointer(const struct up_trace *trace);
 

@@ -17,6 +17,8 @@
 #include "bypass.h"
 
 static struct ftrace_ops search_ops;
+/* Not per-CPU data, since an entry has to lie within 2 GiB of the arena. */
+static struct exception_table_entry fixups[NR_CPUS];
 static DEFINE_PER_CPU_ALIGNED(struct fxregs_state, x87_state);
 
 /* A trace runs with preemption off, so its own exceptions see the right CPU. */
@@ -29,10 +31,26 @@ static notrace struct up_trace *trace_at(unsigned long ip)
 	return ip - (unsigned long)trace->code < trace->epilogue ? trace : NULL;
 }
 
+/* Records a fault of the running trace, and returns where that goes on. */
+static notrace unsigned long land(unsigned long ip)
+{
+	const struct up_trace *trace = __this_cpu_read(up_running.trace);
+	unsigned long code = (unsigned long)trace->code;
+
+	__this_cpu_write(up_running.fault_ip, ip);
+	if (ip - code >= trace->landings)
+		return code + trace->epilogue;
+	return code + trace->epilogue - trace->stops[up_fault_stop(trace, ip)].landing;
+}
+
 static notrace const struct exception_table_entry *search_trace(unsigned long ip)
 {
-	__this_cpu_write(up_running.fault_ip, ip);
-	return __this_cpu_read(up_running.trace)->fixup;
+	struct exception_table_entry *entry = &fixups[smp_processor_id()];
+
+	entry->fixup = land(ip) - (unsigned long)&entry->fixup;
+	/* A machine check on user memory, too, is the program's to meet natively. */
+	entry->data = EX_TYPE_DEFAULT_MCE_SAFE;
+	return entry;
 }
 
 static notrace void on_search(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
@@ -46,33 +64,19 @@ static notrace void on_search(unsigned long ip, unsigned long parent_ip, struct 
 static int on_die(struct notifier_block *block, unsigned long reason, void *data)
 {
 	struct die_args *args = data;
-	struct up_trace *trace;
 
 	if (reason != DIE_TRAP || args->trapnr != X86_TRAP_AC || user_mode(args->regs))
 		return NOTIFY_DONE;
-	trace = trace_at(args->regs->ip);
-	if (!trace)
+	if (!trace_at(args->regs->ip))
 		return NOTIFY_DONE;
-	__this_cpu_write(up_running.fault_ip, args->regs->ip);
-	args->regs->ip = (unsigned long)trace->code + trace->epilogue;
+	args->regs->ip = land(args->regs->ip);
 	return NOTIFY_STOP;
 }
 
 static struct notifier_block die_notifier = { .notifier_call = on_die };
 
-/* Fills in a trace's one fixup, which will lie at @entry_address. */
-void up_fault_link(struct exception_table_entry *entry, unsigned long entry_address,
-		   unsigned long epilogue)
-{
-	*entry = (struct exception_table_entry){
-		.fixup = epilogue - (entry_address + offsetof(struct exception_table_entry, fixup)),
-		/* A machine check on user memory, too, is the program's to meet natively. */
-		.data = EX_TYPE_DEFAULT_MCE_SAFE,
-	};
-}
-
 /* The number of the last stop at or before @ip. The first is at offset 0. */
-u32 up_fault_stop(const struct up_trace *trace, unsigned long ip)
+notrace u32 up_fault_stop(const struct up_trace *trace, unsigned long ip)
 {
 	unsigned long offset = ip - (unsigned long)trace->code;
 	u32 low = 1, high = trace->stop_count;

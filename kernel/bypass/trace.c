@@ -9,13 +9,11 @@
 
 #include "bypass.h"
 
-/* A trace's place in the arena: its fixup, then its image. */
-#define IMAGE_OFFSET	64
-
 struct build {
 	struct up_process *process;
 	struct up_install *install;
 	struct up_trace *trace;
+	struct up_point *points;
 	struct up_verdict verdict;
 	u8 *bytes;			/* as they will lie in the arena */
 	size_t size;
@@ -61,6 +59,8 @@ static const char *point_objection(const struct up_point *point, u32 lowest, u32
 		return "a point's address is outside user space";
 	if (point->kind == UP_POINT_CALL && point->sp_delta)
 		return "a call's point has a stack offset";
+	if (point->reserved)
+		return "a point's reserved field is not zero";
 	if (point->kind >= UP_EXIT_KINDS && point->kind != UP_POINT_CALL)
 		return "a point is of no known kind";
 	return NULL;
@@ -77,6 +77,7 @@ static int take_points(struct build *build)
 			      install->point_count * sizeof(*points));
 	if (IS_ERR(points))
 		return PTR_ERR(points);
+	build->points = points;
 	for (i = 0; i < install->point_count && !objection; i++) {
 		const struct up_point *point = &points[i];
 
@@ -88,12 +89,12 @@ static int take_points(struct build *build)
 			.nr = UP_NO_CALL,
 			.sp_delta = point->sp_delta,
 			.offset = point->offset,
+			.landing = point->landing,
 			.ask_at = point->ask_at,
 			.kind = point->kind,
 			.x87_opcode = point->x87_opcode,
 		};
 	}
-	kvfree(points);
 	return objection ? refuse(install, -EINVAL, objection) : 0;
 }
 
@@ -101,10 +102,11 @@ static int take_code(struct build *build)
 {
 	struct up_install *install = build->install;
 	struct up_subject subject = {
-		.code = build->bytes + IMAGE_OFFSET + UP_IMAGE_CODE,
+		.code = build->bytes + UP_IMAGE_CODE,
 		.size = install->code_size,
 		.epilogue = install->epilogue,
-		.points = install->point_count,
+		.points = build->points,
+		.point_count = install->point_count,
 		.probe = up_arena_probe(),
 	};
 	enum up_rule broken;
@@ -141,17 +143,14 @@ static int place(struct build *build)
 	if (IS_ERR(extent))
 		return refuse(build->install, PTR_ERR(extent), refusal);
 	start = up_arena_address(extent);
-	link.address = (unsigned long)start + IMAGE_OFFSET;
+	link.address = (unsigned long)start;
 	trace->extent = extent;
-	trace->code = start + IMAGE_OFFSET + UP_IMAGE_CODE;
-	trace->fixup = (void *)start;
+	trace->code = start + UP_IMAGE_CODE;
+	trace->landings = build->verdict.landings;
 	trace->fpu = build->verdict.fpu;
 	trace->x87 = build->verdict.x87;
-	trace->entry = (void *)link.address + up_image_link(build->bytes + IMAGE_OFFSET,
-							    trace->code_size, &build->verdict,
-							    &link);
-	up_fault_link((void *)build->bytes, (unsigned long)start,
-		      (unsigned long)trace->code + trace->epilogue);
+	trace->entry = (void *)start + up_image_link(build->bytes, trace->code_size,
+						     &build->verdict, &link);
 	up_arena_write(extent, build->bytes, build->size);
 
 	for (i = 1; i <= trace->stop_count; i++)
@@ -220,13 +219,14 @@ int up_trace_install(struct up_process *process, struct up_install *install)
 	trace->epilogue = install->epilogue;
 	trace->stop_count = install->point_count;
 	build.trace = trace;
-	build.size = IMAGE_OFFSET + install->code_size + UP_IMAGE_EXTRA;
+	build.size = install->code_size + UP_IMAGE_EXTRA;
 	build.bytes = kvzalloc(build.size, GFP_KERNEL);
 
 	err = build.bytes ? take_points(&build) : -ENOMEM;
 	err = err ?: take_code(&build);
 	err = err ?: place(&build);
 	err = err ?: publish(&build, site);
+	kvfree(build.points);
 	kvfree(build.bytes);
 	if (err)
 		trace_free(trace);

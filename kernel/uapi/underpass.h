@@ -30,18 +30,21 @@
 
 /*
  * A run executes at most UP_BUDGET instructions that loops and rep prefixes
- * have paid for, and UP_MAX_DEPTH that nothing has paid for.
+ * have paid for, UP_MAX_DEPTH that nothing has paid for, and UP_MAX_LANDING
+ * between a fault and the epilogue.
  */
 #define UP_BUDGET		25000
 #define UP_MAX_DEPTH		24900
+#define UP_MAX_LANDING		16
 
 /*
  * Traces
  *
  * A trace starts at its first byte with the user's registers and flags, except
  * for the stack pointer: %rsp addresses the slots below. It ends by running off
- * its last byte. Its epilogue, which is also where a fault resumes, moves
- * borrowed registers back. docs/architecture.md shows the guard sequences.
+ * its last byte. Its epilogue moves borrowed registers back. A fault resumes
+ * there, or at its point's landing, which can make the user's flags first.
+ * docs/architecture.md shows the guard sequences.
  */
 #define UP_SLOT_EXIT		0	/* movl $n: leave at point n - 1 */
 #define UP_SLOT_TARGET		8	/* the target that was not known */
@@ -59,7 +62,7 @@
  * of one byte in which bit n stands for register 8 + n, and two zero bytes. The
  * user's values of the registers in the first mask are neither passed in nor
  * taken back. One of them may be in the second mask too, and then carries the
- * stack pointer in and out in place of UP_SLOT_SP.
+ * stack pointer in and out in place of UP_SLOT_SP, which is then spare.
  */
 #define UP_BORROW_OPCODE	0x25041f0f
 #define UP_BORROW_SIZE		8
@@ -95,6 +98,8 @@ struct up_point {
 	__u32 ask_at;		/* ask at this many exits; 0 never */
 	__u16 kind;		/* enum up_exit, or UP_POINT_CALL */
 	__u16 x87_opcode;	/* of the original, if that is an x87 instruction */
+	__u32 landing;		/* a fault resumes this many bytes before the epilogue */
+	__u32 reserved;
 };
 
 /* A point asks again each time its exits have doubled, or grown by this many. */

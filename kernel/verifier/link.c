@@ -39,9 +39,10 @@ static struct plan plan_registers(const __u8 *code, __u32 size, __u16 named)
 	__u16 borrowed = 0, stack = 0;
 
 	if (size >= UP_BORROW_SIZE && !memcmp(code, &opcode, 4)) {
-		borrowed = code[4] << UP_R8 & named;
-		stack = code[5] << UP_R8 & borrowed;
+		stack = (code[4] & code[5]) << UP_R8;
 		stack &= -stack;
+		named |= stack;
+		borrowed = code[4] << UP_R8 & named;
 	}
 	return (struct plan){ named & ~borrowed, borrowed & ~stack, stack, named & CALLEE_SAVED };
 }

@@ -11,6 +11,9 @@
  * Time: at every instruction, the number run so far is at most the budget spent
  * plus the depth. A forward jump passes its depth on, and a backward jump may
  * not raise the depth at its target.
+ *
+ * Faults: one can land anywhere from the lowest landing to the epilogue, so that
+ * code knows nothing of any register, and jumps only to the epilogue.
  */
 #include "verify.h"
 
@@ -55,6 +58,11 @@ static bool reads_constant(const struct up_insn *insn)
 	       up_insn_is_slot(insn, UP_OP_CMP_WITH, UP_SLOT_LOW);
 }
 
+static bool in_landings(const struct walk *w)
+{
+	return w->at >= w->verdict->landings && w->at < w->subject->epilogue;
+}
+
 static void merge(struct up_cell *into, const struct up_cell *from)
 {
 	if (!into->reached) {
@@ -88,6 +96,8 @@ static bool advance(struct walk *w, bool joinable)
 		/* Code that no path has reached yet is checked knowing nothing. */
 		if (!w->now.reached)
 			w->now = (struct up_cell){ .reached = true };
+		if (in_landings(w))
+			w->now.bounds = (struct up_bounds){ 0 };
 		/* What a nop forgets, a jump back to it need not bring. */
 		if (w->insn.key == UP_OP_NOP)
 			up_bounds_apply(&w->now.bounds, &w->insn);
@@ -97,6 +107,7 @@ static bool advance(struct walk *w, bool joinable)
 		require(w, !s->cells[i].reached, UP_RULE_JUMP_INSIDE);
 
 	require(w, ++w->now.depth <= UP_MAX_DEPTH, UP_RULE_DEPTH);
+	require(w, !in_landings(w) || w->now.depth <= UP_MAX_LANDING, UP_RULE_LANDING);
 	require(w, !(w->insn.named & BIT(UP_RSP)), UP_RULE_STACK_POINTER);
 	/* A fault resumes at the epilogue, so the epilogue may not fault. */
 	if (w->next > s->epilogue)
@@ -110,7 +121,7 @@ static void check_slot(struct walk *w)
 
 	if (insn->key == UP_OP_STORE_IMM && !insn->wide && insn->index == UP_NONE &&
 	    insn->disp == UP_SLOT_EXIT) {
-		require(w, insn->imm >= 1 && insn->imm <= w->subject->points, UP_RULE_EXIT);
+		require(w, insn->imm >= 1 && insn->imm <= w->subject->point_count, UP_RULE_EXIT);
 		return;
 	}
 	if (require(w, is_spill(insn) || reads_constant(insn), UP_RULE_SLOT) &&
@@ -164,6 +175,7 @@ static void check_jump(struct walk *w)
 		return;
 	if (!require(w, target >= 0 && target <= w->subject->epilogue, UP_RULE_JUMP_OUTSIDE))
 		return;
+	require(w, !in_landings(w) || target == w->subject->epilogue, UP_RULE_LANDING);
 	cell = &w->subject->cells[target];
 	if (target >= w->next) {
 		merge(cell, &w->now);
@@ -236,11 +248,16 @@ static void check_spend(struct walk *w)
 enum up_rule up_verify(const struct up_subject *subject, struct up_verdict *verdict)
 {
 	struct walk w = { .subject = subject, .verdict = verdict, .now.reached = true };
+	const struct up_point *point, *end = subject->points + subject->point_count;
 
-	*verdict = (struct up_verdict){ 0 };
+	*verdict = (struct up_verdict){ .landings = subject->epilogue };
 	require(&w, subject->size && subject->size <= UP_MAX_CODE, UP_RULE_SIZE);
 	require(&w, subject->epilogue <= subject->size &&
 		subject->size - subject->epilogue <= 64, UP_RULE_EPILOGUE);
+	for (point = subject->points; point < end; point++)
+		if (require(&w, point->landing <= subject->epilogue, UP_RULE_LANDING) &&
+		    subject->epilogue - point->landing < verdict->landings)
+			verdict->landings = subject->epilogue - point->landing;
 
 	while (!w.broken && w.next < subject->size && advance(&w, true)) {
 		if (up_insn_is_slot(&w.insn, UP_OP_LOAD, UP_SLOT_BUDGET)) {
@@ -253,6 +270,9 @@ enum up_rule up_verify(const struct up_subject *subject, struct up_verdict *verd
 		}
 		apply(&w);
 	}
+	for (point = subject->points; point < end && !w.broken; point++)
+		require(&w, !point->landing ||
+			subject->cells[subject->epilogue - point->landing].reached, UP_RULE_LANDING);
 	return w.broken;
 }
 
@@ -279,6 +299,7 @@ const char *up_rule_text(enum up_rule rule)
 		[UP_RULE_LOOP_BUDGET]	= "a cycle spends too little budget",
 		[UP_RULE_DEPTH]		= "a path is too long",
 		[UP_RULE_EPILOGUE]	= "the epilogue is misplaced or does more than move slots",
+		[UP_RULE_LANDING]	= "a landing is misplaced, too long, or jumps astray",
 	};
 
 	return texts[rule];

@@ -26,6 +26,7 @@ enum up_rule {
 	UP_RULE_LOOP_BUDGET,
 	UP_RULE_DEPTH,
 	UP_RULE_EPILOGUE,
+	UP_RULE_LANDING,
 };
 
 /* What holds at one byte of the code, whichever way control reaches it. */
@@ -38,14 +39,16 @@ struct up_cell {
 struct up_subject {
 	__u8 *code;		/* a private copy: probes are linked in place */
 	struct up_cell *cells;	/* size + 1 of them, zeroed */
+	const struct up_point *points;
 	__u32 size;
 	__u32 epilogue;
-	__u32 points;
+	__u32 point_count;
 	__s32 probe;		/* the probe's address */
 };
 
 struct up_verdict {
 	__u32 offset;		/* of the instruction that broke a rule */
+	__u32 landings;		/* a fault from this offset on must resume at the epilogue */
 	__u16 registers;	/* general registers that the code can see or change */
 	__u16 slots;		/* bit n: it reads the slot at 8 * n */
 	bool fpu;

@@ -4,7 +4,6 @@ use std::arch::{asm, global_asm};
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::mem::{self, offset_of};
-use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -14,6 +13,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use underpass_abi::sys::up_regs;
 use underpass_verifier::sys::up_outcome;
 
+use crate::loaded::Loaded;
 use crate::mapping::{MapError, Mapping};
 use crate::state::{Fpu, State};
 
@@ -61,8 +61,8 @@ struct Switch {
     host_sp: u64,
     /// The entry point of the image that runs, or 0.
     image: u64,
-    /// Where the image may fault, which ends at its epilogue.
-    body: Range<u64>,
+    /// What that image belongs to.
+    loaded: *const Loaded,
     outcome: up_outcome,
     started: u32,
     stopped: u32,
@@ -180,7 +180,7 @@ impl Cpu {
             .expect("the trap flag ends every step")
     }
 
-    /// Calls an image. A fault within `body` resumes at its end.
+    /// Calls an image. A fault in it resumes where `loaded` says.
     ///
     /// # Safety
     /// `entry` must be that of a linked image, which writes to no memory that Rust is using.
@@ -189,13 +189,13 @@ impl Cpu {
         &mut self,
         state: &mut State,
         entry: u64,
-        body: Range<u64>,
+        loaded: &Loaded,
     ) -> Returned {
         let way_in = self.lane(&raw const underpass_call_image, entry);
         // SAFETY: we own SWITCH, and the caller vouches for the image.
         unsafe {
             SWITCH.image = entry;
-            SWITCH.body = body;
+            SWITCH.loaded = loaded;
             let stop = self.switch(state, way_in);
             SWITCH.image = 0;
             Returned {
@@ -305,10 +305,12 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
         saved[ip] = &raw const underpass_leave as u64;
         saved[sp] = switch.host_sp;
         saved[flags] = FIXED_FLAGS;
-    } else if switch.body.contains(&saved[ip]) {
-        saved[ip] = switch.body.end;
-    } else {
-        disown(number);
+        return;
+    }
+    // SAFETY: `call` borrows it for as long as the image runs.
+    match unsafe { &*switch.loaded }.landing(saved[ip]) {
+        Some(landing) => saved[ip] = landing,
+        None => disown(number),
     }
 }
 

@@ -73,8 +73,7 @@ impl Loaded {
     }
 
     pub fn replace(&mut self, trace: &Trace, probe: &Probe) -> Result<(), Refusal> {
-        let points = trace.points.len() as u32;
-        let verified = verify(&trace.code, trace.epilogue, points, probe.address())?;
+        let verified = verify(&trace.code, trace.epilogue, &trace.points, probe.address())?;
         self.place(&verified.link(), 0, trace);
         Ok(())
     }
@@ -96,7 +95,7 @@ impl Loaded {
     pub unsafe fn run(&self, cpu: &mut Cpu, state: &mut State) -> Exit {
         assert!(self.entry != 0, "no trace is loaded");
         // SAFETY: the image is linked, and the caller vouches for its stores.
-        let returned = unsafe { cpu.call(state, self.entry, self.body.clone()) };
+        let returned = unsafe { cpu.call(state, self.entry, self) };
         let number = match returned.fault {
             Some((address, _)) => self.point_at(address),
             None => (returned.outcome.exit as usize)
@@ -113,6 +112,12 @@ impl Loaded {
             target: returned.outcome.target,
             fault: returned.fault.map(|(_, stop)| stop),
         }
+    }
+
+    /// Where the trace goes on after a fault at `address`, if that is one of its own.
+    pub(crate) fn landing(&self, address: u64) -> Option<u64> {
+        let landing = || self.points[self.point_at(address)].landing;
+        (self.body.contains(&address)).then(|| self.body.end - u64::from(landing()))
     }
 
     fn point_at(&self, address: u64) -> usize {

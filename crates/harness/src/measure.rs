@@ -265,8 +265,7 @@ impl Recording {
         let once = || {
             let start = Instant::now();
             let trace = translate(&profile(largest), Options::default()).ok()?;
-            let points = trace.points.len() as u32;
-            verify(&trace.code, trace.epilogue, points, probe.address())
+            verify(&trace.code, trace.epilogue, &trace.points, probe.address())
                 .ok()?
                 .link();
             Some(start.elapsed())
@@ -289,8 +288,7 @@ fn load(profile: &Profile, masks: Masks, probe: &Probe) -> Result<Option<Images>
     else {
         return Ok(None);
     };
-    let points = safe.points.len() as u32;
-    let verified = verify(&safe.code, safe.epilogue, points, probe.address())?;
+    let verified = verify(&safe.code, safe.epilogue, &safe.points, probe.address())?;
     let code = match masks {
         Masks::None => &trace.code,
         _ => verified.code(),

@@ -13,7 +13,7 @@ fn translates(step: Step) -> bool {
     let mut profile = Profile::new(step.ip());
     profile.record(profile.entry(), &[step]).unwrap();
     let trace = translate(&profile, Options::default()).unwrap();
-    if let Err(refusal) = verify(&trace.code, trace.epilogue, trace.points.len() as u32, 0) {
+    if let Err(refusal) = verify(&trace.code, trace.epilogue, &trace.points, 0) {
         panic!("{}: {refusal}", step.instruction);
     }
     let mut kinds = trace.points.iter().map(|point| u32::from(point.kind));

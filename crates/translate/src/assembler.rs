@@ -1,11 +1,14 @@
 //! Writes a trace's bytes and points, and tracks what is known at each position.
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
+use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, Register};
+use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
-use underpass_verifier::sys::up_bounds;
+use underpass_verifier::sys::{up_bounds, up_insn};
 
-use crate::flags::{Flags, Recipe};
+use crate::flags::{Effect, Flags, Recipe};
+use crate::outlook::Prospect;
 use crate::profile::Place;
+use crate::step::has_memory;
 use crate::values::{Unknowns, Value, Values};
 use crate::{Masks, Trace};
 
@@ -48,8 +51,6 @@ pub(crate) struct ColdExit {
 /// What a cold exit has to do, apart from making the flags.
 #[derive(Clone, Copy)]
 pub(crate) enum Chore {
-    /// Take this register's value back from `Borrowed::value`.
-    Unmask(Register),
     /// Report the target of an indirect branch, which is in this register.
     Report(Register),
     /// The same, and take %rcx back from `Borrowed::value`.
@@ -95,11 +96,18 @@ pub(crate) fn general(number: u32) -> Register {
     Register::RAX + number
 }
 
+fn accesses_user_memory(own: &Instruction) -> bool {
+    has_memory(own)
+        && own.memory_base() != Register::RSP
+        && !matches!(own.mnemonic(), Mnemonic::Lea | Mnemonic::Nop)
+}
+
 pub(crate) struct Checkpoint {
     code: usize,
     points: usize,
     cold_exits: usize,
     sp_delta: i32,
+    flags: Flags,
 }
 
 pub(crate) struct Assembler {
@@ -109,11 +117,12 @@ pub(crate) struct Assembler {
     /// Where the program goes on if the code now being written faults.
     pub place: Place,
     pub x87_opcode: u16,
-    /// Whether the flags after the instruction at `place` are overwritten before they can be seen.
-    pub flags_unseen: bool,
+    pub prospect: Prospect,
     pub masks: Masks,
     pub unknowns: Unknowns,
     pub cold_exits: Vec<ColdExit>,
+    /// Numbers the recipes that a fault has to run. A point holds the number until they are placed.
+    pub landings: FxHashMap<Recipe, u32>,
     encoder: Encoder,
 }
 
@@ -140,7 +149,8 @@ impl Assembler {
             own,
             place,
             x87_opcode: 0,
-            flags_unseen: false,
+            prospect: Prospect::default(),
+            landings: FxHashMap::default(),
             masks,
             encoder: Encoder::new(64),
         }
@@ -156,6 +166,7 @@ impl Assembler {
             points: self.trace.points.len(),
             cold_exits: self.cold_exits.len(),
             sp_delta: self.state.sp_delta,
+            flags: self.state.flags,
         }
     }
 
@@ -166,13 +177,15 @@ impl Assembler {
         self.trace.places.truncate(to.points);
         self.cold_exits.truncate(to.cold_exits);
         self.state.sp_delta = to.sp_delta;
+        self.state.flags = to.flags;
     }
 
-    pub fn emit(&mut self, instruction: Instruction) -> Emitted {
+    /// Writes an instruction, and takes no heed of the flags or of faults.
+    fn write(&mut self, instruction: &Instruction) -> Emitted<up_insn> {
         let start = self.trace.code.len();
         self.encoder
             .set_buffer(std::mem::take(&mut self.trace.code));
-        let encoded = self.encoder.encode(&instruction, 0);
+        let encoded = self.encoder.encode(instruction, 0);
         self.trace.code = self.encoder.take_buffer();
         encoded?;
         let listed = underpass_verifier::decode(&self.trace.code[start..]).ok_or(Inexpressible)?;
@@ -182,25 +195,59 @@ impl Assembler {
         state.depth += 1;
         state
             .values
-            .apply(&instruction, listed.written, &mut self.unknowns);
-        if self.masks != Masks::Naive {
-            state.flags.apply(&instruction, listed.written);
-            // Making the flags again would overwrite this register.
-            let spare = self.own.value;
-            state
-                .flags
+            .apply(instruction, listed.written, &mut self.unknowns);
+        Ok(listed)
+    }
+
+    /// Writes an instruction that has the user's effect on the flags. The registers that it writes
+    /// must have been released.
+    pub fn emit(&mut self, instruction: &Instruction, faults: bool) -> Emitted {
+        let effect = Effect::of(instruction);
+        if matches!(effect, Effect::Reads | Effect::Updates) {
+            self.settle_flags();
+        }
+        if faults {
+            self.point(UP_EXIT_FAULT);
+        }
+        let written = self.write(instruction)?.written;
+        let (own, flags) = (self.own, &mut self.state.flags);
+        if !effect.changes() {
+            flags
                 .recipe
-                .take_if(|recipe| matches!(recipe, Recipe::Redo { base, .. } if *base == spare));
+                .take_if(|recipe| recipe.needs(own) & written != 0);
+        } else if self.masks != Masks::Naive {
+            *flags = Flags::after(instruction, own);
         }
         Ok(())
     }
 
-    /// For our own instructions, whose operands always fit.
+    /// For our own instructions, whose operands always fit, and which write at most their first.
     pub fn put(&mut self, instruction: Result<Instruction, IcedError>) {
-        let emitted = instruction
+        let emitted = instruction.map_err(Into::into).and_then(|own| {
+            if own.op0_register().is_gpr() {
+                self.release(bit(own.op0_register()));
+            }
+            self.emit(&own, accesses_user_memory(&own))
+        });
+        emitted.expect("our own instructions are on the allow list");
+    }
+
+    /// For our own instructions, where the caller sees to the flags.
+    pub fn put_as_is(&mut self, instruction: Result<Instruction, IcedError>) {
+        let written = instruction
             .map_err(Into::into)
-            .and_then(|own| self.emit(own));
-        emitted.expect("guard sequences are on the allow list");
+            .and_then(|own| self.write(&own));
+        written.expect("guard sequences are on the allow list");
+    }
+
+    /// For a guard's instruction that changes the flags, which need a recipe.
+    pub fn put_over_flags(&mut self, instruction: Result<Instruction, IcedError>) {
+        debug_assert!(self.state.flags.recipe.is_some());
+        if instruction.as_ref().is_ok_and(accesses_user_memory) {
+            self.point(UP_EXIT_FAULT);
+        }
+        self.put_as_is(instruction);
+        self.state.flags.stale = true;
     }
 
     /// Widens `into` to cover the present state, which has the same `sp_delta`.
@@ -279,12 +326,17 @@ impl Assembler {
 
     /// From here on, the trace ends at `self.place`. Returns the value that names this point.
     pub fn point(&mut self, kind: u32) -> u32 {
-        debug_assert!(!self.state.flags.stale);
+        let flags = self.state.flags;
+        debug_assert!(!flags.stale || flags.recipe.is_some());
+        let fresh = self.landings.len() as u32 + 1;
+        let landing = flags.pending();
         let point = up_point {
             ip: self.place.ip,
             offset: self.offset(),
             sp_delta: self.state.sp_delta,
             ask_at: 0,
+            landing: landing.map_or(0, |recipe| *self.landings.entry(recipe).or_insert(fresh)),
+            reserved: 0,
             kind: kind as u16,
             x87_opcode: self.x87_opcode,
         };
@@ -301,6 +353,7 @@ impl Assembler {
     }
 
     pub fn name_exit(&mut self, kind: u32) {
+        self.settle_flags();
         let number = self.point(kind);
         self.put(Instruction::with2(
             Code::Mov_rm32_imm32,
@@ -309,27 +362,21 @@ impl Assembler {
         ));
     }
 
-    /// Writes a jump with a 32-bit distance, and returns its end, for `aim`.
+    /// Writes a jump with a 32-bit distance, on the CPU's flags, and returns its end, for `aim`.
     pub fn jump(&mut self, code: Code) -> u32 {
-        self.put(Instruction::with_branch(code, 0));
+        self.put_as_is(Instruction::with_branch(code, 0));
         self.offset()
     }
 
     /// Writes a jump to an exit at `self.place`.
-    pub fn exit_later(
-        &mut self,
-        code: Code,
-        kind: u32,
-        recipe: Option<Recipe>,
-        chore: Option<Chore>,
-    ) {
+    pub fn exit_later(&mut self, code: Code, kind: u32, chore: Option<Chore>) {
         let jump = self.jump(code);
         self.cold_exits.push(ColdExit {
             jump,
             place: self.place,
             sp_delta: self.state.sp_delta,
             kind,
-            recipe,
+            recipe: self.state.flags.pending(),
             chore,
         });
     }

@@ -6,15 +6,15 @@ use underpass_verifier::sys::up_bounds;
 
 use crate::Trace;
 use crate::assembler::{Assembler, Borrowed, Emitted, State, bit, slot};
-use crate::flags::{Flags, Quiet, quiet};
+use crate::flags::Flags;
 use crate::layout::{layout, least_used};
 use crate::loops::{Loop, loops};
+use crate::outlook::{Prospect, outlooks};
 use crate::profile::{Node, Place, Profile};
-use crate::step::{Kind, Step};
+use crate::step::Kind;
 
 /// More than the translation of any one instruction, with its exit and the epilogue.
 const DEPTH_RESERVE: u32 = 600;
-const FLAGS_LOOKAHEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -64,6 +64,8 @@ pub(crate) struct Translator<'a> {
     next: Option<usize>,
     /// By node number, the loop that starts there.
     loops: Vec<Option<Loop>>,
+    outlooks: Vec<Prospect>,
+    joins: Vec<bool>,
     jumps_to_epilogue: Vec<u32>,
 }
 
@@ -72,6 +74,7 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
     let layout = layout(profile);
     let borrowed = least_used(profile);
     let [stack, address, value] = borrowed.map(|(register, _)| register);
+    let loops = loops(profile, &layout);
     let mut translator = Translator {
         profile,
         asm: Assembler::new(
@@ -86,7 +89,9 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
         borrowed,
         labels: vec![Label::Unreached; profile.len()],
         next: layout.order.first().copied(),
-        loops: loops(profile, &layout),
+        outlooks: outlooks(profile, &layout, &loops),
+        loops,
+        joins: layout.joins,
         jumps_to_epilogue: Vec::new(),
     };
     translator.prologue();
@@ -137,6 +142,7 @@ impl Translator<'_> {
             self.asm.tidy_up(&exit);
             self.exit(exit.place, exit.kind);
         }
+        self.landings();
         self.asm.trace.epilogue = self.asm.offset();
         for &jump in &self.jumps_to_epilogue {
             self.asm.aim(jump, self.asm.trace.epilogue);
@@ -148,6 +154,24 @@ impl Translator<'_> {
             self.asm.load(register, slot);
         }
         self.asm.trace
+    }
+
+    /// Writes the code that makes the flags after a fault, which ends where the epilogue starts.
+    fn landings(&mut self) {
+        let mut recipes = Vec::from_iter(std::mem::take(&mut self.asm.landings));
+        recipes.sort_by_key(|&(_, number)| number);
+        let mut starts = Vec::with_capacity(recipes.len());
+        for (recipe, _) in recipes {
+            starts.push(self.asm.offset());
+            self.asm.make_flags(recipe);
+            let jump = self.asm.jump(Code::Jmp_rel32_64);
+            self.jumps_to_epilogue.push(jump);
+        }
+        let epilogue = self.asm.offset();
+        let points = self.asm.trace.points.iter_mut();
+        for point in points.filter(|point| point.landing != 0) {
+            point.landing = epilogue - starts[point.landing as usize - 1];
+        }
     }
 
     fn node(&mut self, number: usize) {
@@ -166,9 +190,12 @@ impl Translator<'_> {
         self.asm.state = *state;
         self.asm.place = node.place;
         self.asm.x87_opcode = node.step.x87_opcode;
-        if self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE && !self.asm.state.flags.stale {
+        let flags = self.asm.state.flags;
+        let deep = self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE;
+        if deep && (!flags.stale || flags.recipe.is_some()) {
             return self.exit(node.place, UP_EXIT_BUDGET);
         }
+        self.asm.prospect = self.outlooks[number];
         if let Some(body) = self.loops[number] {
             self.open_loop(number, body);
         }
@@ -176,9 +203,6 @@ impl Translator<'_> {
             self.asm.set_sp_delta(0);
             self.asm.state.bounds = up_bounds::default();
         }
-        let next = node.place.at(node.step.instruction.next_ip());
-        self.asm.flags_unseen =
-            node.step.instruction.op0_register() == Register::RSP && self.flags_unseen(next);
 
         let checkpoint = self.asm.checkpoint();
         if self.instruction(node).is_err() {
@@ -196,13 +220,13 @@ impl Translator<'_> {
         };
         asm.mask_all(stack | (body.first_bases & !body.scrambled & user));
         let masked = asm.state.bounds.masked & (stack | (!body.scrambled & user));
+        asm.open_loop(masked);
         self.labels[number] = Label::Placed(Head {
             offset: asm.offset(),
             masked,
             depth: asm.state.depth,
             sp_delta: asm.state.sp_delta,
         });
-        asm.open_loop(masked);
     }
 
     /// Fails only before it has written a jump to another node.
@@ -211,10 +235,10 @@ impl Translator<'_> {
         let next = node.place.at(instruction.next_ip());
         match node.step.kind {
             Kind::Hint => {}
-            Kind::Plain => self.asm.plain(instruction)?,
+            Kind::Plain => self.asm.plain(&node.step)?,
             Kind::String => self.asm.string(instruction)?,
             Kind::Push => self.asm.push(instruction)?,
-            Kind::Pop => self.asm.pop(instruction.op0_register()),
+            Kind::Pop => self.asm.pop(instruction.op0_register())?,
             Kind::Leave => self.asm.leave(),
             _ => return self.transfer(node, next),
         }
@@ -260,14 +284,21 @@ impl Translator<'_> {
         }
     }
 
-    /// Brings the state into line with the node's, then jumps to it or falls into it. That leaves
-    /// the flags as they were, so it can stand before a conditional jump.
+    /// Brings the state into line with the node's, then jumps to it or falls into it. A conditional
+    /// jump tests the user's flags, which must be settled.
     fn edge(&mut self, number: usize, jump: Option<Code>) {
         let asm = &mut self.asm;
+        if self.joins[number] && self.outlooks[number].before.unseen && asm.state.flags.stale {
+            asm.state.flags.recipe = None;
+        } else if self.joins[number] {
+            asm.settle_flags();
+        }
         match &mut self.labels[number] {
             Label::Placed(head) => {
                 asm.set_sp_delta(head.sp_delta);
                 asm.mask_all(head.masked);
+                asm.settle_flags();
+                asm.release(bit(asm.own.value));
                 let depth_at_jump = asm.state.depth + Assembler::SPEND_LENGTH + 1;
                 asm.spend(depth_at_jump.saturating_sub(head.depth), Register::None);
                 let end = asm.jump(jump.unwrap_or(Code::Jmp_rel32_64));
@@ -286,6 +317,7 @@ impl Translator<'_> {
     }
 
     fn branch(&mut self, instruction: &Instruction, mut taken: Place, mut fallen: Place) {
+        self.asm.settle_flags();
         let mut code = instruction.code().as_near_branch();
         let target = self.profile.number(taken);
         if target.is_some() && (target == self.next || self.profile.number(fallen).is_none()) {
@@ -296,37 +328,12 @@ impl Translator<'_> {
             Some(number) => self.edge(number, Some(code)),
             None => {
                 self.asm.place = taken;
-                self.asm
-                    .exit_later(code, UP_EXIT_UNKNOWN_TARGET, None, None);
+                self.asm.exit_later(code, UP_EXIT_UNKNOWN_TARGET, None);
             }
         }
         if code == Code::Jne_rel32_64 {
             self.asm.state.flags.assume_zero();
         }
         self.go(fallen, true);
-    }
-
-    /// Whether the code at `place` overwrites all flags before it reads one, or can fault or leave.
-    pub fn flags_unseen(&self, mut place: Place) -> bool {
-        // Stale flags put off the exit of a path that is too long.
-        if self.asm.masks == Masks::Naive || self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE {
-            return false;
-        }
-        for _ in 0..FLAGS_LOOKAHEAD {
-            let number = self.profile.number(place);
-            let Some(number) = number.filter(|&number| self.loops[number].is_none()) else {
-                break;
-            };
-            let Step {
-                instruction, kind, ..
-            } = &self.profile.nodes[number].step;
-            place.ip = match (kind, quiet(instruction)) {
-                (Kind::Plain, Some(Quiet::Overwrites)) => return true,
-                (Kind::Plain, Some(Quiet::Ignores)) | (Kind::Hint, _) => instruction.next_ip(),
-                (Kind::Jump, _) => instruction.near_branch_target(),
-                _ => break,
-            };
-        }
-        false
     }
 }

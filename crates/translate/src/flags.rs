@@ -3,42 +3,104 @@
 
 use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register, RflagsBits};
 
-use crate::assembler::bit;
+use crate::assembler::{Borrowed, bit};
+use crate::operands::{is_high_byte, resized};
 use crate::step::has_memory;
 
-const ARITHMETIC: u32 = RflagsBits::OF
-    | RflagsBits::SF
-    | RflagsBits::ZF
-    | RflagsBits::AF
-    | RflagsBits::CF
-    | RflagsBits::PF;
-
-/// Code, in real registers, that sets the flags to what they are now.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Code, in real registers, that sets the flags to what the user's are now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Recipe {
     /// Compare anything with itself.
     Equal,
     /// This `cmp` or `test` of registers.
     Repeat(Instruction),
-    /// Add or subtract the same constant, on a copy of `base + displacement`.
+    /// Put `input` in `Borrowed::value`, and run `operation` on that. Its other operand is a
+    /// constant or one of the user's registers.
     Redo {
         operation: Instruction,
-        base: Register,
-        displacement: i32,
+        input: Input,
     },
 }
 
+/// What an operand was before an operation changed it, or before something else took its register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Input {
+    /// `None` stands for the slot that is set aside for this.
+    pub holder: Option<Register>,
+    pub displacement: i32,
+    /// The operation, as which of its kind, has to be undone first.
+    pub inverse: Option<Code>,
+}
+
+impl Input {
+    pub const SAVED: Self = Self {
+        holder: None,
+        displacement: 0,
+        inverse: None,
+    };
+
+    pub fn at(holder: Register, displacement: i32) -> Self {
+        Self {
+            holder: Some(holder),
+            displacement,
+            inverse: None,
+        }
+    }
+}
+
+fn registers(instruction: &Instruction) -> impl Iterator<Item = (u32, Register)> {
+    (0..instruction.op_count())
+        .filter(|&operand| instruction.op_kind(operand) == OpKind::Register)
+        .map(|operand| (operand, instruction.op_register(operand)))
+}
+
+fn named(instruction: &Instruction) -> u16 {
+    registers(instruction).fold(0, |set, (_, register)| set | bit(register))
+}
+
 impl Recipe {
+    /// Runs `operation` with `input` wherever it names `replaced`.
+    pub fn redo(
+        mut operation: Instruction,
+        replaced: Register,
+        input: Input,
+        own: Borrowed,
+    ) -> Option<Self> {
+        for (operand, register) in registers(&operation.clone()) {
+            if is_high_byte(register) {
+                return None;
+            } else if bit(register) == bit(replaced) {
+                operation.set_op_register(operand, resized(own.value, register));
+            } else if own.all().contains(&register.full_register()) {
+                return None;
+            }
+        }
+        Some(Self::Redo { operation, input })
+    }
+
     /// The registers that must keep their values.
-    pub fn needs(&self) -> u16 {
+    pub fn needs(&self, own: Borrowed) -> u16 {
         match self {
             Self::Equal => 0,
-            Self::Repeat(instruction) => (0..2)
-                .filter(|&operand| instruction.op_kind(operand) == OpKind::Register)
-                .fold(0, |set, operand| {
-                    set | bit(instruction.op_register(operand))
-                }),
-            Self::Redo { base, .. } => bit(*base),
+            Self::Repeat(instruction) => named(instruction),
+            Self::Redo { operation, input } => {
+                named(operation) & !bit(own.value) | input.holder.map_or(0, bit)
+            }
+        }
+    }
+
+    /// The same recipe for when `register` has moved to the slot.
+    pub fn without(self, register: Register, own: Borrowed) -> Option<Self> {
+        match self {
+            Self::Repeat(operation) => Self::redo(operation, register, Input::SAVED, own),
+            Self::Redo { operation, input } if input.holder == Some(register) => {
+                let input = Input {
+                    holder: None,
+                    ..input
+                };
+                Some(Self::Redo { operation, input })
+            }
+            _ => None,
         }
     }
 
@@ -48,11 +110,12 @@ impl Recipe {
             && [test.op0_register(), test.op1_register()] == [register; 2])
     }
 
-    fn after(instruction: &Instruction) -> Option<Self> {
+    fn after(instruction: &Instruction, own: Borrowed) -> Option<Self> {
         use Mnemonic::*;
         let to = instruction.op0_register();
         let with_itself =
             instruction.op1_kind() == OpKind::Register && instruction.op1_register() == to;
+        let result = |displacement| Input::at(to.full_register(), displacement);
         match instruction.mnemonic() {
             Cmp | Test if !has_memory(instruction) => Some(Self::Repeat(*instruction)),
             _ if instruction.op0_kind() != OpKind::Register => None,
@@ -66,16 +129,28 @@ impl Recipe {
                 };
                 Instruction::with2(test, to, to).ok().map(Self::Repeat)
             }
-            Add | Sub if to.size() >= 4 => {
-                let amount = instruction.try_immediate(1).ok()? as i32;
-                Some(Self::Redo {
-                    operation: *instruction,
-                    base: to.full_register(),
-                    displacement: match instruction.mnemonic() {
-                        Add => amount.checked_neg()?,
-                        _ => amount,
-                    },
-                })
+            _ if with_itself || has_memory(instruction) || to.size() < 4 => None,
+            Add | Sub if instruction.op1_kind() != OpKind::Register => {
+                let amount = instruction.immediate(1) as i32;
+                let displacement = match instruction.mnemonic() {
+                    Add => amount.checked_neg()?,
+                    _ => amount,
+                };
+                Self::redo(*instruction, to, result(displacement), own)
+            }
+            Add | Sub | Neg => {
+                let inverse = Some(match (instruction.mnemonic(), to.size()) {
+                    (Add, 4) => Code::Sub_r32_rm32,
+                    (Add, _) => Code::Sub_r64_rm64,
+                    (Sub, 4) => Code::Add_r32_rm32,
+                    (Sub, _) => Code::Add_r64_rm64,
+                    _ => instruction.code(),
+                });
+                let input = Input {
+                    inverse,
+                    ..result(0)
+                };
+                Self::redo(*instruction, to, input, own)
             }
             _ => None,
         }
@@ -87,37 +162,24 @@ pub(crate) struct Flags {
     pub recipe: Option<Recipe>,
     /// If the zero flag is set, all are as `Recipe::Equal` makes them.
     pub zero_is_equal: bool,
-    /// The CPU's flags are not the user's, which are about to be overwritten unseen.
+    /// The CPU's flags are not the user's. Without a recipe, those will be overwritten unseen.
     pub stale: bool,
 }
 
 impl Flags {
-    pub const EQUAL: Self = Self {
-        recipe: Some(Recipe::Equal),
-        zero_is_equal: true,
-        stale: false,
-    };
-
-    /// Follows an instruction that has the user's effect on the flags.
-    pub fn apply(&mut self, instruction: &Instruction, written: u16) {
+    /// The flags after an instruction that changes some.
+    pub fn after(instruction: &Instruction, own: Borrowed) -> Self {
         use Mnemonic::*;
-        // iced-x86 takes some counts to change nothing, where CPUs still set the overflow flag.
-        let shifts = matches!(
-            instruction.mnemonic(),
-            Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd
-        );
-        if shifts || instruction.rflags_modified() != 0 {
-            *self = Self {
-                recipe: Recipe::after(instruction),
-                zero_is_equal: matches!(instruction.mnemonic(), Cmp | Sub | Test | And | Or | Xor),
-                stale: false,
-            };
-        } else if self
-            .recipe
-            .is_some_and(|recipe| recipe.needs() & written != 0)
-        {
-            self.recipe = None;
+        Self {
+            recipe: Recipe::after(instruction, own),
+            zero_is_equal: matches!(instruction.mnemonic(), Cmp | Sub | Test | And | Or | Xor),
+            stale: false,
         }
+    }
+
+    /// What has to run before the user's flags can be seen.
+    pub fn pending(&self) -> Option<Recipe> {
+        self.recipe.filter(|_| self.stale)
     }
 
     /// Learns from the way that a branch went.
@@ -127,39 +189,52 @@ impl Flags {
         }
     }
 
+    /// Neither may be pending.
     pub fn merge(&mut self, other: &Self) {
-        self.recipe.take_if(|recipe| Some(*recipe) != other.recipe);
-        self.zero_is_equal &= other.zero_is_equal;
         self.stale |= other.stale;
+        let differs = self.stale || self.recipe != other.recipe;
+        self.recipe.take_if(|_| differs);
+        self.zero_is_equal &= other.zero_is_equal;
     }
 }
 
-/// What an original instruction, which can neither fault nor end a trace, does to the flags.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Quiet {
+/// What an instruction does with the arithmetic flags.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
     Ignores,
+    Reads,
+    /// Changes some, and may read some or leave them as they were.
+    Updates,
     Overwrites,
 }
 
-pub(crate) fn quiet(instruction: &Instruction) -> Option<Quiet> {
-    use Mnemonic::*;
-    let simple = (0..instruction.op_count()).all(|operand| {
-        let register = instruction.op_register(operand);
-        instruction.op_kind(operand) != OpKind::Register
-            || (register.is_gpr() && register.size() >= 4)
-            || (register.is_gpr8() && !(Register::AH..=Register::BH).contains(&register))
-    });
-    match instruction.mnemonic() {
-        _ if !simple => None,
-        Lea if (instruction.memory_displacement64() as i64).unsigned_abs() < 1 << 30 => {
-            Some(Quiet::Ignores)
+impl Effect {
+    pub fn of(instruction: &Instruction) -> Self {
+        use Mnemonic::*;
+        match instruction.mnemonic() {
+            Cmp | Test | Add | Sub | And | Or | Xor | Neg => Self::Overwrites,
+            _ if is_plain_shift(instruction) => Self::Overwrites,
+            // iced-x86 takes some counts to change nothing, where CPUs still set the overflow flag.
+            Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd => Self::Updates,
+            _ if instruction.rflags_modified() != 0 => Self::Updates,
+            _ if instruction.rflags_read() & !RflagsBits::DF != 0 => Self::Reads,
+            _ => Self::Ignores,
         }
-        _ if has_memory(instruction) => None,
-        Mov | Movzx | Movsx | Movsxd => Some(Quiet::Ignores),
-        Cmp | Test | Add | Sub | And | Or | Xor | Neg => {
-            debug_assert_eq!(instruction.rflags_modified(), ARITHMETIC);
-            Some(Quiet::Overwrites)
-        }
-        _ => None,
     }
+
+    pub fn changes(self) -> bool {
+        matches!(self, Self::Updates | Self::Overwrites)
+    }
+}
+
+/// A shift of a register by a constant that is not zero.
+pub(crate) fn is_plain_shift(instruction: &Instruction) -> bool {
+    let bits = 8 * instruction.op0_register().size() as u64;
+    matches!(
+        instruction.mnemonic(),
+        Mnemonic::Shl | Mnemonic::Shr | Mnemonic::Sar
+    ) && instruction.op0_kind() == OpKind::Register
+        && instruction.op1_kind() == OpKind::Immediate8
+        && bits >= 32
+        && (1..bits).contains(&instruction.immediate(1))
 }

@@ -5,8 +5,6 @@ use underpass_abi::sys::*;
 
 use crate::Masks;
 use crate::assembler::{Assembler, Chore, ColdExit, at, bit, general, slot};
-use crate::flags::{Flags, Recipe};
-use crate::operands::resized;
 
 /// Registers that tend to outlive a copy of them that is passed to a function.
 const CALLEE_SAVED: [Register; 6] = {
@@ -26,21 +24,21 @@ impl Assembler {
         register.is_gpr64() && self.state.bounds.small & bit(register) != 0
     }
 
-    /// Faults unless `register` is below 2^47. Uses `Borrowed::value`.
+    /// Faults unless `register` is below 2^47. Uses `Borrowed::value`, which must be released.
     fn probe(&mut self, register: Register) {
         if self.masks == Masks::None {
             return;
         }
         let high = self.own.value;
         let bits = slot(UP_SLOT_HIGH);
-        self.put(Instruction::with3(
+        self.put_as_is(Instruction::with3(
             Code::VEX_Pext_r64_r64_rm64,
             high,
             register,
             bits,
         ));
         let probe = at(high, UP_PROBE_DISPLACEMENT.into());
-        self.put(Instruction::with2(
+        self.put_as_is(Instruction::with2(
             Code::Movzx_r32_rm8,
             high.full_register32(),
             probe,
@@ -57,30 +55,17 @@ impl Assembler {
             self.state.bounds.masked |= bit(register);
             return;
         }
-        let (values, flags) = (self.state.values, self.state.flags);
-        let value = values.of(register);
+        let value = self.state.values.of(register);
         let low = slot(UP_SLOT_LOW);
-        if flags.recipe == Some(Recipe::Equal) {
-            // Finding that the mask has changed nothing makes these very flags.
-            let before = self.own.value;
-            self.copy(before, register);
-            self.put(Instruction::with2(Code::And_r64_rm64, register, low));
-            self.put(Instruction::with2(Code::Cmp_rm64_r64, register, before));
-            let undo = Some(Chore::Unmask(register));
-            self.exit_later(Code::Jne_rel32_64, UP_EXIT_FAULT, flags.recipe, undo);
-            self.state.flags = flags;
-        } else if let Some(recipe) = flags.recipe {
-            self.put(Instruction::with2(Code::Cmp_r64_rm64, register, low));
-            self.exit_later(Code::Ja_rel32_64, UP_EXIT_FAULT, Some(recipe), None);
-            self.put(Instruction::with2(Code::And_r64_rm64, register, low));
-            if !recipe.tests(register) {
-                self.make_flags(recipe);
-            }
-            self.state.flags = flags;
+        if let Some(recipe) = self.state.flags.recipe {
+            self.put_over_flags(Instruction::with2(Code::Cmp_r64_rm64, register, low));
+            self.exit_later(Code::Ja_rel32_64, UP_EXIT_FAULT, None);
+            self.put_over_flags(Instruction::with2(Code::And_r64_rm64, register, low));
+            self.state.flags.stale = !recipe.tests(register);
         } else {
             self.point(UP_EXIT_FAULT);
             self.probe(register);
-            self.put(Instruction::with3(
+            self.put_as_is(Instruction::with3(
                 Code::VEX_Pext_r64_r64_rm64,
                 register,
                 register,
@@ -91,30 +76,7 @@ impl Assembler {
 
         for twin in CALLEE_SAVED {
             if self.state.values.of(twin) == value && !self.is_masked(twin) {
-                let flags = self.state.flags;
-                self.copy(twin, register);
-                self.state.flags = flags;
-            }
-        }
-    }
-
-    /// Uses `Borrowed::value`, unless the recipe needs that.
-    pub fn make_flags(&mut self, recipe: Recipe) {
-        match recipe {
-            Recipe::Equal => {
-                let any = self.own.stack.full_register32();
-                self.put(Instruction::with2(Code::Cmp_r32_rm32, any, any));
-            }
-            Recipe::Repeat(instruction) => self.put(Ok(instruction)),
-            Recipe::Redo {
-                mut operation,
-                base,
-                displacement,
-            } => {
-                let copy = self.own.value;
-                self.lea(copy, at(base, displacement.into()));
-                operation.set_op0_register(resized(copy, operation.op0_register()));
-                self.put(Ok(operation));
+                self.put_as_is(Instruction::with2(Code::Mov_r64_rm64, twin, register));
             }
         }
     }
@@ -122,40 +84,25 @@ impl Assembler {
     /// Brings back the user's state after the jump to a cold exit.
     pub fn tidy_up(&mut self, exit: &ColdExit) {
         let spare = self.own.value;
+        if let Some(recipe) = exit.recipe {
+            self.make_flags(recipe);
+        }
         match exit.chore {
-            Some(Chore::Unmask(register)) => self.copy(register, spare),
             Some(Chore::Report(target)) => self.store(slot(UP_SLOT_TARGET), target),
             Some(Chore::ReportWithRcx(target)) => {
                 self.store(slot(UP_SLOT_TARGET), target);
                 self.copy(Register::RCX, spare);
             }
-            Some(Chore::ReportFrom(_)) | None => {}
-        }
-        if let Some(recipe) = exit.recipe {
-            self.make_flags(recipe);
-        }
-        if let Some(Chore::ReportFrom(memory)) = exit.chore {
-            self.point(UP_EXIT_FAULT);
-            self.load(spare, memory);
-            self.store(slot(UP_SLOT_TARGET), spare);
+            Some(Chore::ReportFrom(memory)) => {
+                self.load(spare, memory);
+                self.store(slot(UP_SLOT_TARGET), spare);
+            }
+            None => {}
         }
     }
 
-    /// Gives the CPU the flags that `recipe` describes, unless they will go `unseen`.
-    pub fn finish_flags(&mut self, recipe: Recipe, unseen: bool) {
-        if !unseen {
-            self.make_flags(recipe);
-        }
-        if self.masks != Masks::Naive {
-            self.state.flags = Flags {
-                recipe: Some(recipe),
-                zero_is_equal: false,
-                stale: unseen,
-            };
-        }
-    }
-
-    /// Charges `amount`, and `count` more unless that is `Register::None`.
+    /// Charges `amount`, and `count` more unless that is `Register::None`. Uses
+    /// `Borrowed::value`, which must be released.
     pub fn spend(&mut self, amount: u32, count: Register) {
         let budget = self.own.value;
         self.point(UP_EXIT_BUDGET);
@@ -170,6 +117,7 @@ impl Assembler {
 
     /// Forgets all that a loop might change, which leaves only the masks of `kept`.
     pub fn open_loop(&mut self, kept: u16) {
+        self.settle_flags();
         self.forget_values();
         self.put(Instruction::with1(
             Code::Nop_rm32,

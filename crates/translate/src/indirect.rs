@@ -2,11 +2,11 @@
 //! leaves before the instruction, so nothing has been pushed or popped.
 
 use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
-use underpass_abi::sys::{UP_EXIT_FAULT, UP_EXIT_UNKNOWN_TARGET};
+use underpass_abi::sys::UP_EXIT_UNKNOWN_TARGET;
 
 use crate::assembler::{Chore, Emitted, at, bit};
 use crate::control::Translator;
-use crate::flags::{Flags, Recipe};
+use crate::flags::Recipe;
 use crate::profile::{Node, Place};
 use crate::step::Kind;
 
@@ -20,16 +20,12 @@ impl Translator<'_> {
         let target = match self.target_in_memory(node)? {
             Some(memory) => {
                 if let [only] = known[..]
-                    && let Some(recipe) = self.compare_memory(memory, only)
+                    && self.compare_memory(memory, only)
                 {
                     let chore = Some(Chore::ReportFrom(memory));
-                    self.asm.exit_later(
-                        Code::Jne_rel32_64,
-                        UP_EXIT_UNKNOWN_TARGET,
-                        Some(recipe),
-                        chore,
-                    );
-                    return self.hit(node, only, Some(recipe), true);
+                    self.asm
+                        .exit_later(Code::Jne_rel32_64, UP_EXIT_UNKNOWN_TARGET, chore);
+                    return self.hit(node, only, true);
                 }
                 self.asm.load(self.asm.own.address, memory);
                 self.asm.own.address
@@ -38,35 +34,39 @@ impl Translator<'_> {
         };
 
         let spare = self.asm.own.value;
-        let usable = |recipe: &Recipe| recipe.needs() & bit(spare) == 0 || known.iter().all(is_low);
-        let recipe = self.asm.state.flags.recipe.filter(usable);
+        if !known.iter().all(is_low) {
+            self.asm.release(bit(spare));
+        }
+        let compares = self.asm.state.flags.recipe.is_some();
         let mut chore = Some(Chore::Report(target));
-        if recipe.is_none() {
+        if !compares {
             self.asm.copy(spare, Register::RCX);
             chore = Some(Chore::ReportWithRcx(target));
         }
         if known.is_empty() {
             self.asm
-                .exit_later(Code::Jmp_rel32_64, UP_EXIT_UNKNOWN_TARGET, None, chore);
+                .exit_later(Code::Jmp_rel32_64, UP_EXIT_UNKNOWN_TARGET, chore);
         }
 
         let mut earlier = None;
         for (position, &place) in known.iter().enumerate() {
-            let if_other = match recipe {
-                Some(_) => self.compare(target, place),
-                None => self.subtract(target, earlier.replace(place.ip), place.ip),
+            let if_other = match compares {
+                true => self.compare(target, place),
+                false => self.subtract(target, earlier.replace(place.ip), place.ip),
             };
             self.asm.place = node.place;
             let last = position + 1 == known.len();
             let mut other = None;
             if last {
-                self.asm
-                    .exit_later(if_other, UP_EXIT_UNKNOWN_TARGET, recipe, chore);
+                self.asm.exit_later(if_other, UP_EXIT_UNKNOWN_TARGET, chore);
             } else {
                 other = Some((self.asm.jump(if_other), self.asm.state.clone()));
             }
 
-            self.hit(node, place, recipe, last)?;
+            if !compares {
+                self.asm.copy(Register::RCX, spare);
+            }
+            self.hit(node, place, last)?;
             if let Some((jump, state)) = other {
                 self.asm.aim(jump, self.asm.offset());
                 self.asm.state = state;
@@ -76,16 +76,11 @@ impl Translator<'_> {
     }
 
     /// Carries the branch out, once its target has turned out to be `place`.
-    fn hit(&mut self, node: &Node, place: Place, recipe: Option<Recipe>, last: bool) -> Emitted {
-        let calls = node.step.kind == Kind::IndirectCall;
-        match recipe {
-            Some(Recipe::Equal) => self.asm.state.flags = Flags::EQUAL,
-            Some(recipe) => self
-                .asm
-                .finish_flags(recipe, !calls && self.flags_unseen(place)),
-            None => self.asm.copy(Register::RCX, self.asm.own.value),
-        }
-        if calls {
+    fn hit(&mut self, node: &Node, place: Place, last: bool) -> Emitted {
+        let flags = &mut self.asm.state.flags;
+        // A comparison that succeeds makes these very flags.
+        flags.stale &= flags.recipe != Some(Recipe::Equal);
+        if node.step.kind == Kind::IndirectCall {
             self.asm.push_constant(node.step.instruction.next_ip())?;
         } else if node.step.kind == Kind::Return {
             self.asm.move_stack_pointer(8);
@@ -102,9 +97,7 @@ impl Translator<'_> {
         if instruction.op0_kind() != OpKind::Memory {
             return Ok(None);
         }
-        let memory = self.asm.guarded_address(instruction)?;
-        self.asm.point(UP_EXIT_FAULT);
-        Ok(Some(memory))
+        self.asm.guarded_address(instruction).map(Some)
     }
 
     /// The result is neither %rcx nor `Borrowed::value`.
@@ -117,42 +110,39 @@ impl Translator<'_> {
         self.asm.read(register, address)
     }
 
-    /// Compares without loading, if the flags can be made again afterwards, and returns how.
-    fn compare_memory(&mut self, memory: MemoryOperand, place: Place) -> Option<Recipe> {
-        let recipe = self.asm.state.flags.recipe?;
+    /// Compares without loading, if the flags can be made again afterwards. Returns whether it did.
+    fn compare_memory(&mut self, memory: MemoryOperand, place: Place) -> bool {
+        let own = self.asm.own;
+        let Some(recipe) = self.asm.state.flags.recipe else {
+            return false;
+        };
         if is_low(&place) {
-            self.asm.put(Instruction::with2(
-                Code::Cmp_rm64_imm32,
-                memory,
-                place.ip as i32,
-            ));
-            return Some(recipe);
+            let low = place.ip as i32;
+            self.asm
+                .put_over_flags(Instruction::with2(Code::Cmp_rm64_imm32, memory, low));
+            return true;
         }
         // Left in `address`, a place in the code is a base for that code's data.
-        let free = |&spare: &Register| spare != memory.base && recipe.needs() & bit(spare) == 0;
-        let expected = [self.asm.own.address, self.asm.own.value]
-            .into_iter()
-            .find(free)?;
+        let free = |&spare: &Register| spare != memory.base && recipe.needs(own) & bit(spare) == 0;
+        let Some(expected) = [own.address, own.value].into_iter().find(free) else {
+            return false;
+        };
         self.asm.load_constant(expected, place.ip);
         self.asm
-            .put(Instruction::with2(Code::Cmp_rm64_r64, memory, expected));
-        Some(recipe)
+            .put_over_flags(Instruction::with2(Code::Cmp_rm64_r64, memory, expected));
+        true
     }
 
     /// Changes the flags. Returns the jump that is taken if `target` is not at `place`.
     fn compare(&mut self, target: Register, place: Place) -> Code {
-        if is_low(&place) {
-            self.asm.put(Instruction::with2(
-                Code::Cmp_rm64_imm32,
-                target,
-                place.ip as i32,
-            ));
+        let comparison = if is_low(&place) {
+            Instruction::with2(Code::Cmp_rm64_imm32, target, place.ip as i32)
         } else {
             let expected = self.asm.own.value;
             self.asm.load_constant(expected, place.ip);
-            self.asm
-                .put(Instruction::with2(Code::Cmp_rm64_r64, target, expected));
-        }
+            Instruction::with2(Code::Cmp_rm64_r64, target, expected)
+        };
+        self.asm.put_over_flags(comparison);
         Code::Jne_rel32_64
     }
 

@@ -10,6 +10,10 @@ pub(crate) struct Layout {
     pub order: Vec<usize>,
     /// Those edges, from one node to another.
     pub back_edges: Vec<(usize, usize)>,
+    /// By node number, its likeliest successor.
+    pub likeliest: Vec<Option<usize>>,
+    /// By node number, whether more than one edge leads there.
+    pub joins: Vec<bool>,
 }
 
 pub(crate) fn layout(profile: &Profile) -> Layout {
@@ -21,6 +25,8 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
     }
     let mut visits = vec![Visit::New; profile.len()];
     let mut back_edges = Vec::new();
+    let mut likeliest = vec![None; profile.len()];
+    let mut joins = vec![false; profile.len()];
     let mut order = Vec::with_capacity(profile.len());
     let mut stack = vec![(None, vec![profile.entry()])];
     while let Some((open, successors)) = stack.last_mut() {
@@ -36,6 +42,10 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
         let Some(number) = profile.number(place) else {
             continue;
         };
+        if let Some(from) = *open {
+            likeliest[from] = Some(number);
+        }
+        joins[number] = visits[number] != Visit::New;
         match visits[number] {
             Visit::New => {
                 visits[number] = Visit::Open;
@@ -46,7 +56,12 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
         }
     }
     order.reverse();
-    Layout { order, back_edges }
+    Layout {
+        order,
+        back_edges,
+        likeliest,
+        joins,
+    }
 }
 
 /// The three registers that the paths use least, each with whether they use it at all. No listed

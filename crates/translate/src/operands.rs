@@ -7,12 +7,13 @@ use iced_x86::{
     Code, CpuidFeature, Instruction, InstructionInfoFactory, InstructionInfoOptions, MemoryOperand,
     Mnemonic, OpAccess, OpKind, Register,
 };
-use underpass_abi::sys::{UP_ADDRESS_BITS, UP_EXIT_FAULT, UP_MIN_DISPLACEMENT, UP_SLOT_FS};
+use underpass_abi::sys::{UP_ADDRESS_BITS, UP_MIN_DISPLACEMENT, UP_SLOT_FS};
 
 use crate::Masks;
-use crate::assembler::{Assembler, Emitted, Inexpressible, at, general, slot};
-use crate::flags::Recipe;
-use crate::step::has_memory;
+use crate::assembler::{Assembler, Emitted, Inexpressible, at, bit, general, slot};
+use crate::flags::{Effect, Input, Recipe, is_plain_shift};
+use crate::restore::input_slot;
+use crate::step::{Step, has_memory};
 use crate::values::Value;
 
 /// With a larger displacement, the base may be a negative index into a table at that address.
@@ -23,7 +24,7 @@ fn fits(displacement: i64) -> bool {
     (UP_MIN_DISPLACEMENT.into()..=i32::MAX.into()).contains(&displacement)
 }
 
-fn is_high_byte(register: Register) -> bool {
+pub(crate) fn is_high_byte(register: Register) -> bool {
     (Register::AH..=Register::BH).contains(&register)
 }
 
@@ -220,14 +221,13 @@ impl Assembler {
     /// Loads the 64-bit memory operand of `instruction` into one of the trace's registers.
     pub fn load_operand(&mut self, to: Register, instruction: &Instruction) -> Emitted {
         let memory = self.guarded_address(instruction)?;
-        self.point(UP_EXIT_FAULT);
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, to, memory)?)
+        self.load(to, memory);
+        Ok(())
     }
 
     /// The guarded address `offset` bytes from the user's stack pointer.
     pub fn stack_address(&mut self, offset: i64) -> MemoryOperand {
         self.mask(self.own.stack);
-        self.point(UP_EXIT_FAULT);
         at(self.own.stack, i64::from(self.state.sp_delta) + offset)
     }
 
@@ -244,7 +244,7 @@ impl Assembler {
     pub fn push_constant(&mut self, value: u64) -> Emitted {
         let top = self.stack_address(-8);
         if let Ok(small) = i32::try_from(value as i64) {
-            self.emit(Instruction::with2(Code::Mov_rm64_imm32, top, small)?)?;
+            self.put(Instruction::with2(Code::Mov_rm64_imm32, top, small));
         } else {
             self.load_constant(self.own.address, value);
             self.store(top, self.own.address);
@@ -268,20 +268,23 @@ impl Assembler {
         Ok(())
     }
 
-    pub fn pop(&mut self, to: Register) {
+    pub fn pop(&mut self, to: Register) -> Emitted {
         let top = self.stack_address(0);
         if let Some(slot) = self.own.spill_slot(to) {
             self.load(self.own.value, top);
             self.store(slot, self.own.value);
         } else {
-            self.load(to, top);
+            self.release_last(bit(to));
+            let load = Instruction::with2(Code::Mov_r64_rm64, to, top);
+            self.emit(&load?, true)?;
         }
         self.move_stack_pointer(8);
+        Ok(())
     }
 
     pub fn leave(&mut self) {
         self.mask(Register::RBP);
-        self.point(UP_EXIT_FAULT);
+        self.release(bit(Register::RBP));
         self.load(self.own.value, at(Register::RBP, 0));
         self.copy(self.own.stack, Register::RBP);
         self.copy(Register::RBP, self.own.value);
@@ -298,14 +301,16 @@ impl Assembler {
         }
         if instruction.has_rep_prefix() || instruction.has_repne_prefix() {
             self.mask(Register::RCX);
+            self.forget_recipe();
             self.spend(0, Register::RCX);
         }
-        self.point(UP_EXIT_FAULT);
-        self.emit(*instruction)
+        self.forget_recipe();
+        self.emit(instruction, true)
     }
 
     /// Handles the common forms that need less than the general way. Returns whether it did.
-    fn shortcut(&mut self, instruction: &Instruction) -> Emitted<bool> {
+    fn shortcut(&mut self, step: &Step) -> Emitted<bool> {
+        let instruction = &step.instruction;
         let (to, from) = (instruction.op0_register(), instruction.op1_register());
         match instruction.code() {
             Code::Add_rm64_imm8
@@ -314,17 +319,15 @@ impl Assembler {
             | Code::Sub_rm64_imm32
                 if to == Register::RSP && instruction.immediate(1) as i64 > i32::MIN.into() =>
             {
-                let recipe = Recipe::Redo {
-                    operation: *instruction,
-                    base: self.own.stack,
-                    displacement: self.state.sp_delta,
-                };
-                self.finish_flags(recipe, self.flags_unseen);
+                let input = Input::at(self.own.stack, self.state.sp_delta);
+                let recipe = Recipe::redo(*instruction, to, input, self.own);
+                self.defer_flags(recipe.ok_or(Inexpressible)?);
                 let amount = instruction.immediate(1) as i64;
                 let adds = instruction.mnemonic() == Mnemonic::Add;
                 self.move_stack_pointer(if adds { amount } else { -amount });
             }
             Code::Mov_rm64_r64 | Code::Mov_r64_rm64 if !has_memory(instruction) => {
+                self.give_up(step.written);
                 let real = if to == Register::RSP {
                     self.own.stack
                 } else {
@@ -343,20 +346,25 @@ impl Assembler {
             }
             Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
                 let address = instruction.ip_rel_memory_address();
-                self.plain(&match u32::try_from(address) {
+                let instruction = match u32::try_from(address) {
                     Ok(low) => Instruction::with2(Code::Mov_r32_imm32, to.full_register32(), low),
                     Err(_) => Instruction::with2(Code::Mov_r64_imm64, to, address),
-                }?)?;
+                }?;
+                self.plain(&Step {
+                    instruction,
+                    ..*step
+                })?;
             }
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    pub fn plain(&mut self, original: &Instruction) -> Emitted {
-        if self.shortcut(original)? {
+    pub fn plain(&mut self, step: &Step) -> Emitted {
+        if self.shortcut(step)? {
             return Ok(());
         }
+        let original = &step.instruction;
         let mut instruction = *original;
         instruction.set_code(with_modrm(original.code()));
         let registers = || {
@@ -371,11 +379,20 @@ impl Assembler {
 
         let mut spares = vec![self.own.address, self.own.value];
         let mut needs_rex = false;
+        let accesses = has_memory(original) && original.mnemonic() != Mnemonic::Lea;
+        let guarded = accesses.then(|| self.guarded_address(original));
+        // From here on `value` may be in use, so that the flags cannot be made.
+        let effect = Effect::of(original);
+        if matches!(effect, Effect::Reads | Effect::Updates) {
+            self.settle_flags();
+        }
+        if registers().any(|(_, register)| is_high_byte(register)) {
+            self.release(step.written);
+        } else if !effect.changes() {
+            self.release_last(step.written);
+        }
         if has_memory(original) {
-            let memory = match original.mnemonic() {
-                Mnemonic::Lea => self.effective_address(original)?,
-                _ => self.guarded_address(original)?,
-            };
+            let memory = guarded.unwrap_or_else(|| self.effective_address(original))?;
             set_memory(&mut instruction, memory);
             // A whole-register lea reads its address before it writes, so it may reuse a register.
             if !matches!(original.code(), Code::Lea_r64_m | Code::Lea_r32_m) {
@@ -402,27 +419,50 @@ impl Assembler {
             instruction.set_op_register(operand, resized(own, register));
         }
 
-        if can_fault(original) {
-            self.point(UP_EXIT_FAULT);
-        }
         instruction.set_segment_prefix(Register::None);
         // With its operand in a register, a comparison can be repeated to make the flags again.
         let compares = matches!(original.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
         if compares && has_memory(original) && stand_ins.is_empty() && self.masks == Masks::Shared {
-            instruction = self.load_compared(&instruction).unwrap_or(instruction);
+            instruction = self.load_compared(&instruction)?.unwrap_or(instruction);
         }
-        self.emit(instruction)?;
+        if !effect.changes() {
+            let changed = stand_ins
+                .iter()
+                .filter(|stand_in| stand_in.written || step.written & bit(stand_in.user) != 0);
+            let changed = changed.fold(0, |set, stand_in| set | bit(stand_in.own));
+            let names_stack = registers().any(|(_, user)| user.full_register() == Register::RSP);
+            self.release_last(changed | if names_stack { bit(self.own.stack) } else { 0 });
+        }
+        let shifted = self.save_shifted(&instruction);
+        self.emit(&instruction, can_fault(&instruction))?;
+        if shifted.is_some() {
+            self.state.flags.recipe = shifted;
+        }
         for stand_in in stand_ins.iter().filter(|stand_in| stand_in.written) {
             self.write_back(stand_in)?;
         }
         Ok(())
     }
 
+    /// A shift cannot be undone, so its flags need a copy of its operand, if a guard is to follow.
+    fn save_shifted(&mut self, shift: &Instruction) -> Option<Recipe> {
+        if !is_plain_shift(shift) || self.masks == Masks::Naive {
+            return None;
+        }
+        let operand = shift.op0_register().full_register();
+        let masked = self.state.bounds.masked & !bit(operand);
+        if !self.prospect.after.has_guard(masked) {
+            return None;
+        }
+        self.store(input_slot(), operand);
+        Recipe::redo(*shift, operand, Input::SAVED, self.own)
+    }
+
     /// Loads the memory operand into `value`, and returns the instruction with that in its place.
-    fn load_compared(&mut self, instruction: &Instruction) -> Option<Instruction> {
+    fn load_compared(&mut self, instruction: &Instruction) -> Emitted<Option<Instruction>> {
         let operand = u32::from(instruction.op1_kind() == OpKind::Memory);
         if is_high_byte(instruction.op_register(1 - operand)) {
-            return None;
+            return Ok(None);
         }
         let (code, loaded, like) = match instruction.memory_size().size() {
             1 => (Code::Movzx_r32_rm8, Register::EAX, Register::AL),
@@ -435,12 +475,13 @@ impl Assembler {
         load.set_op0_kind(OpKind::Register);
         load.set_op0_register(resized(self.own.value, loaded));
         load.set_op1_kind(OpKind::Memory);
-        self.put(Ok(load));
+        // The comparison overwrites the flags, so nothing need be released.
+        self.emit(&load, true)?;
 
         let mut in_registers = *instruction;
         in_registers.set_op_kind(operand, OpKind::Register);
         in_registers.set_op_register(operand, resized(self.own.value, like));
-        Some(in_registers)
+        Ok(Some(in_registers))
     }
 
     fn stand_in(
@@ -491,11 +532,9 @@ impl Assembler {
         }
         let full = user.full_register();
         self.rotate_right(full, full, 8);
-        self.emit(Instruction::with2(
-            Code::Mov_r8_rm8,
-            resized(full, user),
-            resized(own, user),
-        )?)?;
+        let low_byte =
+            Instruction::with2(Code::Mov_r8_rm8, resized(full, user), resized(own, user));
+        self.emit(&low_byte?, false)?;
         self.rotate_right(full, full, 56);
         Ok(())
     }

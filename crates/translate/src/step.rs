@@ -2,7 +2,9 @@
 
 use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Mnemonic, OpKind, Register};
 use underpass_abi::sys::UP_ADDRESS_BITS;
-use underpass_verifier::sys::{UP_JUMP, UP_X87};
+use underpass_verifier::sys::{UP_JUMP, UP_X87, up_insn};
+
+use crate::assembler::bit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -31,6 +33,8 @@ pub struct Step {
     pub kind: Kind,
     /// What the x87 unit records of this instruction, if it is one of its own.
     pub(crate) x87_opcode: u16,
+    /// The general registers that it may write, but for the stack pointer.
+    pub(crate) written: u16,
 }
 
 impl Step {
@@ -42,12 +46,18 @@ impl Step {
             instruction.set_segment_prefix(Register::None);
         }
         let bytes = &bytes[..instruction.len().min(bytes.len())];
-        let (kind, x87) = classify(&instruction, bytes);
+        let (kind, listed) = classify(&instruction, bytes);
+        let x87 = listed.flags & UP_X87 != 0;
         let escape = bytes.windows(2).find(|pair| x87 && pair[0] & 0xf8 == 0xd8);
         Self {
             instruction,
             kind,
             x87_opcode: escape.map_or(0, |pair| u16::from_be_bytes([pair[0] & 7, pair[1]])),
+            written: match kind {
+                Kind::Pop => bit(instruction.op0_register()),
+                Kind::Leave => bit(Register::RBP),
+                _ => listed.written & !bit(Register::RSP),
+            },
         }
     }
 
@@ -67,17 +77,17 @@ pub(crate) fn has_memory(instruction: &Instruction) -> bool {
     instruction.op_kinds().any(|kind| kind == OpKind::Memory)
 }
 
-/// Returns the kind, and whether this is an x87 instruction.
-fn classify(instruction: &Instruction, bytes: &[u8]) -> (Kind, bool) {
+/// Returns the kind and, for an instruction that runs as it is, what the verifier makes of it.
+fn classify(instruction: &Instruction, bytes: &[u8]) -> (Kind, up_insn) {
     use Mnemonic::*;
     if matches!(
         instruction.mnemonic(),
         Nop | Endbr64 | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw
     ) {
-        return (Kind::Hint, false);
+        return (Kind::Hint, up_insn::default());
     }
     if !addresses_are_plain(instruction) {
-        return (Kind::Unsupported, false);
+        return (Kind::Unsupported, up_insn::default());
     }
     let kind = match instruction.code() {
         Code::Syscall => Kind::SystemCall,
@@ -106,7 +116,7 @@ fn classify(instruction: &Instruction, bytes: &[u8]) -> (Kind, bool) {
         } else {
             kind
         },
-        false,
+        up_insn::default(),
     )
 }
 
@@ -125,7 +135,7 @@ fn addresses_are_plain(instruction: &Instruction) -> bool {
 }
 
 /// Asks the verifier, so that there is one allow list.
-fn classify_by_allow_list(instruction: &Instruction) -> (Kind, bool) {
+fn classify_by_allow_list(instruction: &Instruction) -> (Kind, up_insn) {
     let in_fs = instruction.segment_prefix() == Register::FS;
     let mut bare = *instruction;
     bare.set_segment_prefix(Register::None);
@@ -133,7 +143,7 @@ fn classify_by_allow_list(instruction: &Instruction) -> (Kind, bool) {
     let listed = encoder.encode(&bare, bare.ip()).ok();
     let Some(listed) = listed.and_then(|_| underpass_verifier::decode(&encoder.take_buffer()))
     else {
-        return (Kind::Unsupported, false);
+        return (Kind::Unsupported, up_insn::default());
     };
     let x87 = listed.flags & UP_X87 != 0;
     let string = instruction.is_string_instruction();
@@ -145,5 +155,5 @@ fn classify_by_allow_list(instruction: &Instruction) -> (Kind, bool) {
     } else {
         Kind::Plain
     };
-    (kind, x87)
+    (kind, listed)
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-use underpass_abi::sys::UP_MAX_CODE;
+use underpass_abi::sys::{UP_MAX_CODE, up_point};
 
 /// The verifier's C headers.
 #[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
@@ -61,8 +61,13 @@ pub struct Image {
     pub entry: usize,
 }
 
-/// Checks `code`, which has `points` points, and links it to a probe at the address `probe`.
-pub fn verify(code: &[u8], epilogue: u32, points: u32, probe: i32) -> Result<Verified, Refusal> {
+/// Checks `code`, with the landings of its `points`, and links it to a probe at the address `probe`.
+pub fn verify(
+    code: &[u8],
+    epilogue: u32,
+    points: &[up_point],
+    probe: i32,
+) -> Result<Verified, Refusal> {
     let mut code = code[..code.len().min(UP_MAX_CODE as usize + 1)].to_vec();
     let mut cells = vec![sys::up_cell::default(); code.len() + 1];
     let subject = sys::up_subject {
@@ -70,7 +75,8 @@ pub fn verify(code: &[u8], epilogue: u32, points: u32, probe: i32) -> Result<Ver
         cells: cells.as_mut_ptr(),
         size: code.len() as u32,
         epilogue,
-        points,
+        points: points.as_ptr().cast(),
+        point_count: points.len() as u32,
         probe,
     };
     let mut verdict = sys::up_verdict::default();

@@ -11,14 +11,17 @@ use underpass_verifier::sys::*;
 use underpass_verifier::verify;
 
 const CLC: u8 = 0xf8;
-const POINTS: u32 = 2;
 
 macro_rules! code {
     ($($part:expr),*) => { [$(&$part[..]),*].concat() };
 }
 
 fn judge(code: &[u8], epilogue: usize) -> up_rule {
-    let verified = verify(code, epilogue as u32, POINTS, 0x1000);
+    judge_landing(code, epilogue, 0)
+}
+
+fn judge_landing(code: &[u8], epilogue: usize, landing: usize) -> up_rule {
+    let verified = verify(code, epilogue as u32, &points(landing as u32), 0x1000);
     verified.map_or_else(|refusal| refusal.rule(), |_| UP_RULE_NONE)
 }
 
@@ -35,6 +38,48 @@ fn cycle(body: &[u8]) -> Vec<u8> {
 
 fn paid(amount: i32) -> Vec<u8> {
     spend(R8, amount, RSP).concat()
+}
+
+/// `body`, then `landing`, on whose first byte a fault resumes.
+fn landed(body: &[u8], landing: &[u8]) -> up_rule {
+    let code = code![body, [JMP, landing.len() as u8], landing];
+    judge_landing(&code, code.len(), landing.len())
+}
+
+#[test]
+fn a_fault_lands_on_an_instruction_of_the_code() {
+    let code = [0xb0, CLC, CLC];
+    let rules = [1, 2, 3, 4, u32::MAX as usize].map(|landing| judge_landing(&code, 3, landing));
+    let [fine, astray] = [UP_RULE_NONE, UP_RULE_LANDING];
+    assert_eq!(rules, [fine, astray, fine, astray, astray]);
+
+    let code = code![paid(0), [CLC]];
+    assert_eq!(judge_landing(&code, code.len(), 1), fine);
+    let in_spend = 1 + spend(R8, 0, RSP)[4].len();
+    assert_eq!(judge_landing(&code, code.len(), in_spend), astray);
+}
+
+#[test]
+fn a_landing_knows_nothing_of_the_registers() {
+    let access = memory(LOAD, RCX, RAX, 0);
+    let code = code![mask(RAX), access];
+    assert_eq!(judge_landing(&code, code.len(), 0), UP_RULE_NONE);
+    // Another point could land between the two.
+    for landing in [access.len(), code.len()] {
+        assert_eq!(judge_landing(&code, code.len(), landing), UP_RULE_UNMASKED);
+    }
+}
+
+#[test]
+fn a_landing_leads_straight_to_the_epilogue() {
+    let longest = [CLC; UP_MAX_LANDING as usize];
+    assert_eq!(landed(&[], &longest), UP_RULE_NONE);
+    assert_eq!(landed(&[], &code![longest, [CLC]]), UP_RULE_LANDING);
+    assert_eq!(landed(&[], &[JNE, 1, CLC]), UP_RULE_NONE);
+    assert_eq!(landed(&[], &[JNE, 0, CLC]), UP_RULE_LANDING);
+    // This would repeat a fault for ever, at no cost to the budget.
+    let back = [JMP, 5u8.wrapping_neg()];
+    assert_eq!(landed(&[CLC; 8], &back), UP_RULE_LANDING);
 }
 
 #[test]
@@ -277,7 +322,7 @@ fn the_epilogue_only_moves_slots() {
 #[test]
 fn the_verdict_names_all_that_the_head_must_fill() {
     let code = code![slot(LOAD, RSI, UP_SLOT_SPILL), [0xf7, 0xe1], mask(RDI)];
-    let verified = verify(&code, code.len() as u32, POINTS, 0).unwrap();
+    let verified = verify(&code, code.len() as u32, &points(0), 0).unwrap();
     assert_eq!(verified.verdict().registers, 0b1100_0111);
     let slots = 1 << (UP_SLOT_SPILL / 8) | 1 << (UP_SLOT_LOW / 8);
     assert_eq!(verified.verdict().slots, slots);

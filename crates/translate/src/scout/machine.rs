@@ -5,6 +5,7 @@ use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, OpAccess, OpK
 use super::Snapshot;
 use super::memory::Memory;
 use super::vector::Vector;
+use crate::operands::is_high_byte;
 use crate::{Kind, Step};
 
 const RSP: usize = 4;
@@ -32,11 +33,7 @@ pub fn low_bytes(value: u64, size: usize) -> u64 {
 }
 
 fn shift_of(register: Register) -> u32 {
-    if (Register::AH..=Register::BH).contains(&register) {
-        8
-    } else {
-        0
-    }
+    if is_high_byte(register) { 8 } else { 0 }
 }
 
 pub fn operand_size(instruction: &Instruction, operand: u32) -> usize {

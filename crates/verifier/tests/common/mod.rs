@@ -59,6 +59,14 @@ pub fn spend(t: u8, amount: i32, count: u8) -> [Vec<u8>; 5] {
     ]
 }
 
+/// Two points, of which the first lands this many bytes before the epilogue.
+pub fn points(landing: u32) -> [up_point; 2] {
+    [landing, 0].map(|landing| up_point {
+        landing,
+        ..Default::default()
+    })
+}
+
 pub fn exit(number: u8) -> Vec<u8> {
     vec![0xc7, 0x04, 0x24, number, 0, 0, 0]
 }

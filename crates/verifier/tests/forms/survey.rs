@@ -96,7 +96,11 @@ fn add_effects(effects: &mut Effects, instruction: &Instruction) {
     };
     for (operand, kind) in (0..).zip(instruction.op_code().op_kinds()) {
         let register = instruction.op_register(operand);
-        let written = !matches!(info.op_access(operand), OpAccess::Read | OpAccess::CondRead);
+        // iced-x86 marks both operands of `xor eax, eax`, and the first is enough.
+        let source =
+            operand == 1 && matches!(instruction.mnemonic(), Mnemonic::Sub | Mnemonic::Xor);
+        let read = matches!(info.op_access(operand), OpAccess::Read | OpAccess::CondRead);
+        let written = !read && !source;
         set("UP_V_USED", is(kind, "_vvvv"));
         set("UP_RM_IN_OP", is(kind, "_opcode"));
         match instruction.op_kind(operand) {

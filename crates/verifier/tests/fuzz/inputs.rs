@@ -10,6 +10,8 @@ use crate::rows::Row;
 pub struct Input {
     pub code: Vec<u8>,
     pub epilogue: u32,
+    /// That of the first point.
+    pub landing: u32,
     /// A row that the code is known to use.
     pub row: Option<usize>,
 }
@@ -28,6 +30,7 @@ impl Input {
     pub fn generate(&mut self, rng: &mut Rng, rows: &[Row]) {
         self.code.clear();
         self.row = None;
+        self.landing = 0;
         let mut epilogue_size = 0;
         match rng.u8(..8) {
             0 => self
@@ -83,6 +86,10 @@ impl Input {
         }
         if rng.u8(..4) == 0 {
             self.code.extend(slot(LOAD, R8, UP_SLOT_SPILL));
+        }
+        if rng.u8(..3) == 0 {
+            let start = starts[rng.usize(..pieces)] + usize::from(rng.u8(..8) == 0);
+            self.landing = starts[pieces].wrapping_sub(start) as u32;
         }
         self.code.len() - starts[pieces]
     }

@@ -29,28 +29,32 @@ fn whatever_is_accepted_is_understood_and_confined() {
     let mut covered = vec![false; rows.len()];
     let mut factory = InstructionInfoFactory::new();
     let mut input = inputs::Input::default();
-    let mut accepted = 0;
+    let (mut accepted, mut landed) = (0, 0);
     for _ in 0..count {
         input.generate(&mut rng, &rows);
-        let Ok(verified) = verify(&input.code, input.epilogue, POINTS, 0) else {
+        let points = common::points(input.landing);
+        let Ok(verified) = verify(&input.code, input.epilogue, &points, 0) else {
             continue;
         };
         accepted += 1;
+        landed += u64::from(input.landing != 0);
         if let Some(row) = input.row {
             covered[row] = true;
         }
-        let checked = agreement::decode(&input.code, &mut factory).and_then(|code| {
-            sandbox::check(&code, input.epilogue.into(), verified.verdict(), &mut rng)
-        });
+        let checked = agreement::decode(&input.code, &mut factory)
+            .and_then(|code| sandbox::check(&code, &input, verified.verdict(), &mut rng));
         if let Err(problem) = checked {
             panic!(
-                "{:02x?}, epilogue {}: {problem}",
-                input.code, input.epilogue
+                "{:02x?}, epilogue {}, landing {}: {problem}",
+                input.code, input.epilogue, input.landing
             );
         }
     }
     let missed = Vec::from_iter(rows.iter().zip(covered).filter(|(_, covered)| !covered));
-    println!("{count} inputs, {accepted} accepted, {} rows", rows.len());
+    println!(
+        "{count} inputs, {accepted} accepted, {landed} with a landing, {} rows",
+        rows.len()
+    );
     assert!(missed.is_empty(), "no input had {missed:x?}");
-    assert!(accepted >= count / 10);
+    assert!(accepted >= count / 10 && landed >= count / 1000);
 }

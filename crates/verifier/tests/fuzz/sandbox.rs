@@ -7,6 +7,7 @@ use underpass_abi::sys::*;
 use underpass_verifier::sys::up_verdict;
 
 use crate::agreement::Seen;
+use crate::inputs::Input;
 use crate::{POINTS, demand};
 
 const LOW: u64 = (1 << UP_ADDRESS_BITS) - 1;
@@ -40,7 +41,8 @@ fn slot(instruction: &Instruction) -> Option<u32> {
     (instruction.memory_base() == Register::RSP).then_some(offset)
 }
 
-pub fn check(code: &[Seen], epilogue: u64, verdict: &up_verdict, rng: &mut Rng) -> Checked {
+pub fn check(code: &[Seen], input: &Input, verdict: &up_verdict, rng: &mut Rng) -> Checked {
+    let epilogue = u64::from(input.epilogue);
     let end = code.last().ok_or("empty")?.instruction.next_ip();
     let find = |ip| {
         code.binary_search_by_key(&ip, |seen| seen.instruction.ip())
@@ -60,7 +62,15 @@ pub fn check(code: &[Seen], epilogue: u64, verdict: &up_verdict, rng: &mut Rng) 
         }
     }
 
-    for _ in 0..if branches { 3 } else { 1 } {
+    // A walk starts at the entry, or where a fault lands, and then has to be short.
+    let landing = epilogue.wrapping_sub(input.landing.into());
+    demand!(landing, u64::from(verdict.landings) == landing);
+    let mut starts = vec![0; if branches { 3 } else { 1 }];
+    let entries = starts.len();
+    if input.landing != 0 {
+        starts.push(find(landing).ok_or("a fault lands in no instruction")?);
+    }
+    for (round, mut position) in starts.into_iter().enumerate() {
         let mut walk = Walk {
             most: [u64::MAX; 16],
             charges: [Charge::None; 16],
@@ -68,7 +78,6 @@ pub fn check(code: &[Seen], epilogue: u64, verdict: &up_verdict, rng: &mut Rng) 
             count_is_paid: false,
         };
         let mut debts = vec![i64::MAX; if branches { code.len() } else { 0 }];
-        let mut position = 0;
         for _ in 0..3 * code.len() {
             let Some(seen) = code.get(position) else {
                 break;
@@ -77,6 +86,10 @@ pub fn check(code: &[Seen], epilogue: u64, verdict: &up_verdict, rng: &mut Rng) 
                 // No cycle may run more than it pays for.
                 demand!(seen.instruction, walk.debt <= *earlier);
                 *earlier = walk.debt;
+            }
+            if round >= entries && seen.instruction.ip() < epilogue {
+                let short = walk.debt < UP_MAX_LANDING.into();
+                demand!(seen.instruction, short && seen.instruction.ip() >= landing);
             }
             walk.check_access(seen)?;
             walk.run(seen)?;
