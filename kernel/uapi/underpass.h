@@ -48,13 +48,13 @@
  */
 #define UP_SLOT_EXIT		0	/* movl $n: leave at point n - 1 */
 #define UP_SLOT_TARGET		8	/* the target that was not known */
-#define UP_SLOT_SPILL		16	/* three slots for borrowed registers */
-#define UP_SLOT_SP		40	/* the user's stack pointer, in and out */
-#define UP_SLOT_FS		48	/* read-only: the %fs base, below 2^47 */
-#define UP_SLOT_BUDGET		56	/* counts up, and is spent at 2^47 */
-#define UP_SLOT_LOW		64	/* read-only: bits 0 to 46 */
-#define UP_SLOT_HIGH		72	/* read-only: bits 47 to 63 */
-#define UP_SLOTS_SIZE		80
+#define UP_SLOT_SPILL		16	/* four slots for borrowed registers */
+#define UP_SLOT_SP		48	/* the user's stack pointer, in and out */
+#define UP_SLOT_FS		56	/* read-only: the %fs base, below 2^47 */
+#define UP_SLOT_BUDGET		64	/* counts up, and is spent at 2^47 */
+#define UP_SLOT_LOW		72	/* read-only: bits 0 to 46 */
+#define UP_SLOT_HIGH		80	/* read-only: bits 47 to 63 */
+#define UP_SLOTS_SIZE		88
 
 /*
  * A trace whose paths leave some of %r8 to %r15 alone can borrow those for

@@ -55,11 +55,13 @@ static __u16 newly_masked(const struct up_insn *insn, __u16 masked)
 {
 	if (up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_LOW) ||
 	    up_insn_is_slot(insn, UP_OP_AND_FROM, UP_SLOT_LOW) ||
+	    up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_LOW) ||
 	    up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_FS))
 		return only(insn->reg);
 
 	switch (insn->key) {
 	case UP_OP_LOAD:
+	case UP_OP_AND_FROM:
 		return masked & only(insn->rm) ? only(insn->reg) : 0;
 	case UP_OP_LEA:
 		if (insn->index != UP_NONE || !is_step(insn->disp))

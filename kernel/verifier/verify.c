@@ -52,6 +52,7 @@ static bool is_spill(const struct up_insn *insn)
 static bool reads_constant(const struct up_insn *insn)
 {
 	return up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_FS) ||
+	       up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_LOW) ||
 	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH) ||
 	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_LOW) ||
 	       up_insn_is_slot(insn, UP_OP_AND_FROM, UP_SLOT_LOW) ||

@@ -9,7 +9,7 @@
 
 static struct up_counts counts;
 
-/* Runs a trace with `address` for its placeholder. Returns how the subject ended. */
+/* Runs a trace with `address` for its placeholder, and the landing of `end`. Returns how the subject ended. */
 static int run(const char *name, struct code code, uint64_t address, struct up_point end)
 {
 	uint64_t placeholder = strtoul(PLACEHOLDER, NULL, 16);
@@ -28,6 +28,7 @@ static int run(const char *name, struct code code, uint64_t address, struct up_p
 	printf("%s: ", name);
 	start_session(&session, "120");
 	points[0] = (struct up_point){ .ip = session.hot.site, .kind = UP_EXIT_FAULT };
+	points[0].landing = end.landing;
 	points[1] = (struct up_point){ .ip = end.ip ?: session.hot.site, .offset = size, .kind = end.kind };
 	request = install_request(&session, (struct code){ copy, copy + size }, points);
 	request.point_count = COUNT(points);
@@ -66,7 +67,7 @@ int main(int argc, char **argv)
 	/* Shows that what a trace leaves in %rdx does come out. */
 	finishes("control", CODE("mov $0x2a, %%edx;" FINISH));
 	finishes("unwritten slots",
-		 CODE(".irp at, 8, 16, 24, 32; mov \\at(%%rsp), %%rsi; or %%rsi, %%rdx; .endr;" FINISH));
+		 CODE(".irp at, 8, 16, 24, 32, 40; mov \\at(%%rsp), %%rsi; or %%rsi, %%rdx; .endr;" FINISH));
 
 	for (int i = IN_IMAGE; i <= IN_DIRECT_MAP; i++) {
 		faults("load", CODE(LOAD_ADDRESS MASK("rsi") "mov (%%rsi), %%rdx;" FINISH), addresses[i]);
@@ -79,6 +80,10 @@ int main(int argc, char **argv)
 	       CODE(LOAD_ADDRESS "mov %%rsi, %%rcx; mov " SLOT(SP) ", %%rdi;" MASK("rcx") MASK("rdi")
 			    SPEND("(%%r8,%%rcx)") "rep stosb;" FINISH),
 	       -1);
+	/* The fault lands on the instruction that raised it. */
+	check(run("faulting landing", CODE("xor %%esi, %%esi; div %%esi"), 0,
+		  (struct up_point){ .kind = UP_EXIT_UNSUPPORTED, .landing = 2 }) == 0);
+	check(counts.exits[UP_EXIT_FAULT]);
 	check(run("no exit", CODE("xor %%esi, %%esi"), 0, back) == 0);
 
 	crashes("kernel stack", CODE(LOAD_ADDRESS "mov %%rsi, " SLOT(SP) ";" FINISH),

@@ -153,6 +153,7 @@ fn bad_supervisors() -> Vec<Case> {
 fn limits() -> Vec<Case> {
     vec![
         supervising("arena_share", "nothing leaked\n"),
+        supervising("many_questions", "the queue was full\n").program(program("many_sites")),
         Case::new("long_chain", GUESTS, "compare subject 100000", |outcome| {
             let report = outcome.same_as_native();
             let returns = 100_000_u64.saturating_sub(report.bypassed);

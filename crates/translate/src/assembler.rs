@@ -65,16 +65,23 @@ pub(crate) struct Borrowed {
     pub stack: Register,
     pub address: Register,
     pub value: Register,
+    /// Holds the mask, or is `Register::None` where reading its slot each time costs less.
+    pub limit: Register,
 }
 
 impl Borrowed {
-    pub fn all(self) -> [Register; 3] {
-        [self.stack, self.address, self.value]
+    pub fn all(self) -> impl Iterator<Item = Register> {
+        let all = [self.stack, self.address, self.value, self.limit];
+        all.into_iter().filter(|&own| own != Register::None)
+    }
+
+    pub fn set(self) -> u16 {
+        self.all().map(bit).sum()
     }
 
     /// The slot that holds the user's `register`, if that is borrowed.
     pub fn spill_slot(self, register: Register) -> Option<MemoryOperand> {
-        let position = self.all().iter().position(|&own| own == register)?;
+        let position = self.all().position(|own| own == register)?;
         Some(slot(UP_SLOT_SPILL + 8 * position as u32))
     }
 }

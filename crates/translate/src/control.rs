@@ -58,7 +58,7 @@ pub(crate) struct Translator<'a> {
     pub profile: &'a Profile,
     pub asm: Assembler,
     /// The borrowed registers, with whether the paths use them too.
-    borrowed: [(Register, bool); 3],
+    borrowed: Vec<(Register, bool)>,
     labels: Vec<Label>,
     /// The node whose code comes after the current one's.
     next: Option<usize>,
@@ -72,8 +72,12 @@ pub(crate) struct Translator<'a> {
 /// Whatever cannot be translated becomes an exit, so the only failure is a trace too large.
 pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge> {
     let layout = layout(profile);
-    let borrowed = least_used(profile);
-    let [stack, address, value] = borrowed.map(|(register, _)| register);
+    let mut borrowed = least_used(profile);
+    if options.masks != Masks::Shared {
+        borrowed.truncate(3);
+    }
+    let [stack, address, value, limit] =
+        std::array::from_fn(|rank| borrowed.get(rank).map_or(Register::None, |own| own.0));
     let loops = loops(profile, &layout);
     let mut translator = Translator {
         profile,
@@ -82,6 +86,7 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
                 stack,
                 address,
                 value,
+                limit,
             },
             profile.entry(),
             options.masks,
@@ -109,7 +114,7 @@ pub fn translate(profile: &Profile, options: Options) -> Result<Trace, TooLarge>
 impl Translator<'_> {
     fn spills(&self) -> impl Iterator<Item = (Register, MemoryOperand)> + use<> {
         let own = self.asm.own;
-        let used = self.borrowed.into_iter().filter(|&(_, used)| used);
+        let used = self.borrowed.clone().into_iter().filter(|&(_, used)| used);
         used.filter_map(move |(register, _)| Some((register, own.spill_slot(register)?)))
     }
 
@@ -129,6 +134,9 @@ impl Translator<'_> {
         }
         if self.stack_is_spilled() {
             self.asm.load(self.asm.own.stack, slot(UP_SLOT_SP));
+        }
+        if self.asm.own.limit != Register::None {
+            self.asm.load(self.asm.own.limit, slot(UP_SLOT_LOW));
         }
         self.go(self.profile.entry(), true);
     }
@@ -213,13 +221,13 @@ impl Translator<'_> {
 
     fn open_loop(&mut self, number: usize, body: Loop) {
         let asm = &mut self.asm;
-        let [stack, address, value] = asm.own.all().map(bit);
+        let own = asm.own.set() & !bit(asm.own.address) & !bit(asm.own.value);
         let user = match asm.masks {
             Masks::Naive => 0,
-            _ => !(stack | address | value | bit(Register::RSP)),
+            _ => !(asm.own.set() | bit(Register::RSP)),
         };
-        asm.mask_all(stack | (body.first_bases & !body.scrambled & user));
-        let masked = asm.state.bounds.masked & (stack | (!body.scrambled & user));
+        asm.mask_all(own | (body.first_bases & !body.scrambled & user));
+        let masked = asm.state.bounds.masked & (own | (!body.scrambled & user));
         asm.open_loop(masked);
         self.labels[number] = Label::Placed(Head {
             offset: asm.offset(),

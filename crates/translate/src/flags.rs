@@ -71,7 +71,7 @@ impl Recipe {
                 return None;
             } else if bit(register) == bit(replaced) {
                 operation.set_op_register(operand, resized(own.value, register));
-            } else if own.all().contains(&register.full_register()) {
+            } else if own.set() & bit(register) != 0 {
                 return None;
             }
         }

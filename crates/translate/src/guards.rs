@@ -58,9 +58,13 @@ impl Assembler {
         let value = self.state.values.of(register);
         let low = slot(UP_SLOT_LOW);
         if let Some(recipe) = self.state.flags.recipe {
-            self.put_over_flags(Instruction::with2(Code::Cmp_r64_rm64, register, low));
+            let with_limit = |asm: &Self, code| match asm.own.limit {
+                Register::None => Instruction::with2(code, register, low),
+                limit => Instruction::with2(code, register, limit),
+            };
+            self.put_over_flags(with_limit(self, Code::Cmp_r64_rm64));
             self.exit_later(Code::Ja_rel32_64, UP_EXIT_FAULT, None);
-            self.put_over_flags(Instruction::with2(Code::And_r64_rm64, register, low));
+            self.put_over_flags(with_limit(self, Code::And_r64_rm64));
             self.state.flags.stale = !recipe.tests(register);
         } else {
             self.point(UP_EXIT_FAULT);

@@ -3,6 +3,7 @@
 use iced_x86::Register;
 
 use crate::profile::Profile;
+use crate::step::{Kind, has_memory};
 
 pub(crate) struct Layout {
     /// Node numbers in reverse postorder, with a node's likeliest successor straight after it.
@@ -64,13 +65,24 @@ pub(crate) fn layout(profile: &Profile) -> Layout {
     }
 }
 
-/// The three registers that the paths use least, each with whether they use it at all. No listed
-/// instruction uses r8 to r15 implicitly.
-pub(crate) fn least_used(profile: &Profile) -> [(Register, bool); 3] {
+/// About one access in this many, apart from those to the stack and to fixed places, needs a mask.
+const ACCESSES_PER_MASK: u64 = 3;
+/// A mask in a register saves two loads each time. Borrowing one takes about this many.
+const COST_OF_BORROWING: u64 = 4;
+
+/// The three or four registers that the paths use least, each with whether they use it at all. No
+/// listed instruction uses r8 to r15 implicitly.
+pub(crate) fn least_used(profile: &Profile) -> Vec<(Register, bool)> {
     use Register::*;
     let mut uses = [0u64; 16];
+    let mut accesses = 0;
     for node in &profile.nodes {
         let instruction = &node.step.instruction;
+        let base = instruction.memory_base();
+        if node.step.kind == Kind::Plain && has_memory(instruction) && base.is_gpr() && base != RSP
+        {
+            accesses += u64::from(node.visits);
+        }
         let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
         for register in operands.chain([instruction.memory_base(), instruction.memory_index()]) {
             if register.is_gpr() {
@@ -81,5 +93,9 @@ pub(crate) fn least_used(profile: &Profile) -> [(Register, bool); 3] {
     // Ties go to the registers that the kernel need not save.
     let mut candidates = [R11, R10, R9, R8, R15, R14, R13, R12];
     candidates.sort_by_key(|register| uses[register.number()]);
-    [0, 1, 2].map(|rank| (candidates[rank], uses[candidates[rank].number()] > 0))
+    let runs = profile.nodes.first().map_or(0, |node| node.visits);
+    let cost = uses[candidates[3].number()] + COST_OF_BORROWING * u64::from(runs);
+    let count = 3 + usize::from(2 * accesses / ACCESSES_PER_MASK > cost);
+    let borrowed = candidates[..count].iter();
+    Vec::from_iter(borrowed.map(|&register| (register, uses[register.number()] > 0)))
 }

@@ -422,7 +422,9 @@ impl Assembler {
         instruction.set_segment_prefix(Register::None);
         // With its operand in a register, a comparison can be repeated to make the flags again.
         let compares = matches!(original.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
-        if compares && has_memory(original) && stand_ins.is_empty() && self.masks == Masks::Shared {
+        let wanted =
+            self.masks == Masks::Shared && self.prospect.after.has_guard(self.state.bounds.masked);
+        if compares && has_memory(original) && stand_ins.is_empty() && wanted {
             instruction = self.load_compared(&instruction)?.unwrap_or(instruction);
         }
         if !effect.changes() {

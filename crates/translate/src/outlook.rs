@@ -44,8 +44,16 @@ pub(crate) fn outlooks(
         let mut after =
             layout.likeliest[number].map_or(Outlook::default(), |to| outlooks[to].before);
         after.unseen &= !step.is_indirect() && step.kind != Kind::Branch;
+        let equal = match step.instruction.mnemonic() {
+            Mnemonic::Je => Some(step.instruction.near_branch_target()),
+            Mnemonic::Jne => Some(step.instruction.next_ip()),
+            _ => None,
+        };
+        let likeliest = layout.likeliest[number].map(|to| profile.nodes[to].place.ip);
         let before = match loops[number] {
             Some(_) => Outlook::default(),
+            // The way that the branch goes will tell all the flags.
+            None if equal.is_some() && equal == likeliest => Outlook::default(),
             None => after.through(step),
         };
         outlooks[number] = Prospect { before, after };

@@ -141,6 +141,12 @@ fn a_base_is_masked() {
     differ(&after(&[]), &[LOAD, 0x05, 0, 0, 0, 0], UP_RULE_UNMASKED);
     let anded = |with| code![slot(AND, RAX, with), access];
     differ(&anded(UP_SLOT_LOW), &anded(UP_SLOT_HIGH), UP_RULE_SLOT);
+    let limited = |limit: &[u8]| code![limit, [0x48, AND, 0xc6], access];
+    differ(
+        &limited(&slot(LOAD, RSI, UP_SLOT_LOW)),
+        &limited(&slot(LOAD, RSI, UP_SLOT_SPILL)),
+        UP_RULE_UNMASKED,
+    );
     let constant = |value: u64| code![[0x48, 0xb8], value.to_le_bytes(), access];
     differ(
         &constant((1 << 47) - 1),

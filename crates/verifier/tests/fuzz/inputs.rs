@@ -111,7 +111,7 @@ impl Input {
                 [&opening[..], &number(rng).to_le_bytes()].concat()
             }
             13..16 => {
-                let opcode = [LOAD, STORE, 0x01, 0x21, 0x29, 0x31, 0x39, 0x87][rng.usize(..8)];
+                let opcode = [LOAD, STORE, AND, 0x01, 0x21, 0x29, 0x31, 0x39, 0x87][rng.usize(..9)];
                 vec![
                     rex | from >> 3 << 2,
                     opcode,
