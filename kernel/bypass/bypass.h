@@ -8,8 +8,8 @@
  * trace. Threads and traces are found under RCU. Each of the four is freed on
  * up_workqueue, so a reference can be put in any context.
  *
- * Lock order: session->mutex; mmap_lock; the writers' mutex; process->lock or
- * session->lock; thread->lock.
+ * Lock order: the sessions' mutex; session->mutex; mmap_lock; the writers' mutex;
+ * process->lock or session->lock; thread->lock.
  */
 #ifndef UP_BYPASS_H
 #define UP_BYPASS_H
@@ -36,8 +36,14 @@ struct up_session {
 	struct pid_namespace *pid_ns;
 	u64 first_bypassed;
 	bool configured, closed;
+	struct list_head running;	/* from configuring to stopping */
 
-	struct mutex mutex;		/* for configuring, and for these: */
+	/* Set once, if it watches a cgroup. */
+	const char *cgroup;
+	struct pid *watcher;
+	struct list_head watching;
+
+	struct mutex mutex;		/* for these: */
 	struct xarray processes;	/* by id; each entry holds a reference */
 	DECLARE_HASHTABLE(by_mm, 8);
 	u32 next_id;
@@ -46,12 +52,19 @@ struct up_session {
 	spinlock_t lock;		/* for these: */
 	struct list_head threads;
 	struct list_head events;
-	unsigned int event_count;
+	unsigned int thread_count, event_count;
 
 	wait_queue_head_t event_wait;
 	wait_queue_head_t answer_wait;
 	struct work_struct free_work;
 };
+
+/* Whether the session may be given threads. */
+static inline bool up_session_is_configured(const struct up_session *session)
+{
+	/* Pairs with up_session_configure(). */
+	return smp_load_acquire(&session->configured);
+}
 
 /* A range of code that the supervisor has read, and the files behind it. */
 struct up_mapping {
@@ -73,6 +86,7 @@ struct up_process {
 	u32 window, window_calls;
 	unsigned int answers;
 	atomic_t questions;
+	bool greets;			/* its new sites ask UP_EVENT_NEW */
 
 	spinlock_t lock;		/* for these, and for each site's trace: */
 	DECLARE_HASHTABLE(sites, 6);
@@ -98,6 +112,7 @@ struct up_site {
 	unsigned long asking;		/* bit 0 */
 	u32 nr, window, skip_calls, review_samples;
 	struct up_samples samples;
+	bool greeted;
 };
 
 /* Equal to no 32-bit number. */
@@ -163,6 +178,7 @@ static inline const atomic_t *up_mm_mark(const struct mm_struct *mm)
 
 DECLARE_PER_CPU(struct up_running, up_running);
 
+struct cgroup;
 struct linux_binprm;
 
 /* arena.c */
@@ -175,6 +191,17 @@ struct up_extent *up_arena_reserve(size_t size, kuid_t user, const char **refusa
 u8 *up_arena_address(const struct up_extent *extent);
 void up_arena_write(const struct up_extent *extent, const void *bytes, size_t size);
 void up_arena_release(struct up_extent *extent);
+
+/* attach.c */
+int up_attach_process(struct up_session *session, int pidfd);
+
+/* cgroup.c */
+int up_cgroup_watch(struct up_session *session, const struct up_cgroup *cgroup);
+void up_cgroup_unwatch(struct up_session *session);
+void up_cgroup_rescan(void);
+void up_cgroup_settle(struct task_struct *task);
+void up_cgroup_moved(void *data, struct cgroup *to, const char *path, struct task_struct *task,
+		     bool whole_process);
 
 /* chain.c */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs);
@@ -226,6 +253,8 @@ struct up_session *up_session_create(void);
 int up_session_configure(struct up_session *session, const struct up_config *config);
 u64 up_session_entered(struct up_session *session);
 void up_session_total(struct up_session *session, struct up_totals *totals);
+void up_session_switch(bool on);
+bool up_session_is_off(void);
 void up_session_close(struct up_session *session);
 void up_session_put(struct up_session *session);
 
@@ -241,9 +270,11 @@ int up_site_report(struct up_process *process, struct up_site_counts *query);
 void up_site_free_all(struct up_process *process);
 
 /* thread.c */
-struct up_thread *up_thread_get_current(void);
+struct up_thread *up_thread_get(const struct task_struct *task);
 void up_thread_put(struct up_thread *thread);
 int up_thread_enrol(struct up_session *session);
+int up_thread_attach(struct up_session *session, struct task_struct *task);
+void up_thread_detach(struct up_thread *thread);
 void up_thread_rest(struct up_thread *thread);
 void up_thread_detach_all(struct up_session *session);
 void up_thread_forked(void *data, struct task_struct *parent, struct task_struct *child);

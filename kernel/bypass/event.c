@@ -139,10 +139,16 @@ ssize_t up_event_read(struct up_session *session, char __user *buffer, bool nonb
 {
 	struct up_queued_event *queued;
 
-	while (!(queued = event_take(session))) {
+	for (;;) {
+		if (READ_ONCE(session->closed))
+			return -ESHUTDOWN;
+		queued = event_take(session);
+		if (queued)
+			break;
 		if (nonblock)
 			return -EAGAIN;
-		if (wait_event_interruptible(session->event_wait, READ_ONCE(session->event_count)))
+		if (wait_event_interruptible(session->event_wait, READ_ONCE(session->event_count) ||
+					     READ_ONCE(session->closed)))
 			return -ERESTARTSYS;
 	}
 	if (copy_to_user(buffer, &queued->event, sizeof(queued->event))) {

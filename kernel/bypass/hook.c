@@ -29,6 +29,7 @@ static struct probe {
 	{ "sched_process_exit", up_thread_exited },
 	{ "sched_process_exec", up_thread_executed },
 	{ "sched_process_fork", up_thread_forked },
+	{ "cgroup_attach_task", up_cgroup_moved },
 };
 
 /* Only the task itself may do this, or its parent before it first runs. */
@@ -97,7 +98,7 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 /* Stands in for syscall_user_dispatch(): true means that the call has been dealt with. */
 static bool dispatch(struct pt_regs *regs)
 {
-	struct up_thread *thread = up_thread_get_current();
+	struct up_thread *thread = up_thread_get(current);
 	bool handled;
 
 	if (unlikely(!thread)) {

@@ -43,6 +43,7 @@ static struct up_process *process_create(struct up_session *session)
 	process->session = session;
 	mmgrab(current->mm);
 	process->mm = current->mm;
+	process->greets = session->config.flags & UP_CONFIG_GREET;
 	spin_lock_init(&process->lock);
 	mutex_init(&process->code_mutex);
 	INIT_WORK(&process->free_work, process_free);

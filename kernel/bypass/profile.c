@@ -107,11 +107,24 @@ bool up_profile_wants(struct up_site *site)
 	return rcu_access_pointer(site->trace) || !is_skipped(site);
 }
 
+/* Gives the supervisor a chance to install what it knows from an earlier run. */
+static noinline void greet(struct up_thread *thread, struct up_site *site, unsigned int nr)
+{
+	/* One question at a time, so that a process of no interest asks only once. */
+	if (site->greeted || atomic_read(&thread->process->questions))
+		return;
+	site->greeted = true;
+	site->nr = nr;
+	up_event_ask(thread, site, UP_EVENT_NEW, 0, 0);
+}
+
 /* A call is about to return to a site that has no trace. */
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr)
 {
 	if (is_skipped(site))
 		return;
+	if (unlikely(READ_ONCE(thread->process->greets)))
+		greet(thread, site, nr);
 	if (site->samples.near >= thread->session->config.hot_calls) {
 		site->nr = nr;
 		up_event_ask(thread, site, UP_EVENT_HOT, 0, 0);

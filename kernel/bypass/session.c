@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One supervisor's settings and totals. */
+/* One supervisor's settings and totals, and the switch that stops them all. */
 #include <linux/module.h>
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
 
 #include "bypass.h"
+
+static DEFINE_MUTEX(sessions_mutex);	/* for configuring, and for these: */
+static LIST_HEAD(running);
+static bool off;
 
 static void session_free(struct work_struct *work)
 {
@@ -13,6 +17,8 @@ static void session_free(struct work_struct *work)
 	up_event_discard(session);
 	xa_destroy(&session->processes);
 	put_pid_ns(session->pid_ns);
+	put_pid(session->watcher);
+	kfree(session->cgroup);
 	free_percpu(session->totals);
 	kfree(session);
 	/* Unloading drains the workqueue before it frees this code. */
@@ -42,6 +48,8 @@ struct up_session *up_session_create(void)
 	mutex_init(&session->mutex);
 	xa_init_flags(&session->processes, XA_FLAGS_ALLOC1);
 	spin_lock_init(&session->lock);
+	INIT_LIST_HEAD(&session->running);
+	INIT_LIST_HEAD(&session->watching);
 	INIT_LIST_HEAD(&session->threads);
 	INIT_LIST_HEAD(&session->events);
 	init_waitqueue_head(&session->event_wait);
@@ -56,18 +64,21 @@ int up_session_configure(struct up_session *session, const struct up_config *con
 
 	if (config->version != UP_ABI_VERSION)
 		return -EPROTO;
-	if ((config->flags & ~UP_CONFIG_HOLD) || !config->window_calls || !config->hot_calls ||
-	    !config->rest_ms || config->max_rest_ms < config->rest_ms ||
+	if ((config->flags & ~(UP_CONFIG_HOLD | UP_CONFIG_GREET)) || !config->window_calls ||
+	    !config->hot_calls || !config->rest_ms || config->max_rest_ms < config->rest_ms ||
 	    config->near_ns > UP_MAX_NEAR_NS)
 		return -EINVAL;
-	mutex_lock(&session->mutex);
-	if (!session->configured) {
+	mutex_lock(&sessions_mutex);
+	if (off) {
+		err = -ESHUTDOWN;
+	} else if (!session->configured) {
 		session->config = *config;
-		/* Pairs with up_thread_enrol(). */
+		list_add(&session->running, &running);
+		/* Pairs with up_session_is_configured(). */
 		smp_store_release(&session->configured, true);
 		err = 0;
 	}
-	mutex_unlock(&session->mutex);
+	mutex_unlock(&sessions_mutex);
 	return err;
 }
 
@@ -88,6 +99,7 @@ void up_session_total(struct up_session *session, struct up_totals *totals)
 	int cpu, reason;
 
 	totals->entered = up_session_entered(session);
+	totals->threads = READ_ONCE(session->thread_count);
 	totals->first_bypassed = READ_ONCE(session->first_bypassed);
 	for_each_possible_cpu(cpu) {
 		const struct up_totals *part = per_cpu_ptr(session->totals, cpu);
@@ -103,13 +115,45 @@ void up_session_total(struct up_session *session, struct up_totals *totals)
 	mutex_unlock(&session->mutex);
 }
 
-/* A thread that is blocked in a chained call keeps the session until that returns. */
-void up_session_close(struct up_session *session)
+static void stop(struct up_session *session)
 {
+	lockdep_assert_held(&sessions_mutex);
+	list_del_init(&session->running);
 	mutex_lock(&session->mutex);
+	up_cgroup_unwatch(session);
 	up_thread_detach_all(session);
 	up_process_unlist_all(session);
 	mutex_unlock(&session->mutex);
 	wake_up_interruptible_all(&session->answer_wait);
+	wake_up_interruptible_all(&session->event_wait);
+}
+
+void up_session_switch(bool on)
+{
+	mutex_lock(&sessions_mutex);
+	WRITE_ONCE(off, !on);
+	while (off && !list_empty(&running))
+		stop(list_first_entry(&running, struct up_session, running));
+	mutex_unlock(&sessions_mutex);
+	/* A trace runs with preemption off. */
+	if (!on)
+		synchronize_rcu_expedited();
+}
+
+bool up_session_is_off(void)
+{
+	return READ_ONCE(off);
+}
+
+/* A thread that is blocked in a chained call keeps the session until that returns. */
+void up_session_close(struct up_session *session)
+{
+	if (up_session_is_configured(session)) {
+		mutex_lock(&sessions_mutex);
+		stop(session);
+		mutex_unlock(&sessions_mutex);
+		/* Its threads may lie in a cgroup that another session watches. */
+		up_cgroup_rescan();
+	}
 	up_session_put(session);
 }

@@ -92,12 +92,16 @@ void up_site_count_all(struct up_process *process, struct up_counts *sum)
 
 int up_site_decide(struct up_process *process, const struct up_decide *decide)
 {
-	struct up_site *site = up_site_find(process, decide->site);
+	struct up_site *site;
 
-	if (decide->flags & ~UP_DECIDE_DROP)
+	if (decide->flags & ~(UP_DECIDE_DROP | UP_DECIDE_ADD | UP_DECIDE_KNOWN))
 		return -EINVAL;
+	site = decide->flags & UP_DECIDE_ADD ? up_site_get(process, decide->site) :
+					       up_site_find(process, decide->site);
 	if (!site)
 		return -ENOENT;
+	if (decide->flags & UP_DECIDE_KNOWN)
+		WRITE_ONCE(process->greets, false);
 	WRITE_ONCE(site->skip_calls, decide->skip_calls);
 	WRITE_ONCE(site->review_samples, decide->review_samples);
 	if (decide->flags & UP_DECIDE_DROP) {

@@ -5,6 +5,9 @@
  * A thread is referenced by its enrolment, by the hook while it is inside, and
  * by its wake-up while that is queued. Only the thread itself arms or disarms
  * its hook, so neither can race with the program's own use of that mechanism.
+ *
+ * A task has at most one thread that is not detached. It may also have older
+ * ones, in one of whose chains it can still be blocked.
  */
 #include <linux/sched/task.h>
 #include <linux/slab.h>
@@ -26,12 +29,12 @@ static struct up_thread *find(const struct task_struct *task)
 	return thread;
 }
 
-struct up_thread *up_thread_get_current(void)
+struct up_thread *up_thread_get(const struct task_struct *task)
 {
 	struct up_thread *thread;
 
 	rcu_read_lock();
-	thread = find(current);
+	thread = find(task);
 	if (thread && !refcount_inc_not_zero(&thread->refs))
 		thread = NULL;
 	rcu_read_unlock();
@@ -91,47 +94,21 @@ static void wake(struct callback_head *head)
 }
 
 /* TWA_RESUME interrupts no call, so a thread that sleeps wakes when it would anyway. */
-static void rest_ended(struct timer_list *timer)
+static void request_wake(struct up_thread *thread)
 {
-	struct up_thread *thread = from_timer(thread, timer, timer);
-
-	spin_lock(&thread->lock);
+	spin_lock_bh(&thread->lock);
 	if (!thread->detached && !READ_ONCE(thread->waking)) {
 		refcount_inc(&thread->refs);
 		WRITE_ONCE(thread->waking, true);
 		if (up_private(task_work_add)(thread->task, &thread->wake, TWA_RESUME))
 			refcount_dec(&thread->refs);
 	}
-	spin_unlock(&thread->lock);
+	spin_unlock_bh(&thread->lock);
 }
 
-static int follow(struct up_session *session, struct task_struct *task, gfp_t gfp)
+static void rest_ended(struct timer_list *timer)
 {
-	struct up_thread *thread = kzalloc(sizeof(*thread), gfp | __GFP_NOWARN);
-
-	if (!thread)
-		return -ENOMEM;
-	refcount_set(&thread->refs, 1);
-	spin_lock_init(&thread->lock);
-	timer_setup(&thread->timer, rest_ended, 0);
-	init_task_work(&thread->wake, wake);
-	INIT_WORK(&thread->free_work, thread_free);
-
-	spin_lock(&session->lock);
-	if (session->closed) {
-		spin_unlock(&session->lock);
-		kfree(thread);
-		return -ESHUTDOWN;
-	}
-	refcount_inc(&session->refs);
-	thread->session = session;
-	thread->task = get_task_struct(task);
-	list_add(&thread->in_session, &session->threads);
-	spin_lock(&threads_lock);
-	hash_add_rcu(threads, &thread->node, (unsigned long)task);
-	spin_unlock(&threads_lock);
-	spin_unlock(&session->lock);
-	return 0;
+	request_wake(container_of(timer, struct up_thread, timer));
 }
 
 static void detach(struct up_thread *thread)
@@ -142,6 +119,7 @@ static void detach(struct up_thread *thread)
 	if (thread->detached)
 		return;
 	list_del(&thread->in_session);
+	WRITE_ONCE(thread->session->thread_count, thread->session->thread_count - 1);
 	spin_lock_bh(&thread->lock);
 	WRITE_ONCE(thread->detached, true);
 	cancelled = up_private(task_work_cancel)(thread->task, &thread->wake);
@@ -151,7 +129,14 @@ static void detach(struct up_thread *thread)
 	up_thread_put(thread);
 }
 
-/* Each thread disarms itself at its next call. */
+/* The thread disarms itself at its next call from user space. */
+void up_thread_detach(struct up_thread *thread)
+{
+	spin_lock(&thread->session->lock);
+	detach(thread);
+	spin_unlock(&thread->session->lock);
+}
+
 void up_thread_detach_all(struct up_session *session)
 {
 	struct up_thread *thread, *next;
@@ -163,40 +148,117 @@ void up_thread_detach_all(struct up_session *session)
 	spin_unlock(&session->lock);
 }
 
-int up_thread_enrol(struct up_session *session)
+/* EEXIST if the session has the task already, and EBUSY if another has. */
+static int vacancy(const struct up_session *session, const struct task_struct *task)
 {
 	struct up_thread *thread;
-	bool taken = false;
+	int err = 0;
 
-	/* Pairs with up_session_configure(). */
-	if (!smp_load_acquire(&session->configured))
-		return -EINVAL;
-	thread = up_thread_get_current();
-	if (thread) {
-		taken = !READ_ONCE(thread->detached) || thread->inside;
-		up_thread_put(thread);
+	rcu_read_lock();
+	thread = find(task);
+	if (thread && !READ_ONCE(thread->detached))
+		err = thread->session == session ? -EEXIST : -EBUSY;
+	rcu_read_unlock();
+	return err;
+}
+
+static int add(struct up_thread *thread, struct up_session *session, struct task_struct *task)
+{
+	int err;
+
+	lockdep_assert_held(&session->lock);
+	if (session->closed)
+		return -ESHUTDOWN;
+	spin_lock(&threads_lock);
+	err = vacancy(session, task);
+	if (!err) {
+		refcount_inc(&session->refs);
+		thread->session = session;
+		thread->task = get_task_struct(task);
+		list_add(&thread->in_session, &session->threads);
+		WRITE_ONCE(session->thread_count, session->thread_count + 1);
+		hash_add_rcu(threads, &thread->node, (unsigned long)task);
 	}
-	return taken ? -EBUSY : follow(session, current, GFP_KERNEL);
+	spin_unlock(&threads_lock);
+	return err;
+}
+
+/* With @running, the task may be anywhere, and is asked to arm itself. */
+static int follow(struct up_session *session, struct task_struct *task, bool running, gfp_t gfp)
+{
+	struct up_thread *thread = kzalloc(sizeof(*thread), gfp | __GFP_NOWARN);
+	int err;
+
+	if (!thread)
+		return -ENOMEM;
+	refcount_set(&thread->refs, 1);
+	spin_lock_init(&thread->lock);
+	timer_setup(&thread->timer, rest_ended, 0);
+	init_task_work(&thread->wake, wake);
+	INIT_WORK(&thread->free_work, thread_free);
+
+	spin_lock(&session->lock);
+	err = add(thread, session, task);
+	if (err) {
+		kfree(thread);
+	} else if (running) {
+		/* Either we see it exiting, or up_thread_exited() sees the thread. */
+		smp_mb();
+		if (READ_ONCE(task->flags) & PF_EXITING) {
+			detach(thread);
+			err = -ESRCH;
+		} else {
+			request_wake(thread);
+		}
+	}
+	spin_unlock(&session->lock);
+	return err;
+}
+
+int up_thread_enrol(struct up_session *session)
+{
+	int err;
+
+	if (!up_session_is_configured(session))
+		return -EINVAL;
+	err = follow(session, current, false, GFP_KERNEL);
+	return err == -EEXIST ? -EBUSY : err;
+}
+
+/* Follows a task from wherever it is. Does not sleep. */
+int up_thread_attach(struct up_session *session, struct task_struct *task)
+{
+	unsigned int flags = READ_ONCE(task->flags);
+
+	if (flags & UP_PF_NO_USER_CODE)
+		return -EOPNOTSUPP;
+	if (flags & PF_EXITING)
+		return -ESRCH;
+	return vacancy(session, task) ?: follow(session, task, true, GFP_ATOMIC);
 }
 
 /* The rest are tracepoint probes, which run in the task and may not sleep. */
 
 void up_thread_forked(void *data, struct task_struct *parent, struct task_struct *child)
 {
-	struct up_thread *thread = up_thread_get_current();
+	struct up_thread *thread = up_thread_get(current);
 
-	if (!thread)
-		return;
-	if (!follow(thread->session, child, GFP_ATOMIC))
-		up_hook_arm(child);
-	up_thread_put(thread);
+	if (thread) {
+		if (!READ_ONCE(thread->detached) &&
+		    !follow(thread->session, child, false, GFP_ATOMIC))
+			up_hook_arm(child);
+		up_thread_put(thread);
+	}
+	up_cgroup_settle(child);
 }
 
 void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 			struct linux_binprm *binary)
 {
-	struct up_thread *thread = up_thread_get_current();
+	struct up_thread *thread;
 
+	up_cgroup_settle(current);
+	thread = up_thread_get(current);
 	if (!thread)
 		return;
 	if (!READ_ONCE(thread->detached)) {
@@ -206,17 +268,20 @@ void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 	up_thread_put(thread);
 }
 
+/* exit_mm() has a full barrier between setting PF_EXITING and this. */
 void up_thread_exited(void *data, struct task_struct *task)
 {
-	struct up_thread *thread = up_thread_get_current();
+	struct up_thread *thread;
 
-	if (!thread)
-		return;
-	spin_lock(&thread->session->lock);
-	detach(thread);
-	spin_unlock(&thread->session->lock);
-	/* Killed by seccomp or a signal within a chain, it never returns to the hook. */
-	if (thread->inside)
+	rcu_read_lock();
+	hash_for_each_possible_rcu(threads, thread, node, (unsigned long)task) {
+		if (thread->task != task || !refcount_inc_not_zero(&thread->refs))
+			continue;
+		up_thread_detach(thread);
+		/* Killed by seccomp or a signal within a chain, it never returns to the hook. */
+		if (thread->inside)
+			up_thread_put(thread);
 		up_thread_put(thread);
-	up_thread_put(thread);
+	}
+	rcu_read_unlock();
 }

@@ -23,6 +23,7 @@
 
 #define UP_VMALLOC_RANGE			__vmalloc_node_range
 #define UP_PTRACE_READS_DISPATCH		false
+#define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_IO_WORKER)
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
@@ -33,6 +34,7 @@
 
 #define UP_VMALLOC_RANGE			__vmalloc_node_range_noprof
 #define UP_PTRACE_READS_DISPATCH		true
+#define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_USER_WORKER)
 #define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)

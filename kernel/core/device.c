@@ -16,7 +16,9 @@ union request {
 	struct up_decide decide;
 	struct up_site_counts site;
 	struct up_totals totals;
+	struct up_cgroup cgroup;
 	u32 process;
+	s32 pidfd;
 };
 
 /* The requests whose first field names a process. */
@@ -52,12 +54,21 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	switch (cmd) {
 	case UP_IOC_INFO:
 		request->info.version = UP_ABI_VERSION;
+		request->info.off = up_session_is_off();
 		up_arena_describe(&request->info);
 		return 0;
 	case UP_IOC_CONFIGURE:
 		return up_session_configure(session, &request->config);
 	case UP_IOC_ENROL:
 		return up_thread_enrol(session);
+	case UP_IOC_ATTACH:
+		return up_attach_process(session, request->pidfd);
+	case UP_IOC_WATCH:
+		return up_cgroup_watch(session, &request->cgroup);
+	case UP_IOC_OFF:
+	case UP_IOC_ON:
+		up_session_switch(cmd == UP_IOC_ON);
+		return 0;
 	case UP_IOC_TOTALS:
 		up_session_total(session, &request->totals);
 		return 0;
@@ -109,6 +120,8 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 	struct up_session *session = file->private_data;
 
 	poll_wait(file, &session->event_wait, table);
+	if (READ_ONCE(session->closed))
+		return EPOLLHUP;
 	return READ_ONCE(session->event_count) ? EPOLLIN | EPOLLRDNORM : 0;
 }
 

@@ -13,6 +13,7 @@ DEFINE_PRIVATE(__audit_syscall_entry);
 DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
 DEFINE_PRIVATE(task_work_add);
 DEFINE_PRIVATE(task_work_cancel);
+DEFINE_PRIVATE(pidfd_get_pid);
 DEFINE_PRIVATE(set_memory_ro);
 DEFINE_PRIVATE(set_memory_x);
 DEFINE_PRIVATE(text_poke_copy);
@@ -47,6 +48,7 @@ static bool __init bind_all(void)
 	       BIND(syscall_exit_to_user_mode_work) &&
 	       BIND(task_work_add) &&
 	       BIND(task_work_cancel) &&
+	       BIND(pidfd_get_pid) &&
 	       BIND(set_memory_ro) &&
 	       BIND(set_memory_x) &&
 	       BIND(text_poke_copy) &&

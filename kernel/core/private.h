@@ -26,6 +26,7 @@ UP_DECLARE_PRIVATE(__audit_syscall_entry);
 UP_DECLARE_PRIVATE(syscall_exit_to_user_mode_work);
 UP_DECLARE_PRIVATE(task_work_add);
 UP_DECLARE_PRIVATE(task_work_cancel);
+UP_DECLARE_PRIVATE(pidfd_get_pid);
 UP_DECLARE_PRIVATE(set_memory_ro);
 UP_DECLARE_PRIVATE(set_memory_x);
 UP_DECLARE_PRIVATE(text_poke_copy);

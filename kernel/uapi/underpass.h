@@ -4,10 +4,11 @@
  *
  * Each open of /dev/underpass, which needs CAP_SYS_ADMIN, is one session. The
  * supervisor configures it, and a child enrols itself before it executes the
- * program. From then on the module counts calls per site and asks questions:
- * read(2) yields one struct up_event each. A site asks nothing more until its
- * question is answered with UP_IOC_INSTALL or UP_IOC_DECIDE. Closing the
- * session returns every thread to native execution.
+ * program; or the supervisor names running processes, or a cgroup. From then on
+ * the module counts calls per site and asks questions: read(2) yields one
+ * struct up_event each. A site asks nothing more until its question is answered
+ * with UP_IOC_INSTALL or UP_IOC_DECIDE. Closing the session returns every
+ * thread to native execution.
  *
  * Fields named "reserved" must be zero. A refused ioctl changes nothing.
  */
@@ -121,6 +122,7 @@ struct up_regs {
  * rest_ms, doubled each time up to max_rest_ms.
  */
 #define UP_CONFIG_HOLD		1	/* a thread waits for each answer */
+#define UP_CONFIG_GREET		2	/* ask UP_EVENT_NEW */
 
 struct up_config {
 	__u32 version;		/* UP_ABI_VERSION */
@@ -157,6 +159,7 @@ enum up_event_kind {
 	UP_EVENT_EXIT,		/* a point reached its ask_at; regs are the exit's */
 	UP_EVENT_REVIEW,	/* the site's trace has review_samples samples */
 	UP_EVENT_GONE,		/* the process ended; answer with UP_IOC_FORGET */
+	UP_EVENT_NEW,		/* a site's first calls; see UP_DECIDE_KNOWN */
 };
 
 #define UP_EVENT_STACK		2048
@@ -228,6 +231,8 @@ struct up_install {
 };
 
 #define UP_DECIDE_DROP		1	/* withdraw the site's trace */
+#define UP_DECIDE_ADD		2	/* the process need not have used the site yet */
+#define UP_DECIDE_KNOWN		4	/* the process asks UP_EVENT_NEW no more */
 
 struct up_decide {
 	__u32 process;
@@ -266,11 +271,19 @@ struct up_totals {
 	__u64 invalidations;
 	__u64 declined[UP_DECLINE_KINDS];
 	struct up_counts counts;
+	__u64 threads;		/* those that the session follows now */
+};
+
+#define UP_MAX_CGROUP_PATH	1024
+
+struct up_cgroup {
+	/* From the root of the unified hierarchy, such as "/a/b" or "/". It need not exist. */
+	__u64 path;		/* the address of a string of fewer than UP_MAX_CGROUP_PATH bytes */
 };
 
 struct up_info {
 	__u32 version;		/* UP_ABI_VERSION */
-	__u32 reserved;
+	__u32 off;		/* 1 between UP_IOC_OFF and UP_IOC_ON */
 	__u64 arena_size;
 	__u64 arena_used;
 };
@@ -303,5 +316,26 @@ struct up_grants {
 #define UP_IOC_TOTALS		_IOR(UP_IOC_MAGIC, 7, struct up_totals)
 /* Free a process that is gone, and the counts of its sites. */
 #define UP_IOC_FORGET		_IOW(UP_IOC_MAGIC, 8, __u32)
+/*
+ * Follow the threads of the process that a pidfd names, and what they start from
+ * now on. None is interrupted: each is hooked when it next leaves the kernel.
+ * EBUSY if another session has it, and EOPNOTSUPP for a kernel thread. After a
+ * failure some of the threads may be followed.
+ */
+#define UP_IOC_ATTACH		_IOW(UP_IOC_MAGIC, 9, __s32)
+/*
+ * Follow every thread while it is in the cgroup or below it, except the caller's
+ * own and those that a session has by enrolment or UP_IOC_ATTACH. Where watched
+ * cgroups nest, the inner one wins. EBUSY if the path is watched or the session
+ * has one, and EXDEV from within a cgroup namespace.
+ */
+#define UP_IOC_WATCH		_IOW(UP_IOC_MAGIC, 10, struct up_cgroup)
+/*
+ * Stop every configured session, and return once no trace is running. Until
+ * UP_IOC_ON none can be configured. A stopped session polls as hung up and keeps
+ * its totals. Reading from it, or giving it threads, fails with ESHUTDOWN.
+ */
+#define UP_IOC_OFF		_IO(UP_IOC_MAGIC, 11)
+#define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)
 
 #endif /* _UAPI_UNDERPASS_H */

@@ -88,7 +88,7 @@ static void bad_decisions(void)
 
 	EXPECT(ESRCH, session.fd, UP_IOC_DECIDE, decide, process, -1);
 	EXPECT(ENOENT, session.fd, UP_IOC_DECIDE, decide, site, 1);
-	EXPECT(EINVAL, session.fd, UP_IOC_DECIDE, decide, flags, 2);
+	EXPECT(EINVAL, session.fd, UP_IOC_DECIDE, decide, flags, 1U << 31);
 	EXPECT(ENOENT, session.fd, UP_IOC_SITE, counts, site, 1);
 	EXPECT(EINVAL, session.fd, UP_IOC_SITE, counts, reserved, 1);
 	check(refusal(session.fd, UP_IOC_FORGET, &(__u32){ -1 }) == ESRCH);

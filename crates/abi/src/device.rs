@@ -28,6 +28,8 @@ pub enum Error {
          load the module that came with it"
     )]
     Version(u32),
+    #[error("acceleration is switched off; `underpass on` allows it again")]
+    Off,
     #[error("the process has ended")]
     Gone,
     #[error("the code changed while it was translated")]
@@ -91,6 +93,7 @@ impl Device {
         match Errno::result(result) {
             Ok(_) => Ok(()),
             Err(Errno::ESRCH) => Err(Error::Gone),
+            Err(Errno::ESHUTDOWN) => Err(Error::Off),
             Err(Errno::ESTALE) => Err(Error::Stale),
             Err(errno) => Err(Error::Request { action, errno }),
         }
@@ -117,6 +120,24 @@ impl Device {
         self.exchange("follow the program", UP_IOC_ENROL, ())
     }
 
+    /// Follows a running process, and what it starts from now on.
+    pub fn attach(&self, pidfd: BorrowedFd<'_>) -> Result<(), Error> {
+        self.exchange("follow the process", UP_IOC_ATTACH, pidfd.as_raw_fd())
+            .map(drop)
+    }
+
+    /// Follows whatever is in the cgroup at `path`, now or later.
+    pub fn watch(&self, path: &CStr) -> Result<(), Error> {
+        let path = path.as_ptr() as u64;
+        // SAFETY: the module only reads the string, and no further than its end.
+        unsafe { self.request("watch the cgroup", UP_IOC_WATCH, &mut up_cgroup { path }) }
+    }
+
+    /// Stops every session of every supervisor, or allows new ones again.
+    pub fn switch(&self, on: bool) -> Result<(), Error> {
+        self.exchange("switch", if on { UP_IOC_ON } else { UP_IOC_OFF }, ())
+    }
+
     /// The next question, if one is waiting.
     pub fn event(&self) -> Result<Option<up_event>, Error> {
         let mut event = up_event::default();
@@ -131,6 +152,7 @@ impl Device {
         match Errno::result(result) {
             Ok(_) => Ok(Some(event)),
             Err(Errno::EAGAIN) => Ok(None),
+            Err(Errno::ESHUTDOWN) => Err(Error::Off),
             Err(errno) => Err(Error::Request {
                 action: "deliver an event",
                 errno,
