@@ -75,6 +75,14 @@ impl Guest {
         }
     }
 
+    /// The guests for a case. Another kernel replaces all of Debian's, so the first is then enough.
+    pub fn chosen(guests: &[Self]) -> &[Self] {
+        match env::var_os(KERNEL_DIR) {
+            Some(_) => &guests[..guests.len().min(1)],
+            None => guests,
+        }
+    }
+
     /// Why this guest's tests cannot run, if they cannot.
     pub fn skip_reason(self) -> Option<&'static str> {
         if self.needs_debug_kernel && env::var_os(KERNEL_DIR).is_none() {

@@ -84,7 +84,7 @@ pub fn run_cases(cases: impl IntoIterator<Item = Case>) -> ExitCode {
 
     let mut selected: HashMap<Guest, Vec<Case>> = HashMap::new();
     for case in cases {
-        for &guest in &case.guests {
+        for &guest in Guest::chosen(&case.guests) {
             if !arguments.is_filtered_out(&Trial::test(test_name(&case, guest), || Ok(()))) {
                 selected.entry(guest).or_default().push(case.clone());
             }
