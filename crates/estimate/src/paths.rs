@@ -26,31 +26,12 @@ const MAX_INSTRUCTION_LEN: usize = 15;
 /// Results that mean that a signal is on its way: `EINTR` and the kernel's restart codes.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
 
-/// The calls that the module never makes from a chain, as far as they can be hot.
-const UNCHAINED: [&str; 22] = [
-    "arch_prctl",
-    "brk",
-    "clone",
-    "clone3",
-    "execve",
-    "execveat",
-    "exit",
-    "exit_group",
-    "fork",
-    "mmap",
-    "mprotect",
-    "mremap",
-    "munmap",
-    "pkey_mprotect",
-    "prctl",
-    "ptrace",
-    "restart_syscall",
-    "rt_sigreturn",
-    "setitimer",
-    "shmat",
-    "shmdt",
-    "vfork",
-];
+/// Whether the module never makes this call from a chain.
+fn is_unchained(name: &str) -> bool {
+    let lines = include_str!("../../../kernel/core/outer_calls.inc").lines();
+    let mut names = lines.filter_map(|line| line.strip_prefix("__NR_")?.strip_suffix(','));
+    names.any(|outer| outer == name)
+}
 
 #[derive(Clone, Debug)]
 pub struct Path {
@@ -136,9 +117,7 @@ impl Code {
 
 fn unchained(call: u32) -> Option<End> {
     let name = syscall_name(call);
-    UNCHAINED
-        .contains(&&*name)
-        .then(|| End::Obstacle(format!("{name} is never chained")))
+    is_unchained(&name).then(|| End::Obstacle(format!("{name} is never chained")))
 }
 
 impl<'a> Stepper<'a> {

@@ -8,13 +8,15 @@ use crate::Trace;
 use crate::assembler::{Assembler, Borrowed, Emitted, State, bit, slot};
 use crate::flags::Flags;
 use crate::layout::{layout, least_used};
-use crate::loops::{Loop, loops};
+use crate::loops::{Loop, loops, short_loop};
 use crate::outlook::{Prospect, outlooks};
 use crate::profile::{Node, Place, Profile};
 use crate::step::Kind;
 
 /// More than the translation of any one instruction, with its exit and the epilogue.
 const DEPTH_RESERVE: u32 = 600;
+/// The rounds of a short loop that share one spend.
+const UNROLLED_ROUNDS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -191,19 +193,13 @@ impl Translator<'_> {
         for jump in jumps {
             self.asm.aim(jump, self.asm.offset());
         }
-        self.asm
-            .trace
-            .origins
-            .push((node.place.ip, self.asm.offset()));
         self.asm.state = *state;
-        self.asm.place = node.place;
-        self.asm.x87_opcode = node.step.x87_opcode;
+        self.begin(number);
         let flags = self.asm.state.flags;
         let deep = self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE;
         if deep && (!flags.stale || flags.recipe.is_some()) {
             return self.exit(node.place, UP_EXIT_BUDGET);
         }
-        self.asm.prospect = self.outlooks[number];
         if let Some(body) = self.loops[number] {
             self.open_loop(number, body);
         }
@@ -212,11 +208,60 @@ impl Translator<'_> {
             self.asm.state.bounds = up_bounds::default();
         }
 
+        if node.step.kind != Kind::Branch || self.unroll(number) {
+            self.attempt(node, |this| this.instruction(node));
+        }
+    }
+
+    fn begin(&mut self, number: usize) {
+        let (asm, node) = (&mut self.asm, &self.profile.nodes[number]);
+        asm.trace.origins.push((node.place.ip, asm.offset()));
+        asm.place = node.place;
+        asm.x87_opcode = node.step.x87_opcode;
+        asm.prospect = self.outlooks[number];
+    }
+
+    /// If `write` fails, the trace ends before the node instead. Returns whether it goes on.
+    fn attempt(&mut self, node: &Node, write: impl FnOnce(&mut Self) -> Emitted) -> bool {
         let checkpoint = self.asm.checkpoint();
-        if self.instruction(node).is_err() {
+        let failed = write(self).is_err();
+        if failed {
             self.asm.roll_back(checkpoint);
             self.exit(node.place, UP_EXIT_UNSUPPORTED);
         }
+        !failed
+    }
+
+    /// Repeats the short loop that this branch closes, if any. Returns whether the trace goes on.
+    fn unroll(&mut self, number: usize) -> bool {
+        let profile = self.profile;
+        let branch = &profile.nodes[number];
+        let instruction = &branch.step.instruction;
+        let after = branch.place.at(instruction.next_ip());
+        let end = profile.number(after);
+        let possible = self.asm.masks != Masks::Naive
+            && self.asm.state.depth < UP_MAX_DEPTH - (UNROLLED_ROUNDS + 1) * DEPTH_RESERVE
+            && end.is_none_or(|end| !matches!(self.labels[end], Label::Placed(_)));
+        let Some(body) = short_loop(profile, branch).filter(|_| possible) else {
+            return true;
+        };
+        if let Some(end) = end {
+            self.joins[end] = true;
+        }
+        let leaves = instruction.code().as_near_branch().negate_condition_code();
+        for _ in 1..UNROLLED_ROUNDS {
+            self.branch_off(leaves, after);
+            for &member in &body {
+                self.begin(member);
+                let node = &profile.nodes[member];
+                let plain = node.step.kind == Kind::Plain;
+                if plain && !self.attempt(node, |this| this.asm.plain(&node.step)) {
+                    return false;
+                }
+            }
+            self.begin(number);
+        }
+        true
     }
 
     fn open_loop(&mut self, number: usize, body: Loop) {
@@ -325,13 +370,18 @@ impl Translator<'_> {
     }
 
     fn branch(&mut self, instruction: &Instruction, mut taken: Place, mut fallen: Place) {
-        self.asm.settle_flags();
         let mut code = instruction.code().as_near_branch();
         let target = self.profile.number(taken);
         if target.is_some() && (target == self.next || self.profile.number(fallen).is_none()) {
             code = code.negate_condition_code();
             std::mem::swap(&mut taken, &mut fallen);
         }
+        self.branch_off(code, taken);
+        self.go(fallen, true);
+    }
+
+    fn branch_off(&mut self, code: Code, taken: Place) {
+        self.asm.settle_flags();
         match self.profile.number(taken) {
             Some(number) => self.edge(number, Some(code)),
             None => {
@@ -342,6 +392,5 @@ impl Translator<'_> {
         if code == Code::Jne_rel32_64 {
             self.asm.state.flags.assume_zero();
         }
-        self.go(fallen, true);
     }
 }

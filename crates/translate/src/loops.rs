@@ -1,4 +1,4 @@
-//! Which masks are worth keeping from one round of a loop to the next.
+//! Which masks are worth keeping from one round of a loop to the next, and which loops to unroll.
 //!
 //! This only guides: a jump back to a loop's head masks whatever the round has lost.
 
@@ -8,8 +8,12 @@ use underpass_verifier::sys::UP_MAX_STEP;
 use crate::assembler::bit;
 use crate::layout::Layout;
 use crate::operands::MAX_FIELD_OFFSET;
-use crate::profile::Profile;
+use crate::profile::{Node, Profile};
 use crate::step::{Kind, has_memory};
+
+/// The most instructions in a loop that is unrolled, and the fewest rounds that it has to make.
+const MAX_UNROLLED: usize = 12;
+const MIN_ROUNDS: u32 = 4;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Loop {
@@ -52,6 +56,28 @@ pub(crate) fn loops(profile: &Profile, layout: &Layout) -> Vec<Option<Loop>> {
         }
     }
     loops
+}
+
+/// If `branch` closes a short, busy loop with no other branch: the numbers of its other nodes.
+pub(crate) fn short_loop(profile: &Profile, branch: &Node) -> Option<Vec<usize>> {
+    let instruction = &branch.step.instruction;
+    let after = profile.number(branch.place.at(instruction.next_ip()));
+    let ends = after.map_or(1, |number| profile.nodes[number].visits);
+    if branch.visits / MIN_ROUNDS < ends {
+        return None;
+    }
+    let mut body = Vec::new();
+    let mut place = branch.place.at(instruction.near_branch_target());
+    while place != branch.place {
+        let number = profile.number(place)?;
+        let step = &profile.nodes[number].step;
+        if body.len() == MAX_UNROLLED || !matches!(step.kind, Kind::Plain | Kind::Hint) {
+            return None;
+        }
+        body.push(number);
+        place = place.at(step.instruction.next_ip());
+    }
+    Some(body)
 }
 
 fn scrambles(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> u16 {

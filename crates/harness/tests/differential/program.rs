@@ -30,6 +30,8 @@ impl Program {
     pub fn profile(&self, rng: &mut Rng) -> Profile {
         let mut steps = BTreeMap::new();
         let mut profile = Profile::new(self.base);
+        // Only a loop that seems busy is unrolled.
+        let stays = [4, 7][rng.usize(..2)];
         for _ in 0..[1, 2, 4, 8][rng.usize(..4)] {
             let mut path = Vec::new();
             let mut returns = Vec::new();
@@ -45,7 +47,11 @@ impl Program {
                     (_, Some(targets)) => rng.choice(targets).copied(),
                     (Kind::SystemCall | Kind::Unsupported, _) => None,
                     (Kind::Jump | Kind::Call, _) => Some(instruction.near_branch_target()),
-                    (Kind::Branch, _) if rng.bool() => Some(instruction.near_branch_target()),
+                    (Kind::Branch, _) => {
+                        let target = instruction.near_branch_target();
+                        let taken = rng.u8(..8) < if target < ip { stays } else { 4 };
+                        Some(if taken { target } else { instruction.next_ip() })
+                    }
                     (Kind::Return, _) => returns.pop(),
                     _ => Some(instruction.next_ip()),
                 };

@@ -212,7 +212,7 @@ impl Generator {
         let count = self.table_word(0);
         let rounds = match self.rng.u16(..3000) {
             0 => 100_000,
-            _ => self.rng.i32(1..5),
+            _ => self.rng.i32(1..7),
         };
         self.emit(Instruction::with2(Code::Mov_rm64_imm32, count, rounds));
         let side_door = [Code::Jmp_rel32_64, self.condition()]
