@@ -134,7 +134,7 @@ static noinline bool prepare(struct chain *chain)
 	up_call_finish(chain->regs);
 	/* A restart, a signal that has only just come, or a tracer may have moved the thread. */
 	return chain->regs->ip == site->ip && chain->thread->process->mm == current->mm &&
-	       may_go_on(chain);
+	       !READ_ONCE(chain->thread->detached) && may_go_on(chain);
 }
 
 static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct chain *chain)

@@ -124,6 +124,10 @@ static void detach(struct up_thread *thread)
 	WRITE_ONCE(thread->detached, true);
 	cancelled = up_private(task_work_cancel)(thread->task, &thread->wake);
 	spin_unlock_bh(&thread->lock);
+	/* A chain stops for exit work before its next trace, and then sees the flag above. */
+	set_tsk_thread_flag(thread->task, TIF_NOTIFY_RESUME);
+	if (!thread->session->thread_count)
+		wake_up_interruptible(&thread->session->event_wait);
 	if (cancelled)
 		up_thread_put(thread);
 	up_thread_put(thread);

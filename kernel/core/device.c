@@ -122,7 +122,8 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 	poll_wait(file, &session->event_wait, table);
 	if (READ_ONCE(session->closed))
 		return EPOLLHUP;
-	return READ_ONCE(session->event_count) ? EPOLLIN | EPOLLRDNORM : 0;
+	return (READ_ONCE(session->event_count) ? EPOLLIN | EPOLLRDNORM : 0) |
+	       (READ_ONCE(session->thread_count) ? 0 : EPOLLPRI);
 }
 
 static int device_open(struct inode *inode, struct file *file)

@@ -8,7 +8,7 @@
  * the module counts calls per site and asks questions: read(2) yields one
  * struct up_event each. A site asks nothing more until its question is answered
  * with UP_IOC_INSTALL or UP_IOC_DECIDE. Closing the session returns every
- * thread to native execution.
+ * thread to native execution. While it follows no thread, it polls as POLLPRI.
  *
  * Fields named "reserved" must be zero. A refused ioctl changes nothing.
  */
@@ -334,6 +334,7 @@ struct up_grants {
  * Stop every configured session, and return once no trace is running. Until
  * UP_IOC_ON none can be configured. A stopped session polls as hung up and keeps
  * its totals. Reading from it, or giving it threads, fails with ESHUTDOWN.
+ * These two keep their numbers in every version.
  */
 #define UP_IOC_OFF		_IO(UP_IOC_MAGIC, 11)
 #define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::PAGE_SIZE;
 use crate::sys::*;
@@ -17,7 +18,10 @@ pub type Page = [u8; PAGE_SIZE as usize];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the underpass module is not loaded; try it in a guest with `underpass vm`")]
+    #[error(
+        "the underpass module is not loaded; \
+         load it with `modprobe underpass`, or try it in a guest with `underpass vm`"
+    )]
     NoModule,
     #[error("only an administrator can accelerate a program; run as root, with --user if need be")]
     NoPrivilege,
@@ -57,6 +61,15 @@ pub struct Device(File);
 
 impl Device {
     pub fn open() -> Result<Self, Error> {
+        let device = Self::open_any_version()?;
+        match device.info()?.version {
+            UP_ABI_VERSION => Ok(device),
+            other => Err(Error::Version(other)),
+        }
+    }
+
+    /// Only for [`Self::switch`], which is the same in every version.
+    pub fn open_any_version() -> Result<Self, Error> {
         let file = File::options()
             .read(true)
             .write(true)
@@ -67,11 +80,7 @@ impl Device {
                 Some(libc::EACCES | libc::EPERM) => Error::NoPrivilege,
                 _ => Error::Open(error),
             })?;
-        let device = Self(file);
-        match device.info()?.version {
-            UP_ABI_VERSION => Ok(device),
-            other => Err(Error::Version(other)),
-        }
+        Ok(Self(file))
     }
 
     /// Another handle on the same session, which lasts until both are dropped.
@@ -136,6 +145,13 @@ impl Device {
     /// Stops every session of every supervisor, or allows new ones again.
     pub fn switch(&self, on: bool) -> Result<(), Error> {
         self.exchange("switch", if on { UP_IOC_ON } else { UP_IOC_OFF }, ())
+    }
+
+    /// Whether it follows no thread, though the switch has not stopped it.
+    pub fn is_empty(&self) -> bool {
+        let mut session = [PollFd::new(self.as_fd(), PollFlags::POLLPRI)];
+        poll(&mut session, PollTimeout::ZERO) == Ok(1)
+            && session[0].revents() == Some(PollFlags::POLLPRI)
     }
 
     /// The next question, if one is waiting.
