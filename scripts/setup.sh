@@ -45,7 +45,7 @@ install_packages() (
 		printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
 	fi
 	new_services=()
-	for service in memcached nginx redis-server; do
+	for service in memcached nginx prometheus redis-server; do
 		[[ -e /lib/systemd/system/$service.service ]] || new_services+=("$service")
 	done
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use underpass_symbols::plain;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success,
@@ -26,6 +28,14 @@ impl Exit {
             Ok(()) => Self::Success,
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Self::BrokenPipe,
             Err(error) => Self::Failure.because(format_args!("cannot write the result: {error}")),
+        }
+    }
+
+    /// The status of a subcommand that has one line to say, of what it did or why it did not.
+    pub fn after_doing(done: Result<impl Display, impl Display>) -> Self {
+        match done {
+            Ok(what) => Self::after_writing(writeln!(io::stdout(), "{}", plain(&what.to_string()))),
+            Err(error) => Self::Failure.because(plain(&error.to_string())),
         }
     }
 

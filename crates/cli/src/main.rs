@@ -2,7 +2,10 @@
 
 mod commands;
 mod exit;
+mod json;
+mod overview;
 mod summary;
+mod top;
 
 use std::process::ExitCode;
 

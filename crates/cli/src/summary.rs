@@ -15,7 +15,7 @@ pub fn state_name(site: &Site) -> &'static str {
     }
 }
 
-fn counted<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Option<String> {
+pub fn counted<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Option<String> {
     let present = counts.into_iter().filter(|(_, count)| *count > 0);
     let parts =
         Vec::from_iter(present.map(|(name, count)| format!("{count} {}", name.replace('_', " "))));

@@ -157,6 +157,9 @@ fn loading(loaded: bool) -> Check {
 
 fn module() -> Check {
     match Device::open().and_then(|device| device.info()) {
+        Ok(info) if info.off != 0 => {
+            check("module", Status::Problem, "loaded, but switched off").fix("run `underpass on`")
+        }
         Ok(info) => {
             let (used, size) = (info.arena_used >> 10, info.arena_size >> 10);
             check(
@@ -166,7 +169,7 @@ fn module() -> Check {
             )
         }
         Err(Error::NoModule) => check("module", Status::Problem, "not loaded").fix(
-            "build kernel/ for this kernel and run `insmod underpass.ko`, or try `underpass vm`",
+            "install underpass-dkms and this kernel's headers, and run `modprobe underpass`; or try `underpass vm`",
         ),
         Err(other) => check("module", Status::Problem, other.to_string()),
     }

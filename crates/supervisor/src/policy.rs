@@ -1,8 +1,12 @@
 //! Which sites to translate, and which traces to keep.
 
+use std::ops::RangeInclusive;
+
 use underpass_abi::sys::*;
 use underpass_model::Costs;
 
+/// What a user may give as the cost of a transition.
+pub const TRANSITION_NS: RangeInclusive<f64> = 0.0..=1e12;
 /// No trace can be longer than this and still reach a call.
 const MAX_PATH: usize = 16_000;
 /// Runs that a verdict on a trace needs.
@@ -171,17 +175,22 @@ impl Policy {
         if self.costs().is_some() { 8 } else { 0 }
     }
 
-    /// What the model expects of each call of a hot site, from the gaps that follow them.
+    /// The time of a hot site's short paths, from the gaps that follow its calls.
+    pub fn path_ns(&self, gaps: &up_samples) -> Option<f64> {
+        match self {
+            Self::Model {
+                gap_overhead_ns, ..
+            } => Some((near_mean_ns(gaps) - gap_overhead_ns).max(0.0)),
+            _ => None,
+        }
+    }
+
+    /// What the model expects of each call of a hot site.
     pub fn expected_gain_ns(&self, gaps: &up_samples) -> Option<f64> {
-        let Self::Model {
-            costs,
-            gap_overhead_ns,
-        } = self
-        else {
-            return None;
-        };
-        let path_ns = (near_mean_ns(gaps) - gap_overhead_ns).max(0.0);
-        Some(costs.mean_gain_ns(path_ns, near_share(gaps)))
+        Some(
+            self.costs()?
+                .mean_gain_ns(self.path_ns(gaps)?, near_share(gaps)),
+        )
     }
 
     pub fn judge_gaps(&self, gaps: &up_samples) -> Objection {

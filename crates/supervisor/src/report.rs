@@ -64,11 +64,16 @@ pub struct Site {
     pub syscall: String,
     pub state: State,
     pub reason: Option<String>,
+    /// Its first trace came from a stored profile.
+    #[serde(default)]
+    pub warm: bool,
     pub bypassed: u64,
     pub exits: Exits,
     pub stops: BTreeSet<String>,
     /// The modelled gain of each of its calls, from the gaps that made it hot.
     pub gain_ns: Option<f64>,
+    /// The modelled gain of all its runs, less the loss of its exits.
+    pub saved_ns: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<Line>,
 }
@@ -112,7 +117,7 @@ impl Exits {
         self.named().iter().map(|(_, count)| count).sum()
     }
 
-    fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.unknown_target += other.unknown_target;
         self.unsupported += other.unsupported;
         self.fault += other.fault;
@@ -121,37 +126,53 @@ impl Exits {
     }
 }
 
+/// The calls at which a thread was kept native, by reason.
+pub fn declined(totals: &up_totals) -> BTreeMap<String, u64> {
+    let named = DECLINE_NAMES.map(|(kind, name)| (name.into(), totals.declined[kind as usize]));
+    named.into()
+}
+
+/// None if no figure is known.
+pub fn sum_known(figures: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    figures.into_iter().flatten().reduce(|sum, one| sum + one)
+}
+
 /// Sites by their place in a file, so that many processes of one program make one row.
 #[derive(Default)]
-pub(crate) struct Sites(BTreeMap<(String, String, String), Site>);
+pub(crate) struct Sites {
+    rows: BTreeMap<(String, String, String), Site>,
+    /// Also of those for which there was no room.
+    pub saved_ns: f64,
+}
 
 impl Sites {
     pub fn add(&mut self, mut site: Site) {
+        self.saved_ns += site.saved_ns.unwrap_or(0.0);
         let key = (
             site.object.clone(),
             site.symbol.clone(),
             site.syscall.clone(),
         );
-        if let Some(mut other) = self.0.remove(&key) {
+        if let Some(mut other) = self.rows.remove(&key) {
             if (other.state, other.bypassed) > (site.state, site.bypassed) {
                 std::mem::swap(&mut site, &mut other);
             }
             site.bypassed += other.bypassed;
+            site.warm |= other.warm;
+            site.saved_ns = sum_known([site.saved_ns, other.saved_ns]);
             site.exits.add(other.exits);
             site.stops.extend(other.stops);
         }
-        if self.0.len() < MAX_SITES {
-            self.0.insert(key, site);
+        if self.rows.len() < MAX_SITES {
+            self.rows.insert(key, site);
         }
     }
 }
 
 impl Report {
     pub(crate) fn accelerated(totals: &up_totals, costs: Option<Costs>, sites: Sites) -> Self {
-        let mut sites = Vec::from_iter(sites.0.into_values());
+        let mut sites = Vec::from_iter(sites.rows.into_values());
         sites.sort_by_key(|site| std::cmp::Reverse(site.bypassed));
-        let declined =
-            DECLINE_NAMES.map(|(kind, name)| (name.into(), totals.declined[kind as usize]));
         Self {
             schema: SCHEMA,
             accelerated: true,
@@ -160,7 +181,7 @@ impl Report {
             bypassed: totals.counts.bypassed,
             first_bypassed: Some(totals.first_bypassed).filter(|&number| number != 0),
             exits: totals.counts.into(),
-            declined: declined.into(),
+            declined: declined(totals),
             invalidations: totals.invalidations,
             transition_ns: costs.map(|costs| costs.transition_ns),
             sites,

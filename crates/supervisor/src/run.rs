@@ -1,18 +1,20 @@
 //! `underpass run`: one command, from its start to its report.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::rc::Rc;
 
 use underpass_abi::Device;
 
 use crate::launch::{self, Command};
-use crate::policy::{Choice, Policy};
+use crate::policy::Choice;
 use crate::report::Report;
 use crate::supervisor::Supervisor;
+use crate::warm::{SharedStore, Store};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,6 +32,8 @@ pub struct Run {
     /// Fail rather than run natively.
     pub require: bool,
     pub report: Option<PathBuf>,
+    /// The folder of stored profiles, to start warm from and to add to.
+    pub profiles: Option<PathBuf>,
     /// Put each site's code into the report.
     pub listings: bool,
 }
@@ -73,8 +77,8 @@ impl Run {
     pub fn run(self, warn: impl Fn(&str)) -> Result<(ExitStatus, Report), Error> {
         let program = self.command.resolve()?;
         let file = ReportFile::open(self.report.as_deref())?;
-        let supervisor = match self.supervisor(&program) {
-            Ok(supervisor) => supervisor,
+        let (supervisor, store) = match self.supervisor(&program, &warn) {
+            Ok(both) => both,
             Err(reason) => return Err(self.run_natively(reason, file, warn)),
         };
         let mut child = match self.command.spawn(supervisor.device()) {
@@ -95,15 +99,17 @@ impl Run {
             }
             // Whatever goes wrong here, dropping the supervisor leaves the program running natively.
             supervisor = supervisor.and_then(|mut supervisor| {
-                let failure = match catch_unwind(AssertUnwindSafe(|| supervisor.serve())) {
-                    Ok(Ok(())) => return Ok(supervisor),
-                    Ok(Err(error)) => error.to_string(),
-                    Err(_) => "the supervisor failed".into(),
+                let Err(failure) = supervisor.serve() else {
+                    return Ok(supervisor);
                 };
                 warn(&format!("{failure}; the program goes on natively"));
-                Err(failure)
+                Err(failure.to_string())
             });
         };
+        if let Some(mut store) = store.as_ref().map(|store| store.borrow_mut()) {
+            store.save();
+            store.take_warnings().iter().for_each(|text| warn(text));
+        }
         let report = supervisor
             .and_then(|supervisor| supervisor.finish().map_err(|error| error.to_string()));
         let report = report.unwrap_or_else(Report::native);
@@ -114,7 +120,11 @@ impl Run {
         }
     }
 
-    fn supervisor(&self, program: &Path) -> Result<Supervisor, String> {
+    fn supervisor(
+        &self,
+        program: &Path,
+        warn: impl Fn(&str),
+    ) -> Result<(Supervisor, Option<SharedStore>), String> {
         if launch::is_32_bit(program) {
             return Err(format!("{program:?} is a 32-bit program"));
         }
@@ -122,8 +132,14 @@ impl Run {
             Some(objection) => objection,
             None => error.to_string(),
         })?;
-        Supervisor::new(device, Policy::new(self.policy), self.listings)
-            .map_err(|error| error.to_string())
+        let store = self.profiles.as_ref().and_then(|folder| {
+            let cold = |error| warn(&format!("starting cold: cannot use {folder:?}: {error}"));
+            Some(Rc::new(RefCell::new(
+                Store::open(folder).map_err(cold).ok()?,
+            )))
+        });
+        let supervisor = Supervisor::new(device, self.policy, store.clone(), self.listings);
+        Ok((supervisor.map_err(|error| error.to_string())?, store))
     }
 
     fn run_natively(&self, reason: String, file: ReportFile, warn: impl Fn(&str)) -> Error {

@@ -12,6 +12,7 @@ use underpass_translate::{Options, Place, Profile, Trace, translate};
 use crate::policy::{Objection, Policy};
 use crate::program::Program;
 use crate::report::{Line, State};
+use crate::warm::Paths;
 
 /// A path that never reaches a call is still translated eagerly if it is this small: it is a loop.
 const MAX_LOOP: usize = 400;
@@ -33,6 +34,10 @@ pub struct Site {
     /// What ended its paths.
     pub stops: BTreeSet<String>,
     pub gain_ns: Option<f64>,
+    pub path_ns: Option<f64>,
+    pub warm: bool,
+    /// What made the profile.
+    pub paths: Paths,
     /// The latest trace, if listings are wanted.
     pub code: Vec<Line>,
     pub review_samples: u32,
@@ -56,17 +61,20 @@ fn runs(counts: &up_counts) -> (u64, u64) {
 }
 
 impl Site {
-    pub fn new(event: &up_event, location: Location) -> Self {
+    pub fn new(ip: u64, nr: u32, location: Location) -> Self {
         Self {
             location,
-            nr: event.nr,
+            nr,
             state: State::Declined,
             reason: None,
             stops: BTreeSet::new(),
             gain_ns: None,
+            path_ns: None,
+            warm: false,
+            paths: Paths::default(),
             code: Vec::new(),
             review_samples: 0,
-            profile: Profile::new(event.site),
+            profile: Profile::new(ip),
             full: false,
             points: Vec::new(),
             patience: FxHashMap::default(),
@@ -77,13 +85,18 @@ impl Site {
         }
     }
 
+    pub fn ip(&self) -> u64 {
+        self.profile.entry().ip
+    }
+
     pub fn profile(&self) -> &Profile {
         &self.profile
     }
 
     /// For when the code has changed, or the trace is gone.
     pub fn forget_paths(&mut self) {
-        self.profile = Profile::new(self.profile.entry().ip);
+        self.profile = Profile::new(self.ip());
+        self.paths = Paths::default();
         self.full = false;
         self.points = Vec::new();
         self.patience.clear();
@@ -108,8 +121,20 @@ impl Site {
         }
     }
 
-    pub fn installed(&mut self, event: &up_event, trace: &Trace) {
-        self.judged = runs(&event.counts);
+    /// Takes the profile that stored `paths` made, and translates it.
+    pub fn restore(
+        &mut self,
+        profile: Profile,
+        paths: Paths,
+        policy: &Policy,
+    ) -> Result<Trace, String> {
+        (self.profile, self.paths, self.warm) = (profile, paths, true);
+        self.review_samples = policy.first_review();
+        self.translate(policy)
+    }
+
+    pub fn installed(&mut self, counts: &up_counts, trace: &Trace) {
+        self.judged = runs(counts);
         let kinds = trace.points.iter().map(|point| point.kind.into());
         self.points = trace.places.iter().copied().zip(kinds).collect();
         self.translations += 1;
@@ -153,6 +178,7 @@ impl Site {
 
     fn hot(&mut self, event: &up_event, policy: &Policy, program: &mut Program<'_>) -> Answer {
         self.gain_ns = policy.expected_gain_ns(&event.samples);
+        self.path_ns = policy.path_ns(&event.samples);
         if let Some(objection) = policy.judge_gaps(&event.samples) {
             return self.drop(objection);
         }
@@ -239,7 +265,11 @@ impl Site {
         }
         let grew = self.profile.record(from, &path.steps);
         self.full = grew.is_err();
-        Ok(grew.unwrap_or(true))
+        let grew = grew.unwrap_or(true);
+        if grew {
+            self.paths.add(from, &path.steps);
+        }
+        Ok(grew)
     }
 
     fn translate(&self, policy: &Policy) -> Result<Trace, String> {

@@ -1,38 +1,36 @@
-//! One session: takes the module's questions to their sites, and gathers the counts.
+//! One session: takes the module's questions to their processes, and gathers the counts.
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
-use underpass_abi::{Device, Error, Install};
-use underpass_symbols::{locate, syscall_name};
+use underpass_abi::{Device, Error};
 
-use crate::listing::{Names, listing};
-use crate::policy::Policy;
-use crate::program::{CodeCache, Program};
+use crate::policy::{Choice, Policy};
+use crate::process::{Context, Notice, Process};
 use crate::rate::Rate;
 use crate::report::{self, Report, Sites};
-use crate::site::{Answer, Site};
+use crate::warm::SharedStore;
 
 /// Questions answered before the caller gets to look at its signals again.
 const BATCH: usize = 16;
 const CACHED_PROCESSES: usize = 8;
 
-#[derive(Default)]
-struct Process {
-    generation: u64,
-    code: CodeCache,
-    names: Names,
-    sites: FxHashMap<u64, Site>,
+/// Why a supervisor cannot go on. Dropping it leaves its processes running natively.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Module(#[from] Error),
+    #[error("the supervisor failed")]
+    Panic,
 }
 
 pub struct Supervisor {
-    device: Device,
-    policy: Policy,
+    context: Context,
     rate: Rate,
-    listings: bool,
     processes: FxHashMap<u32, Process>,
     recent: VecDeque<u32>,
     /// The sites of processes that have ended.
@@ -40,14 +38,27 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
+    /// With a `store`, it hears of each process at its first call, and starts it warm.
     /// With `listings`, the report shows each site's code.
-    pub fn new(device: Device, policy: Policy, listings: bool) -> Result<Self, Error> {
-        device.configure(policy.config())?;
+    pub fn new(
+        device: Device,
+        choice: Choice,
+        store: Option<SharedStore>,
+        listings: bool,
+    ) -> Result<Self, Error> {
+        let policy = Policy::new(choice);
+        let mut config = policy.config();
+        config.flags |= store.as_ref().map_or(0, |_| UP_CONFIG_GREET);
+        device.configure(config)?;
         Ok(Self {
-            device,
-            policy,
+            context: Context {
+                device,
+                policy,
+                listings,
+                store,
+                notices: Vec::new(),
+            },
             rate: Rate::new(Instant::now()),
-            listings,
             processes: FxHashMap::default(),
             recent: VecDeque::new(),
             ended: Sites::default(),
@@ -55,19 +66,24 @@ impl Supervisor {
     }
 
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.context.device
     }
 
     /// Answers the questions that are waiting.
-    pub fn serve(&mut self) -> Result<(), Error> {
+    pub fn serve(&mut self) -> Result<Vec<Notice>, Failure> {
+        catch_unwind(AssertUnwindSafe(|| self.serve_batch())).map_err(|_| Failure::Panic)??;
+        Ok(std::mem::take(&mut self.context.notices))
+    }
+
+    fn serve_batch(&mut self) -> Result<(), Error> {
         for _ in 0..BATCH {
-            let Some(event) = self.device.event()? else {
+            let Some(event) = self.device().event()? else {
                 break;
             };
             let answered = match event.kind {
                 UP_EVENT_GONE => {
                     self.retire(event.process);
-                    self.device.forget(event.process)
+                    self.device().forget(event.process)
                 }
                 _ => self.answer(&event),
             };
@@ -82,20 +98,24 @@ impl Supervisor {
     fn answer(&mut self, event: &up_event) -> Result<(), Error> {
         let start = Instant::now();
         // A held thread cannot ask faster than it is answered.
-        let decision = if self.policy.is_eager() || self.rate.allows(start) {
+        let decision = if self.context.policy.is_eager() || self.rate.allows(start) {
             self.keep_cache_of(event.process);
-            let decision = self.consider(event);
+            let process = self.processes.entry(event.process);
+            let process = process.or_insert_with(|| Process::new(event, &self.context));
+            let decision = process.consider(event, &mut self.context);
             self.rate.charge(start, Instant::now());
             decision
         } else {
+            let greeting = event.kind == UP_EVENT_NEW;
             Some(up_decide {
-                skip_calls: UP_MAX_ASK_GAP,
+                flags: if greeting { UP_DECIDE_KNOWN } else { 0 },
+                skip_calls: if greeting { 0 } else { UP_MAX_ASK_GAP },
                 review_samples: UP_MAX_ASK_GAP,
                 ..Default::default()
             })
         };
         decision.map_or(Ok(()), |decision| {
-            self.device.decide(up_decide {
+            self.device().decide(up_decide {
                 process: event.process,
                 site: event.site,
                 ..decision
@@ -112,82 +132,28 @@ impl Supervisor {
             .split_off(self.recent.len().min(CACHED_PROCESSES))
         {
             if let Some(process) = self.processes.get_mut(&other) {
-                process.code = CodeCache::default();
+                process.forget_code();
             }
         }
-    }
-
-    /// Installs a trace, which answers the question, or returns another answer.
-    fn consider(&mut self, event: &up_event) -> Option<up_decide> {
-        let process = self.processes.entry(event.process).or_default();
-        if event.generation > process.generation {
-            process.generation = event.generation;
-            process.code = CodeCache::default();
-            process.names = Names::default();
-            process.sites.values_mut().for_each(Site::forget_paths);
-        }
-        let site = process.sites.entry(event.site).or_insert_with(|| {
-            // The site is named after its instruction, which is two bytes long.
-            Site::new(event, locate(event.pid, event.site - 2))
-        });
-
-        let mut answer = Answer::Keep;
-        if event.generation == process.generation {
-            let mut program = Program::new(&self.device, event.process, &mut process.code);
-            answer = site.answer(event, &self.policy, &mut program);
-        }
-        if let Answer::Install(trace) = &answer {
-            let installed = self.device.install(&Install {
-                process: event.process,
-                generation: event.generation,
-                site: event.site,
-                review_samples: site.review_samples,
-                code: &trace.code,
-                epilogue: trace.epilogue,
-                points: &trace.points,
-            });
-            match installed {
-                Ok(()) => {
-                    site.installed(event, trace);
-                    if self.listings {
-                        site.code = listing(site.profile(), trace, event.pid, &mut process.names);
-                    }
-                }
-                Err(Error::Stale | Error::Gone) => answer = Answer::Keep,
-                Err(refusal) => answer = site.refused(event, refusal.to_string()),
-            }
-        }
-
-        let (flags, skip_calls) = match answer {
-            Answer::Install(_) => return None,
-            Answer::Keep => (0, 0),
-            Answer::Drop(calls) => (UP_DECIDE_DROP, calls),
-        };
-        Some(up_decide {
-            flags,
-            skip_calls,
-            review_samples: site.review_samples,
-            ..Default::default()
-        })
     }
 
     /// Moves a process's sites into the report.
     fn retire(&mut self, id: u32) {
-        for (ip, site) in self.processes.remove(&id).unwrap_or_default().sites {
-            let counts = self.device.site_counts(id, ip).unwrap_or_default();
-            self.ended.add(report::Site {
-                code: site.code,
-                gain_ns: site.gain_ns,
-                object: site.location.object,
-                symbol: site.location.symbol,
-                syscall: syscall_name(site.nr),
-                state: site.state,
-                reason: site.reason,
-                bypassed: counts.bypassed,
-                exits: counts.into(),
-                stops: site.stops,
-            });
+        if let Some(process) = self.processes.remove(&id) {
+            let sites = process.sites(&self.context);
+            sites.for_each(|site| self.ended.add(site));
         }
+    }
+
+    /// The pid and the sites of each running process that has asked anything.
+    pub fn processes(&self) -> impl Iterator<Item = (u32, Vec<report::Site>)> {
+        let processes = self.processes.values();
+        processes.map(|process| (process.pid, process.sites(&self.context).collect()))
+    }
+
+    /// The modelled time saved by the processes that have ended.
+    pub fn saved_by_ended_ns(&self) -> f64 {
+        self.ended.saved_ns
     }
 
     pub fn finish(mut self) -> Result<Report, Error> {
@@ -195,8 +161,8 @@ impl Supervisor {
             self.retire(id);
         }
         Ok(Report::accelerated(
-            &self.device.totals()?,
-            self.policy.costs(),
+            &self.device().totals()?,
+            self.context.policy.costs(),
             self.ended,
         ))
     }
@@ -204,6 +170,6 @@ impl Supervisor {
 
 impl AsFd for Supervisor {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.device.as_fd()
+        self.device().as_fd()
     }
 }

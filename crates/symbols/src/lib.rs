@@ -1,5 +1,7 @@
 //! Names for addresses and system calls. A name comes from the program, so it may hold any text.
 
+mod layout;
+
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -9,6 +11,8 @@ use object::read::ReadCache;
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use procfs::process::{MMapPath, Process};
+
+pub use layout::{Layout, executable_id};
 
 /// Beyond these a file is treated as having no symbols.
 const MAX_HEADERS: usize = 1 << 16;

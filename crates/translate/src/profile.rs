@@ -20,6 +20,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// Its number in the profile. The same paths in the same order give the same numbers.
+    pub fn context(self) -> u32 {
+        self.context
+    }
+
     pub(crate) fn at(self, ip: u64) -> Self {
         Self { ip, ..self }
     }
@@ -94,6 +99,13 @@ impl Profile {
     /// How often recorded paths ran the instruction at `ip`, in any context.
     pub fn visits(&self, ip: u64) -> u32 {
         self.visits.get(&ip).copied().unwrap_or(0)
+    }
+
+    /// The place at `ip` in the numbered context, if the paths so far lead there.
+    pub fn reachable(&self, ip: u64, context: u32) -> Option<Place> {
+        let place = Place { ip, context };
+        let leads_there = |node| self.successors(node).contains(&place);
+        (place == self.entry || self.nodes.iter().rev().any(leads_there)).then_some(place)
     }
 
     /// Whether `place` holds a return or an indirect branch.

@@ -143,7 +143,7 @@ impl Runner {
             return Vec::new();
         };
         let mut words = vec![self.underpass.clone().into()];
-        words.extend(["run", "--require"].map(OsString::from));
+        words.extend(["run", "--require", "--cold"].map(OsString::from));
         words.extend(options.iter().map(OsString::from));
         words.extend(["--report".into(), report.into(), "--".into()]);
         words

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use underpass_supervisor::doctor::{Diagnosis, Status, diagnose};
 
 use crate::exit::Exit;
+use crate::json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,9 +18,7 @@ pub fn run(args: Args) -> Exit {
     let diagnosis = diagnose();
     let mut out = io::stdout().lock();
     let written = if args.json {
-        serde_json::to_writer_pretty(&mut out, &diagnosis)
-            .map_err(Into::into)
-            .and_then(|()| writeln!(out))
+        json::write(&mut out, &diagnosis)
     } else {
         write_text(&mut out, &diagnosis)
     };

@@ -7,6 +7,7 @@ use underpass_supervisor::report::{Line, Site};
 
 use super::run::Options;
 use crate::exit::Exit;
+use crate::json;
 use crate::summary::{exits, plain, state_name};
 
 const ORIGINAL_WIDTH: usize = 44;
@@ -43,9 +44,7 @@ pub fn run(args: Args) -> Exit {
     }
     let mut out = io::BufWriter::new(io::stdout().lock());
     let written = if args.json {
-        serde_json::to_writer_pretty(&mut out, &report)
-            .map_err(Into::into)
-            .and_then(|()| writeln!(out))
+        json::write(&mut out, &report)
     } else if report.sites.is_empty() {
         writeln!(
             out,

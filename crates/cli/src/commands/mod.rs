@@ -1,10 +1,17 @@
 //! One file per subcommand. Each parses and prints; the work is done in the other crates.
 
+mod attach;
 mod bench;
+mod completions;
+mod daemon;
 mod doctor;
 mod estimate;
 mod explain;
+mod man_pages;
 mod run;
+mod status;
+mod switch;
+mod top;
 mod vm;
 mod vm_init;
 
@@ -14,6 +21,20 @@ use crate::exit::Exit;
 pub enum Command {
     /// Run a command accelerated, with its threads and children
     Run(run::Args),
+    /// Accelerate a running process, cgroup or unit, without restarting it
+    Attach(attach::Args),
+    /// Return a process, cgroup or unit to native execution
+    Detach(attach::Named),
+    /// Show what is attached, and what it gains
+    Status(status::Args),
+    /// Show the same live, for each process and site
+    Top(top::Args),
+    /// Return every process to native execution at once, until `underpass on`
+    Off,
+    /// Allow acceleration again, and take up what is attached
+    On,
+    /// Run the service that owns attachments and published code
+    Daemon(daemon::Args),
     /// Run a command, then show its sites' code beside the translation
     Explain(explain::Args),
     /// Predict what a program would gain; needs no module and no root
@@ -24,6 +45,10 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Run a command in a QEMU guest that has the module loaded
     Vm(vm::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    #[command(hide = true)]
+    ManPages(man_pages::Args),
     #[command(name = underpass_lab::guest::SUBCOMMAND, hide = true)]
     VmInit,
 }
@@ -32,6 +57,15 @@ impl Command {
     pub fn run(self) -> Exit {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Attach(args) => attach::attach(args),
+            Self::Detach(named) => attach::detach(named),
+            Self::Status(args) => status::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Off => switch::off(),
+            Self::On => switch::on(),
+            Self::Daemon(args) => daemon::run(args),
+            Self::Completions(args) => completions::run(args),
+            Self::ManPages(args) => man_pages::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Estimate(args) => estimate::run(args),
             Self::Bench(args) => bench::run(args),

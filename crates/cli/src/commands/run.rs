@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use clap::{ValueEnum, value_parser};
 use underpass_supervisor::report::Report;
-use underpass_supervisor::{Choice, Command, Error, LaunchError, Paper, Run, end_like};
+use underpass_supervisor::{
+    Choice, Command, Error, LaunchError, PROFILES_PATH, Paper, Run, TRANSITION_NS, end_like,
+};
 
 use crate::exit::Exit;
 use crate::summary::Summary;
@@ -31,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum PolicyName {
+pub enum PolicyName {
     /// Translate what the cost model, calibrated on this machine, says will pay
     Model,
     /// Use the fixed thresholds of the Userspace Bypass paper
@@ -49,20 +51,35 @@ pub struct Options {
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
 
-    /// Translate every repeated path, and hold the thread meanwhile; for tests and measurements
-    #[arg(long)]
-    eager: bool,
+    /// Start warm from the profiles in this folder, and add to them [default: the daemon's, if it exists]
+    #[arg(long, value_name = "DIR")]
+    profiles: Option<PathBuf>,
 
-    /// How to choose the sites
-    #[arg(long, value_enum, default_value = "model")]
-    policy: PolicyName,
+    /// Neither use nor store profiles
+    #[arg(long, conflicts_with = "profiles")]
+    cold: bool,
 
-    /// Give the model this cost of a transition instead of measuring it
-    #[arg(long, value_name = "N", value_parser = nanoseconds)]
-    transition_ns: Option<f64>,
+    #[command(flatten)]
+    choice: PolicyOptions,
 
     #[command(flatten, next_help_heading = "Thresholds of --policy paper")]
     paper: PaperOptions,
+}
+
+/// Shared with `attach`.
+#[derive(clap::Args)]
+pub struct PolicyOptions {
+    /// Translate every repeated path, and hold the thread meanwhile; for tests and measurements
+    #[arg(long)]
+    pub eager: bool,
+
+    /// How to choose the sites
+    #[arg(long, value_enum, default_value = "model")]
+    pub policy: PolicyName,
+
+    /// Give the model this cost of a transition instead of measuring it
+    #[arg(long, value_name = "N", value_parser = nanoseconds)]
+    pub transition_ns: Option<f64>,
 }
 
 #[derive(clap::Args)]
@@ -89,16 +106,16 @@ struct PaperOptions {
 }
 
 fn nanoseconds(text: &str) -> Result<f64, &'static str> {
-    let value = text.parse().ok().filter(|ns| (0.0..=1e12).contains(ns));
+    let value = text.parse().ok().filter(|ns| TRANSITION_NS.contains(ns));
     value.ok_or("expected a number of nanoseconds, from 0 to 10^12")
 }
 
 impl Options {
     fn policy(&self) -> Choice {
-        match self.policy {
-            _ if self.eager => Choice::Eager,
+        match self.choice.policy {
+            _ if self.choice.eager => Choice::Eager,
             PolicyName::Model => Choice::Model {
-                transition_ns: self.transition_ns,
+                transition_ns: self.choice.transition_ns,
             },
             PolicyName::Paper => Choice::Paper(Paper {
                 rate: self.paper.paper_rate,
@@ -110,6 +127,13 @@ impl Options {
         }
     }
 
+    /// Only the model shares the daemon's profiles, since the other policies are for measuring.
+    fn profiles(&self) -> Option<PathBuf> {
+        let shares = !self.cold && matches!(self.policy(), Choice::Model { .. });
+        let shared = Some(Path::new(PROFILES_PATH)).filter(|folder| shares && folder.exists());
+        self.profiles.as_deref().or(shared).map(PathBuf::from)
+    }
+
     /// Runs `words`, which is not empty. A failure has been explained on standard error.
     pub fn run(
         self,
@@ -117,19 +141,19 @@ impl Options {
         require: bool,
         listings: bool,
     ) -> Result<(ExitStatus, Report), Exit> {
-        let run = Run {
-            policy: self.policy(),
-            command: Command {
-                program: words.remove(0),
-                arguments: words,
-                user: self.user,
-            },
-            report: self.report,
-            require,
-            listings,
-        };
-        let warn = |warning: &str| _ = Exit::Success.because(warning);
-        run.run(warn).map_err(|error| {
+        let command = Command::new(words.remove(0), words, self.user.as_deref());
+        let finished = command.map_err(Error::from).and_then(|command| {
+            let run = Run {
+                command,
+                policy: self.policy(),
+                profiles: self.profiles(),
+                report: self.report,
+                require,
+                listings,
+            };
+            run.run(|warning| _ = Exit::Success.because(warning))
+        });
+        finished.map_err(|error| {
             let exit = match error {
                 Error::Launch(LaunchError::NotFound(_)) => Exit::NotFound,
                 Error::Launch(LaunchError::NotExecutable(..)) => Exit::NotExecutable,

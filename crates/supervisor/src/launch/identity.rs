@@ -6,6 +6,7 @@ use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, setgid, setgroups, setu
 
 use super::Error;
 
+#[derive(Clone, Debug)]
 pub struct Identity {
     user: User,
     groups: Vec<Gid>,

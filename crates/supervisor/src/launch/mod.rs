@@ -47,9 +47,9 @@ pub enum Error {
 
 #[derive(Clone, Debug)]
 pub struct Command {
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
-    pub user: Option<String>,
+    program: OsString,
+    arguments: Vec<OsString>,
+    identity: Option<Identity>,
 }
 
 pub fn is_32_bit(program: &Path) -> bool {
@@ -60,12 +60,13 @@ pub fn is_32_bit(program: &Path) -> bool {
 
 /// Lets this process run as soon as it is asked something, even on the program's own CPU. Otherwise
 /// a busy program makes thousands of native calls for each answer. The rate limit bounds what we
-/// take. Call it after the command has started, which must not inherit the setting.
+/// take. Other threads and children do not get the setting. Call it after the command has started,
+/// which must have the priority that we were given.
 pub fn answer_promptly() {
     let attributes = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_OTHER as u32,
-        sched_flags: 0,
+        sched_flags: libc::SCHED_FLAG_RESET_ON_FORK as u64,
         sched_nice: -20,
         sched_priority: 0,
         // From Linux 6.12 on, a task that asks for a short slice preempts one with a longer.
@@ -87,6 +88,19 @@ fn check_executable(path: &Path) -> io::Result<()> {
 }
 
 impl Command {
+    /// Fails if there is no such `user`, or if we cannot become them.
+    pub fn new(
+        program: OsString,
+        arguments: Vec<OsString>,
+        user: Option<&str>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            program,
+            arguments,
+            identity: user.map(Identity::find).transpose()?,
+        })
+    }
+
     fn failure(&self, error: io::Error) -> Error {
         match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) => Error::NotFound(self.program.clone()),
@@ -101,7 +115,6 @@ impl Command {
 
     /// The file that would run. Fails as running it would, but before anything else is said or done.
     pub fn resolve(&self) -> Result<PathBuf, Error> {
-        self.identity()?;
         let name = self.program.as_os_str();
         let search = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
         let folders = if name.as_bytes().contains(&b'/') || name.is_empty() {
@@ -120,12 +133,8 @@ impl Command {
         Err(failure)
     }
 
-    fn identity(&self) -> Result<Option<Identity>, Error> {
-        self.user.as_deref().map(Identity::find).transpose()
-    }
-
-    fn prepare(&self, device: Option<Device>) -> Result<process::Command, Error> {
-        let identity = self.identity()?;
+    fn prepare(&self, device: Option<Device>) -> process::Command {
+        let identity = self.identity.clone();
         let inherited = Inherited::get();
         let mut command = process::Command::new(&self.program);
         command
@@ -146,7 +155,7 @@ impl Command {
         };
         // SAFETY: the closure only makes system calls, and allocates nothing.
         unsafe { command.pre_exec(before_exec) };
-        Ok(command)
+        command
     }
 
     /// Starts the command in the device's session.
@@ -154,7 +163,7 @@ impl Command {
         let device = device
             .try_clone()
             .map_err(|errno| Error::System("share the session", errno))?;
-        let mut command = self.prepare(Some(device))?;
+        let mut command = self.prepare(Some(device));
         let signals =
             signals::catch_all().map_err(|errno| Error::System("catch signals", errno))?;
         let child = command.spawn().map_err(|error| self.failure(error))?;
@@ -163,7 +172,6 @@ impl Command {
 
     /// Replaces this process with the command. Returns only on failure.
     pub fn exec(&self) -> Error {
-        self.prepare(None)
-            .map_or_else(|error| error, |mut command| self.failure(command.exec()))
+        self.failure(self.prepare(None).exec())
     }
 }

@@ -1,0 +1,87 @@
+//! Serves `/metrics`, one request for each connection.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::thread::{self, JoinHandle};
+
+use nix::sys::socket::{Shutdown, shutdown};
+
+use super::{Courier, Crowd, PATIENCE, back_off, read_request};
+use crate::metrics;
+use crate::protocol::{Request, Response};
+
+/// Dropping it frees the address.
+pub struct Server {
+    pub address: SocketAddr,
+    listener: TcpListener,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    pub fn start(address: SocketAddr, courier: Courier) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        let (incoming, crowd) = (listener.try_clone()?, Crowd::new());
+        let serve = move || loop {
+            match incoming.accept() {
+                Ok((stream, peer)) => {
+                    let courier = courier.clone();
+                    crowd.admit(peer.ip(), false, move || talk(stream, &courier));
+                }
+                // It has been shut down.
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
+                Err(_) => back_off(),
+            }
+        };
+        Ok(Self {
+            address,
+            listener,
+            thread: Some(thread::Builder::new().spawn(serve)?),
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if shutdown(self.listener.as_raw_fd(), Shutdown::Both).is_ok() {
+            self.thread.take().map(JoinHandle::join);
+        }
+    }
+}
+
+/// The method and the path, or None while more is to come.
+fn parse(bytes: &[u8]) -> Result<Option<(&str, &str)>, httparse::Error> {
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut request = httparse::Request::new(&mut headers);
+    let complete = request.parse(bytes)?.is_complete();
+    let path = request.path.and_then(|path| path.split('?').next());
+    Ok(request.method.zip(path).filter(|_| complete))
+}
+
+fn talk(mut stream: TcpStream, courier: &Courier) -> io::Result<()> {
+    stream.set_write_timeout(Some(PATIENCE))?;
+    let bytes = read_request(&mut stream, |bytes| parse(bytes) != Ok(None))?;
+    let request = parse(&bytes).ok().flatten();
+    let (status, body) = match request {
+        Some(("GET" | "HEAD", "/metrics")) => match courier.ask(Request::Status, false) {
+            Response::Status(status) => (
+                "200 OK",
+                metrics::render(&status).map_err(io::Error::other)?,
+            ),
+            _ => ("503 Service Unavailable", String::new()),
+        },
+        Some(("GET" | "HEAD", _)) => ("404 Not Found", "The metrics are at /metrics.\n".into()),
+        Some(_) => ("405 Method Not Allowed", String::new()),
+        None => ("400 Bad Request", String::new()),
+    };
+    let mut response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {}; charset=utf-8\r\nContent-Length: {}\r\n\
+         Allow: GET, HEAD\r\nConnection: close\r\n\r\n",
+        prometheus::TEXT_FORMAT,
+        body.len()
+    );
+    if !matches!(request, Some(("HEAD", _))) {
+        response += &body;
+    }
+    stream.write_all(response.as_bytes())
+}

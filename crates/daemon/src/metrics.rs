@@ -1,0 +1,230 @@
+//! The status, for Prometheus. Any local user can read it, so it names no process.
+
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
+use underpass_symbols::plain;
+
+use crate::status::{Status, Totals};
+
+/// A name, its help, and its value. A name that ends in `_total` is a counter's.
+type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+const OF_DAEMON: [Metric<Status>; 6] = [
+    (
+        "module_up",
+        "Whether the module is loaded and of the daemon's version.",
+        |status| Some(status.module.error.is_none().into()),
+    ),
+    ("off", "Whether `underpass off` is in force.", |status| {
+        Some(status.module.off.into())
+    }),
+    (
+        "config_valid",
+        "Whether the latest reload took the file.",
+        |status| Some(status.config_error.is_none().into()),
+    ),
+    (
+        "targets_waiting",
+        "Targets that are not followed, for whatever reason.",
+        |status| {
+            Some(
+                status
+                    .targets
+                    .iter()
+                    .filter(|target| target.waiting.is_some())
+                    .count() as f64,
+            )
+        },
+    ),
+    ("arena_used_bytes", "Memory that traces fill.", |status| {
+        Some(status.module.arena_used as f64)
+    }),
+    ("arena_size_bytes", "Memory for traces.", |status| {
+        Some(status.module.arena_size as f64)
+    }),
+];
+
+const OF_TARGET: [Metric<Totals>; 7] = [
+    ("threads", "Threads that are followed.", |totals| {
+        Some(totals.threads as f64)
+    }),
+    (
+        "syscalls_total",
+        "System calls that the module saw.",
+        |totals| Some(totals.syscalls as f64),
+    ),
+    (
+        "bypassed_total",
+        "System calls that translated code issued.",
+        |totals| Some(totals.bypassed as f64),
+    ),
+    (
+        "invalidations_total",
+        "Times that a process lost its traces to a change of its code.",
+        |totals| Some(totals.invalidations as f64),
+    ),
+    (
+        "withdrawals_total",
+        "Traces that were withdrawn.",
+        |totals| Some(totals.withdrawals as f64),
+    ),
+    (
+        "warm_sites_total",
+        "Sites that got their trace from a stored profile.",
+        |totals| Some(totals.warm_sites as f64),
+    ),
+    (
+        "modelled_saved_seconds",
+        "CPU time saved, by the cost model. It falls where bypass loses.",
+        |totals| totals.saved_ns.map(|ns| ns / 1e9),
+    ),
+];
+
+type Samples = Vec<(Vec<String>, f64)>;
+
+fn register(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    labels: &[&str],
+    samples: Samples,
+) -> Result<()> {
+    let options = Opts::new(name, help).namespace("underpass");
+    if name.ends_with("_total") {
+        let counters = CounterVec::new(options, labels)?;
+        for (labels, value) in samples {
+            counters
+                .get_metric_with_label_values(&labels)?
+                .inc_by(value);
+        }
+        registry.register(Box::new(counters))
+    } else {
+        let gauges = GaugeVec::new(options, labels)?;
+        for (labels, value) in samples {
+            gauges.get_metric_with_label_values(&labels)?.add(value);
+        }
+        registry.register(Box::new(gauges))
+    }
+}
+
+pub fn render(status: &Status) -> Result<String> {
+    let registry = Registry::new();
+    let version = vec![(vec![status.version.clone()], 1.0)];
+    register(
+        &registry,
+        "build_info",
+        "The daemon's version.",
+        &["version"],
+        version,
+    )?;
+    for (name, help, value) in OF_DAEMON {
+        let samples = value(status).map(|value| (Vec::new(), value));
+        register(&registry, name, help, &[], Vec::from_iter(samples))?;
+    }
+
+    // All pid targets have the same labels, and so add up.
+    let labels =
+        |kind: &str, name: &str| vec![kind.into(), plain(if kind == "pid" { "all" } else { name })];
+    let targets = status.targets.iter();
+    let targets = targets
+        .filter_map(|target| Some((labels(&target.kind, &target.name), target.totals.as_ref()?)));
+    let targets = Vec::from_iter(targets.chain([(labels("pid", ""), &status.past_pids)]));
+    for (name, help, value) in OF_TARGET {
+        let samples = targets
+            .iter()
+            .filter_map(|(labels, totals)| Some((labels.clone(), value(totals)?)));
+        register(
+            &registry,
+            name,
+            help,
+            &["kind", "target"],
+            samples.collect(),
+        )?;
+    }
+
+    let (mut exits, mut declined) = (Samples::new(), Samples::new());
+    for (labels, totals) in &targets {
+        let sample = |reason: &str, count: u64| {
+            (
+                [&labels[..], &[reason.replace(' ', "_")]].concat(),
+                count as f64,
+            )
+        };
+        exits.extend(
+            totals
+                .exits
+                .named()
+                .map(|(reason, count)| sample(reason, count)),
+        );
+        declined.extend(
+            totals
+                .declined
+                .iter()
+                .map(|(reason, &count)| sample(reason, count)),
+        );
+    }
+    for (name, help, samples) in [
+        (
+            "exits_total",
+            "Runs of a trace that left for user space.",
+            exits,
+        ),
+        (
+            "declined_total",
+            "Calls at which a thread was kept native.",
+            declined,
+        ),
+    ] {
+        register(
+            &registry,
+            name,
+            help,
+            &["kind", "target", "reason"],
+            samples,
+        )?;
+    }
+    TextEncoder::new().encode_to_string(&registry.gather())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{Source, Target};
+
+    #[test]
+    fn pids_add_up_unnamed_and_a_name_stays_in_its_label() {
+        let totals = |bypassed| Totals {
+            bypassed,
+            ..Totals::default()
+        };
+        let target = |kind: &str, name: &str, bypassed| Target {
+            kind: kind.into(),
+            name: name.into(),
+            policy: crate::Policy::Model,
+            source: Source::Command,
+            waiting: None,
+            totals: Some(totals(bypassed)),
+            processes: Vec::new(),
+        };
+        let status = Status {
+            targets: vec![
+                target("pid", "4711", 1),
+                target("pid", "4712", 2),
+                target("cgroup", "/\"} 1\nevil{\x1b", 8),
+            ],
+            past_pids: totals(4),
+            ..Status::default()
+        };
+        let text = render(&status).unwrap();
+        let bypassed = text
+            .lines()
+            .filter(|line| line.starts_with("underpass_bypassed"));
+        assert_eq!(
+            Vec::from_iter(bypassed),
+            [
+                r#"underpass_bypassed_total{kind="cgroup",target="/\"} 1\\nevil{\\u{1b}"} 8"#,
+                r#"underpass_bypassed_total{kind="pid",target="all"} 7"#
+            ]
+        );
+        assert!(!text.contains("471"));
+    }
+}

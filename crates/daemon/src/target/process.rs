@@ -1,0 +1,90 @@
+//! A running process and its descendants. A pid is trusted only once a pidfd pins it down.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use procfs::process::{Process, all_processes};
+use underpass_abi::{self as abi, Device};
+
+use super::Error;
+
+/// A descendant that is followed brings its own children, so later passes find next to none.
+const MAX_PASSES: usize = 4;
+
+pub fn start_of(pid: u32) -> Result<u64, Error> {
+    let process = i32::try_from(pid)
+        .ok()
+        .and_then(|pid| Process::new(pid).ok());
+    let found = process.and_then(|process| Some((process.stat().ok()?, process.status().ok()?)));
+    match found.ok_or(Error::NoProcess(pid))? {
+        (_, status) if status.tgid as u32 != pid => Err(Error::Thread(pid, status.tgid as u32)),
+        (stat, _) => Ok(stat.starttime),
+    }
+}
+
+fn attach(device: &Device, pid: u32, started: u64) -> Result<(), Error> {
+    if pid == std::process::id() {
+        return Err(Error::Itself(pid));
+    }
+    // SAFETY: the call takes no address.
+    let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) });
+    // SAFETY: the descriptor is new, and nobody else has it.
+    let pidfd = opened.map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) });
+    // If the pid still has its first holder now, it had it when the pidfd was made.
+    match start_of(pid) {
+        Ok(now) if now == started => {}
+        Ok(_) | Err(Error::Thread(..)) => return Err(Error::Reused(pid)),
+        Err(error) => return Err(error),
+    }
+    let pidfd = pidfd.map_err(|errno| Error::Open(pid, errno))?;
+    device.attach(pidfd.as_fd()).map_err(|error| match error {
+        abi::Error::Gone => Error::NoProcess(pid),
+        abi::Error::Request {
+            errno: Errno::EBUSY,
+            ..
+        } => Error::Followed(pid),
+        abi::Error::Request {
+            errno: Errno::EOPNOTSUPP,
+            ..
+        } => Error::KernelThread(pid),
+        other => other.into(),
+    })
+}
+
+/// The pid and the start of each descendant, parents first.
+fn descendants(root: u32) -> Vec<(u32, u64)> {
+    let mut children: HashMap<u32, Vec<(u32, u64)>> = HashMap::new();
+    let processes = all_processes().into_iter().flatten().flatten();
+    for stat in processes.filter_map(|process| process.stat().ok()) {
+        let siblings = children.entry(stat.ppid as u32).or_default();
+        siblings.push((stat.pid as u32, stat.starttime));
+    }
+    let mut found = children.remove(&root).unwrap_or_default();
+    let mut next = 0;
+    while let Some(&(pid, _)) = found.get(next) {
+        found.extend(children.remove(&pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub fn attach_family(device: &Device, pid: u32, started: u64) -> Result<(), Error> {
+    attach(device, pid, started)?;
+    let mut known = Vec::new();
+    for _ in 0..MAX_PASSES {
+        let found = descendants(pid);
+        if found == known {
+            break;
+        }
+        for &(pid, started) in &found {
+            // One that has just ended, or is another's, is no reason to give up the rest.
+            if let Err(error @ (Error::Module(_) | Error::Open(..))) = attach(device, pid, started)
+            {
+                return Err(error);
+            }
+        }
+        known = found;
+    }
+    Ok(())
+}
