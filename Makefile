@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug test-outside soak fuzz demo bench lint setup
+.PHONY: build test test-debug test-outside test-package soak fuzz demo bench deb lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -22,6 +22,10 @@ test-outside: build
 	@scripts/setup.sh tests/outside/packages.txt
 	@tests/outside/run.py
 
+test-package: deb
+	@scripts/setup.sh tests/package/packages.txt
+	@tests/package/run.sh
+
 soak: build
 	@scripts/setup.sh scripts/packages-debug.txt
 	@tests/soak/run.sh
@@ -35,6 +39,10 @@ demo: build
 bench: build
 	@scripts/setup.sh scripts/packages-bench.txt
 	target/release/underpass bench --json target/bench.json --html target/bench.html
+
+deb: build
+	@scripts/setup.sh scripts/packages-deb.txt
+	@packaging/build.sh
 
 lint: setup
 	@scripts/lint.sh

@@ -1,0 +1,313 @@
+#!/bin/bash
+# What an operator does, in a guest with systemd: the first boot installs, and the second uses.
+# Each check prints "ok" or "FAILED", and the boot's last line is "finished".
+#
+# shellcheck disable=SC2317 # The checks are called by name.
+set -uo pipefail
+exec >/dev/ttyS1 2>&1
+stty -F /dev/ttyS1 -onlcr
+cd /root || exit
+tar -xf /payload.tar
+export DEBIAN_FRONTEND=noninteractive
+
+rules=/etc/underpass/underpass.toml
+# It only ends a hang, so it allows for a busy host.
+PATIENCE=300
+# Isolation slows emulation badly, so the boot that compiles has none. The model is told of dear
+# transitions instead.
+dear=
+grep -qw pti /proc/cpuinfo || dear=1000000
+# Indexing the man pages takes longer than the rest of an installation.
+rm -f /var/lib/man-db/auto-update
+
+check() {
+	local start=$SECONDS
+	(
+		set -eE
+		trap 'echo "at line $LINENO: $BASH_COMMAND"' ERR
+		"$1"
+	) >check.log 2>&1
+	# shellcheck disable=SC2181 # A condition would turn -e off.
+	if (($? == 0)); then
+		echo "ok     $1 ($((SECONDS - start)) s)"
+		sed -n 's/^figure: /         /p' check.log
+	else
+		echo "FAILED $1"
+		cat check.log
+		underpass status --sites
+		journalctl --no-pager -n 15 -u underpass
+	fi
+}
+
+await() {
+	local deadline=$((SECONDS + PATIENCE))
+	until "$@" >/dev/null 2>&1; do
+		((SECONDS < deadline)) || return 1
+		sleep 1
+	done
+}
+
+fails() {
+	! "$@"
+}
+
+says() {
+	local text=$1 output
+	shift
+	output=$("$@" 2>&1) || true
+	[[ $output == *"$text"* ]] || { echo "no '$text' in: $output" && false; }
+}
+
+# metric NAME: the first sample's value, of Redis if it is a target's.
+metric() {
+	curl -sf http://127.0.0.1:9877/metrics |
+		awk -v name="underpass_$1" '$1 == name || ($1 ~ "^" name "[{]" && /redis/) { print $2; exit }'
+}
+
+exceeds() {
+	(($(metric "$1") > $2))
+}
+
+is_accelerated() {
+	await exceeds threads 0
+	await exceeds bypassed_total $(($(metric bypassed_total) + 200))
+}
+
+property() {
+	systemctl show --value -p "$2" "$1"
+}
+
+has_new_daemon() {
+	[[ $(property underpass MainPID) != "$1" ]] && systemctl -q is-active underpass
+}
+
+start_load() {
+	systemd-run -q --unit=load -p RemainAfterExit=yes -p StandardOutput=truncate:/root/load.out \
+		/root/load.py steady
+}
+
+stop_load() {
+	[[ $(property load SubState) == running ]]
+	systemctl kill load
+	await says exited property load SubState
+	echo "figure: $(cat load.out)"
+	systemctl stop load
+}
+
+# Without what changes by itself, and the key that DKMS makes for all its modules.
+files() {
+	find / /run -xdev \( -path /root -o -path /tmp -o -path /var/tmp -o -path /var/log \
+		-o -path /var/cache -o -path /var/lib/prometheus -o -path /var/lib/redis \
+		-o -path '/var/lib/dkms/mok.*' -o -path /run/systemd -o -path /run/udev \
+		-o -path '/usr/src/linux-*' -o -path '/var/lib/dpkg/*-old' \
+		-o -path '/var/lib/apt/*' \) -prune -o -print | sort -u
+}
+
+packages_install() {
+	await systemctl -q is-active redis-server
+	files >files.before
+	apt-get install -y --no-install-recommends ./debs/*.deb
+}
+
+dkms_built_for_both_kernels() {
+	local kernels=(/lib/modules/*) kernel
+	((${#kernels[@]} == 2))
+	for kernel in "${kernels[@]##*/}"; do
+		says installed dkms status -m underpass -k "$kernel"
+		says DKMS modinfo -k "$kernel" -F signer underpass
+		says "$kernel" modinfo -k "$kernel" -F vermagic underpass
+	done
+}
+
+nothing_is_accelerated_unasked() {
+	systemctl -q is-active underpass
+	underpass doctor
+	says "No process that you may see is attached" underpass status
+	(($(metric module_up) == 1 && $(metric arena_used_bytes) == 0))
+	says ready journalctl -u underpass -p info
+}
+
+the_manual_is_there() {
+	says --cgroup man underpass-attach
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	says attach bash -c '. /usr/share/bash-completion/completions/underpass
+		COMP_WORDS=(underpass att) COMP_CWORD=1; _underpass underpass att underpass
+		echo "${COMPREPLY[@]}"'
+	[[ -s /usr/share/doc/underpass/operating.md ]]
+}
+
+unknown_units_are_explained() {
+	says "systemd knows no unit rediss.service" underpass attach --unit rediss
+	says "runs no processes" underpass attach --unit multi-user.target
+}
+
+attaches_under_load() {
+	property redis-server MainPID >redis.pid
+	start_load
+	await says key: redis-cli randomkey
+	underpass attach --unit redis-server ${dear:+--transition-ns $dear}
+	is_accelerated
+	underpass status --sites | sed 's/^/figure: /'
+}
+
+detaches_by_another_name() {
+	says "Detached unit redis-server.service" underpass detach --unit redis
+	await fails exceeds arena_used_bytes 0
+}
+
+a_bad_rule_fails_the_reload() {
+	cp $rules rules.clean
+	printf '[[attach]]\nunti = "redis-server"\n' >>$rules
+	fails systemctl reload underpass
+	await says "line $(wc -l <$rules), unti" journalctl -u underpass -p warning
+	sed -i s/unti/unit/ $rules
+	echo "${dear:+transition_ns = $dear}" >>$rules
+	systemctl reload underpass
+	is_accelerated
+}
+
+no_request_failed() {
+	stop_load
+	[[ $(property redis-server MainPID) == "$(cat redis.pid)" ]]
+}
+
+a_rule_holds_after_a_reboot() {
+	await systemctl -q is-active underpass
+	await systemctl -q is-active redis-server
+	await exceeds threads 0
+	cp rules.clean $rules
+	systemctl reload underpass
+	await says "No process" underpass status
+}
+
+survives_a_kill() {
+	local old
+	old=$(property underpass MainPID)
+	kill -KILL "$old"
+	await has_new_daemon "$old"
+	is_accelerated
+}
+
+survives_a_restart() {
+	systemctl restart underpass
+	is_accelerated
+}
+
+the_watchdog_ends_a_hang() {
+	local old
+	old=$(property underpass MainPID)
+	kill -STOP "$old"
+	await has_new_daemon "$old"
+	says "Watchdog timeout" journalctl -u underpass
+	is_accelerated
+}
+
+survives_an_upgrade() {
+	local old module
+	old=$(property underpass MainPID) module=$(stat -c %i /sys/module/underpass)
+	apt-get install -y --no-install-recommends ./upgrades/*.deb
+	has_new_daemon "$old"
+	[[ $(stat -c %i /sys/module/underpass) != "$module" ]]
+	is_accelerated
+}
+
+off_works_with_and_without_the_daemon() {
+	underpass off
+	await fails exceeds arena_used_bytes 0
+	underpass on
+	is_accelerated
+	kill -STOP "$(property underpass MainPID)"
+	underpass off
+	systemctl kill -s KILL underpass
+	systemctl stop underpass
+	underpass off
+	systemctl start underpass
+	says "Switched off" underpass status
+	underpass on
+	is_accelerated
+}
+
+prometheus_has_it() {
+	curl -sfG http://127.0.0.1:9090/api/v1/query --data-urlencode \
+		'query=underpass_bypassed_total{target="redis-server.service"} > 0' | grep -q '"value"'
+}
+
+prometheus_scrapes_it() {
+	curl -sf http://127.0.0.1:9877/metrics | promtool check metrics
+	cat >/etc/prometheus/prometheus.yml <<-EOF
+		scrape_configs:
+		  - job_name: underpass
+		    scrape_interval: 5s
+		    static_configs:
+		      - targets: ["127.0.0.1:9877"]
+	EOF
+	systemctl start prometheus
+	await prometheus_has_it
+	systemctl stop prometheus
+}
+
+starts_warm() {
+	local before after
+	# The profiles must come from the disk, and the keys are not wanted any more.
+	redis-cli flushall
+	systemctl restart underpass
+	systemctl stop redis-server
+	await fails exceeds threads 0
+	local warm_before
+	warm_before=$(metric warm_sites_total)
+	systemctl start redis-server
+	before=$(metric bypassed_total)
+	./load.py 100
+	sleep 1
+	after=$(metric bypassed_total)
+	echo "figure: $((after - before)) calls bypassed in the first 100 requests"
+	says "from a stored profile" underpass status --sites
+	exceeds warm_sites_total "$warm_before"
+	# Most of them, which leaves little to learning afresh or to Redis's timer.
+	((after - before >= 100))
+}
+
+idles() {
+	local before used seconds=60
+	sleep 10
+	before=$(property underpass CPUUsageNSec)
+	sleep $seconds
+	used=$(($(property underpass CPUUsageNSec) - before))
+	echo "figure: $((used / 1000)) us of CPU time in $seconds s, with Redis attached"
+	((used < seconds * 1000000))
+}
+
+purging_leaves_nothing() {
+	apt-get purge -y underpass underpass-dkms underpass-dev
+	[[ ! -e /sys/module/underpass && ! -e /dev/underpass ]]
+	fails pgrep -x underpass
+	says not-found property underpass LoadState
+	files | diff files.before -
+	says PONG redis-cli ping
+}
+
+case $(uname -r) in
+6.1.*)
+	checks=(
+		packages_install dkms_built_for_both_kernels nothing_is_accelerated_unasked
+		the_manual_is_there unknown_units_are_explained attaches_under_load
+		detaches_by_another_name a_bad_rule_fails_the_reload no_request_failed
+	)
+	;;
+*)
+	checks=(
+		a_rule_holds_after_a_reboot attaches_under_load survives_a_kill survives_a_restart
+		the_watchdog_ends_a_hang survives_an_upgrade off_works_with_and_without_the_daemon
+		prometheus_scrapes_it no_request_failed starts_warm idles purging_leaves_nothing
+	)
+	;;
+esac
+
+if [[ -d prebuilt ]]; then
+	# shellcheck disable=SC2016 # DKMS expands it.
+	echo 'MAKE[0]="cp /root/prebuilt/$kernelver.ko underpass.ko"' >/etc/dkms/underpass.conf
+fi
+for name in "${checks[@]}"; do
+	check "$name"
+done
+echo finished
