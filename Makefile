@@ -24,6 +24,7 @@ test-outside: build
 
 test-package: deb
 	@scripts/setup.sh tests/package/packages.txt
+	@tests/package/cargo-install.sh
 	@tests/package/run.sh
 
 soak: build

@@ -36,6 +36,7 @@ check() {
 		cat check.log
 		underpass status --sites
 		journalctl --no-pager -n 15 -u underpass
+		touch failed
 	fi
 }
 
@@ -308,6 +309,8 @@ if [[ -d prebuilt ]]; then
 	echo 'MAKE[0]="cp /root/prebuilt/$kernelver.ko underpass.ko"' >/etc/dkms/underpass.conf
 fi
 for name in "${checks[@]}"; do
+	# Each check builds on those before it.
 	check "$name"
+	[[ ! -e failed ]] || break
 done
 echo finished

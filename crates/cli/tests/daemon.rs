@@ -163,6 +163,7 @@ fn off_stops_everything() -> Case {
         underpass off
         read -r _ <w.out
         await arena_is_empty
+        await test -s "$RESULTS/other"
         ask other work
         quit other
         stop_daemon KILL
