@@ -17,8 +17,8 @@ PATIENCE=300
 # transitions instead.
 dear=
 grep -qw pti /proc/cpuinfo || dear=1000000
-# Indexing the man pages takes longer than the rest of an installation.
-rm -f /var/lib/man-db/auto-update
+# Indexing the man pages, and the modules that this guest never loads, would take minutes each time.
+rm -rf /var/lib/man-db/auto-update /lib/modules/*/kernel
 
 check() {
 	local start=$SECONDS
