@@ -1,5 +1,5 @@
 #!/bin/bash
-# Unpacks Debian's source of Linux 6.12 or of Redis unless the cache has it, and prints its folder.
+# Unpacks Debian's source of Linux 6.12, Redis or QEMU, unless it is cached, and prints its folder.
 # Needs no root, and leaves the system's apt configuration alone.
 set -euo pipefail
 
@@ -14,7 +14,7 @@ unpack_linux() {
 		tar -xJ -C tree --strip-components=1
 }
 
-unpack_redis() {
+unpack_package() {
 	# Few systems list source archives, so mirror the binary ones in a private list.
 	# shellcheck disable=SC2016 # apt expands these fields.
 	apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' \
@@ -23,14 +23,15 @@ unpack_redis() {
 	local apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
 		-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD")
 	"${apt[@]}" update
-	"${apt[@]}" source --download-only redis
-	dpkg-source -q --no-check -x redis_*.dsc tree
+	"${apt[@]}" source --download-only "$name"
+	dpkg-source -q --no-check -x "$name"_*.dsc tree
 }
 
 case ${1-} in
-linux | redis) name=$1 ;;
+linux) name=$1 unpack=unpack_linux ;;
+redis | qemu) name=$1 unpack=unpack_package ;;
 *)
-	echo "usage: $0 linux|redis" >&2
+	echo "usage: $0 linux|redis|qemu" >&2
 	exit 2
 	;;
 esac
@@ -45,7 +46,7 @@ if [[ ! -d $sources/$name ]]; then
 	staging=$(mktemp -d "$sources/staging.XXXXXX")
 	trap 'rm -rf "$staging"' EXIT
 	cd "$staging"
-	"unpack_$name" >&2
+	"$unpack" >&2
 	mv tree "$sources/$name"
 fi
 echo "$sources/$name"

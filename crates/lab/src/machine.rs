@@ -32,6 +32,8 @@ pub enum Error {
         "{given} MiB is too little for the kernel and the files; give --memory {needed} or more"
     )]
     Memory { given: u64, needed: u64 },
+    #[error("the QEMU with JMPS and RETS is not built; run `make isa` in underpass's source")]
+    NoIsa,
     #[error(transparent)]
     Host(#[from] host::Error),
     #[error(transparent)]
@@ -75,6 +77,8 @@ pub struct Machine {
     pub nvme_mib: Option<u32>,
     /// Makes the run repeatable, with 1 ns of guest time to each instruction.
     pub icount: bool,
+    /// Uses the QEMU that has `JMPS` and `RETS`, which `make isa` leaves in the cache.
+    pub isa: bool,
     /// Either way the module is in the guest, as `/lib/modules/underpass.ko`.
     pub load_module: bool,
     /// Added to the kernel's command line.
@@ -107,6 +111,7 @@ impl Machine {
             with: Vec::new(),
             nvme_mib: None,
             icount: false,
+            isa: false,
             load_module: true,
             append: String::new(),
             console: None,
@@ -121,10 +126,10 @@ impl Machine {
 
     /// Whether the guest runs on the real CPU, so that its clock tells how fast it is.
     pub fn uses_kvm(&self) -> Result<bool, Error> {
-        let qemu = host::require("qemu-system-x86_64", "qemu-system-x86")?;
+        let qemu = self.qemu()?;
         let cache = Cache::open()?;
         let kernel = self.kernel.files(&cache)?;
-        Ok(!self.icount && accelerator::kvm_works(&cache, &qemu, &kernel.image))
+        Ok(!self.icount && !self.isa && accelerator::kvm_works(&cache, &qemu, &kernel.image))
     }
 
     /// Boots the guest and runs `command` in it as root, passing its output on as it comes.
@@ -138,7 +143,7 @@ impl Machine {
         if !(1..=MAX_CPUS).contains(&self.cpus) {
             return Err(Error::Cpus(self.cpus));
         }
-        let qemu = host::require("qemu-system-x86_64", "qemu-system-x86")?;
+        let qemu = self.qemu()?;
         let mut image = Image::new(&self.executable, &self.with)?;
         let memory_mib = self.memory_for(&image)?;
 
@@ -171,6 +176,15 @@ impl Machine {
             stdout,
             stderr,
         })
+    }
+
+    /// The emulator that the guest needs.
+    pub fn qemu(&self) -> Result<PathBuf, Error> {
+        if !self.isa {
+            return Ok(host::require("qemu-system-x86_64", "qemu-system-x86")?);
+        }
+        let qemu = Cache::open()?.path("isa-qemu/qemu-system-x86_64");
+        host::is_program(&qemu).then_some(qemu).ok_or(Error::NoIsa)
     }
 
     fn memory_for(&self, image: &Image) -> Result<u64, Error> {

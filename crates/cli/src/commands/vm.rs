@@ -56,6 +56,10 @@ pub struct Args {
     #[arg(long)]
     icount: bool,
 
+    /// Use the QEMU that has JMPS and RETS, which `make isa` builds
+    #[arg(long)]
+    isa: bool,
+
     /// Leave /lib/modules/underpass.ko unloaded
     #[arg(long)]
     no_module: bool,
@@ -92,6 +96,7 @@ pub fn run(args: Args) -> Exit {
         with: args.with,
         nvme_mib: args.nvme,
         icount: args.icount,
+        isa: args.isa,
         load_module: !args.no_module,
         append: args.append.join(" "),
         console: args.console,
