@@ -152,6 +152,7 @@ struct up_thread {
 	u64 timed_at, stage_start;
 	u32 stage_calls, bypassed, untimed, rest_ms, answers;
 	bool coarse;
+	bool safe_calls;		/* it has used safecall's gate */
 
 	spinlock_t lock;		/* for these: */
 	bool detached, waking;
@@ -205,6 +206,7 @@ void up_cgroup_moved(void *data, struct cgroup *to, const char *path, struct tas
 
 /* chain.c */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs);
+void up_chain_expect_safe_calls(void);
 
 /* code.c */
 int up_code_read(struct up_process *process, struct up_read *read);

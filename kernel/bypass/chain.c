@@ -14,6 +14,7 @@
 #include <asm/fsgsbase.h>
 
 #include "../core/call.h"
+#include "../safecall/run.h"
 #include "bypass.h"
 
 #define SYSCALL_INSN_SIZE	2
@@ -220,15 +221,37 @@ static __always_inline bool learn_call(struct up_stop *stop, u32 nr, const struc
 	return true;
 }
 
+static __always_inline bool interrupted(const struct thread_info *info, unsigned long work)
+{
+	return PEEK(info->syscall_work) != work || (PEEK(info->flags) & _TIF_SIGPENDING);
+}
+
+/* Does to @regs what the syscall instruction at @stop would. Returns that site. */
+static __always_inline struct up_site *reach_call(struct up_site *from, const struct up_stop *stop,
+						  struct pt_regs *regs, unsigned long nr)
+{
+	struct up_site *site;
+
+	regs->orig_ax = nr;
+	this_cpu_inc(from->counts->bypassed);
+	site = stop->site;
+	regs->cx = stop->ip;
+	regs->ip = regs->cx;
+	regs->r11 = regs->flags;
+	return site;
+}
+
 /*
  * Runs traces and makes the calls that they reach, until the chain has made
  * @limit calls or prepare() is due. Returns false if the chain has ended.
  *
  * This loop is what a bypassed call costs. @plain says that the thread has
- * neither seccomp nor audit, and @ns, if given, takes the time of a run; both
- * are constants, so each caller gets only the code that it needs.
+ * neither seccomp nor audit, @safe calls a safe function in place of its gate,
+ * and @ns, if given, takes the time of a run. All are constants, so each caller
+ * gets only the code that it needs.
  */
-static __always_inline bool run(struct chain *chain, unsigned int limit, bool plain, u64 *ns)
+static __always_inline bool run(struct chain *chain, unsigned int limit, bool plain, bool safe,
+				u64 *ns)
 {
 	const unsigned long work = plain ? SYSCALL_WORK_SYSCALL_USER_DISPATCH : chain->work;
 	const atomic_t *fences = up_mm_mark(current->mm);
@@ -236,6 +259,7 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	unsigned int left = limit - chain->calls, before = left;
 	struct pt_regs *regs = chain->regs;
 	struct up_site *site = chain->site;
+	struct up_safe_target target;
 	struct up_outcome outcome;
 	struct up_trace *trace;
 	struct up_stop *stop;
@@ -268,21 +292,24 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 		stop = &__this_cpu_read(up_running.trace)->stops[outcome.exit];
 		OPTIMIZER_HIDE_VAR(stop);
 		ax = regs->ax;
+		if (safe && ax == __NR_ioctl && likely(stop->site && !interrupted(info, work)) &&
+		    up_safe_match_ioctl(regs, &target)) {
+			site = reach_call(site, stop, regs, ax);
+			up_safe_enter(target.cpu, UP_SAFE_DIRECT);
+			end_run();
+			regs->ax = 0;
+			up_safe_run_gate(&target, UP_SAFE_DIRECT, regs);
+			continue;
+		}
 		/* The entry code, too, takes the lower half for the call's number. */
-		if (unlikely(PEEK(info->syscall_work) != work ||
-			     (PEEK(info->flags) & _TIF_SIGPENDING) ||
+		if (unlikely(interrupted(info, work) ||
 			     (PEEK(stop->nr) != (u32)ax && !learn_call(stop, ax, regs)))) {
 			stop_short(stop, outcome.target, regs, &exit);
 			end_run();
 			ended = true;
 			break;
 		}
-		regs->orig_ax = ax;
-		this_cpu_inc(site->counts->bypassed);
-		site = stop->site;
-		regs->cx = stop->ip;
-		regs->ip = regs->cx;
-		regs->r11 = regs->flags;
+		site = reach_call(site, stop, regs, ax);
 		end_run();
 		up_call_make(regs, regs->orig_ax, work);
 	} while (--left && !(work & SYSCALL_WORK_SYSCALL_AUDIT));
@@ -297,12 +324,17 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 
 static noinline bool run_plain(struct chain *chain)
 {
-	return run(chain, UP_MAX_CHAIN, true, NULL);
+	return run(chain, UP_MAX_CHAIN, true, false, NULL);
+}
+
+static noinline bool run_safe(struct chain *chain)
+{
+	return run(chain, UP_MAX_CHAIN, true, true, NULL);
 }
 
 static noinline bool run_checked(struct chain *chain)
 {
-	return run(chain, UP_MAX_CHAIN, false, NULL);
+	return run(chain, UP_MAX_CHAIN, false, false, NULL);
 }
 
 /* An audited call has exit work even when no flag says so. False ends the chain. */
@@ -314,7 +346,7 @@ static bool close_audit_record(struct chain *chain)
 /* Makes one call, and times the run that reached it. False ends the chain. */
 static noinline bool run_timed(struct chain *chain, u64 *ns)
 {
-	while (run(chain, 2, false, ns)) {
+	while (run(chain, 2, false, false, ns)) {
 		if (chain->calls == 2)
 			return close_audit_record(chain);
 		if (!prepare(chain))
@@ -340,8 +372,10 @@ static void follow(struct chain *chain)
 	if (goes_on && timed)
 		goes_on = run_timed(chain, &ns);
 	while (goes_on) {
-		goes_on = chain->work == SYSCALL_WORK_SYSCALL_USER_DISPATCH ?
-			  run_plain(chain) : run_checked(chain);
+		if (chain->work != SYSCALL_WORK_SYSCALL_USER_DISPATCH)
+			goes_on = run_checked(chain);
+		else
+			goes_on = thread->safe_calls ? run_safe(chain) : run_plain(chain);
 		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
 	}
 	if (chain->calls == 1)
@@ -353,6 +387,17 @@ static void follow(struct chain *chain)
 	thread->untimed = (timed ? 0 : thread->untimed) + chain->calls;
 	if (timed)
 		up_profile_run(thread, first, ns);
+}
+
+/* From now on the current thread's chains look out for the gate, which costs its other calls. */
+void up_chain_expect_safe_calls(void)
+{
+	struct up_thread *thread = up_thread_get(current);
+
+	if (thread) {
+		thread->safe_calls = true;
+		up_thread_put(thread);
+	}
 }
 
 /* Returns false, having changed nothing, to leave the call to the entry code. */

@@ -10,9 +10,9 @@
 #include <linux/compat.h>
 #include <linux/prctl.h>
 #include <linux/sched/task.h>
-#include <linux/tracepoint.h>
 #include <asm/unistd.h>
 
+#include "../core/probe.h"
 #include "../core/redirect.h"
 #include "bypass.h"
 
@@ -21,11 +21,7 @@
 
 static struct ftrace_ops dispatch_ops, config_ops;
 
-static struct probe {
-	const char *name;
-	void *function;
-	struct tracepoint *tracepoint;
-} probes[] = {
+static struct up_probe probes[] = {
 	{ "sched_process_exit", up_thread_exited },
 	{ "sched_process_exec", up_thread_executed },
 	{ "sched_process_fork", up_thread_forked },
@@ -132,37 +128,12 @@ static notrace void on_get_config(unsigned long ip, unsigned long parent_ip,
 		up_first_argument(fregs) = (unsigned long)&init_task;
 }
 
-static void __init match_tracepoint(struct tracepoint *tracepoint, void *data)
-{
-	struct probe *probe = data;
-
-	if (!strcmp(tracepoint->name, probe->name))
-		probe->tracepoint = tracepoint;
-}
-
-static void unregister_probes(unsigned int count)
-{
-	while (count--)
-		tracepoint_probe_unregister(probes[count].tracepoint, probes[count].function, NULL);
-	tracepoint_synchronize_unregister();
-}
-
 int __init up_hook_init(void)
 {
-	unsigned int i;
-	int err;
+	int err = up_probes_register(probes, ARRAY_SIZE(probes));
 
-	for (i = 0; i < ARRAY_SIZE(probes); i++) {
-		struct probe *probe = &probes[i];
-
-		for_each_kernel_tracepoint(match_tracepoint, probe);
-		err = probe->tracepoint ?
-		      tracepoint_probe_register(probe->tracepoint, probe->function, NULL) : -ENOENT;
-		if (err) {
-			pr_err("cannot use the tracepoint %s: error %d\n", probe->name, err);
-			goto unregister;
-		}
-	}
+	if (err)
+		return err;
 	if (UP_PTRACE_READS_DISPATCH)
 		err = up_redirect_register(&config_ops, "syscall_user_dispatch_get_config",
 					   on_get_config);
@@ -174,7 +145,7 @@ int __init up_hook_init(void)
 	if (UP_PTRACE_READS_DISPATCH)
 		up_redirect_unregister(&config_ops);
 unregister:
-	unregister_probes(i);
+	up_probes_unregister(probes, ARRAY_SIZE(probes));
 	return err;
 }
 
@@ -183,5 +154,5 @@ void up_hook_exit(void)
 	up_redirect_unregister(&dispatch_ops);
 	if (UP_PTRACE_READS_DISPATCH)
 		up_redirect_unregister(&config_ops);
-	unregister_probes(ARRAY_SIZE(probes));
+	up_probes_unregister(probes, ARRAY_SIZE(probes));
 }

@@ -29,6 +29,9 @@
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
 #define file_user_inode(file)			d_inode((file)->f_path.dentry)
 #define up_first_argument(fregs)		((fregs)->regs.di)
+#ifndef __uninitialized
+#define __uninitialized				__attribute__((__uninitialized__))
+#endif
 
 #else
 

@@ -6,6 +6,7 @@
 #include <linux/uaccess.h>
 
 #include "../bypass/bypass.h"
+#include "../safecall/safecall.h"
 #include "device.h"
 
 union request {
@@ -93,6 +94,8 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	/* A descriptor that leaked to the program must be of no use to it. */
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
+	if (_IOC_NR(cmd) >= _IOC_NR(UP_IOC_SAFE_LOAD))
+		return up_safe_control(cmd, user);
 	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || size > sizeof(request))
 		return -ENOTTY;
 	memset(&request, 0, sizeof(request));

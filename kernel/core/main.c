@@ -4,6 +4,7 @@
 #include <linux/module.h>
 
 #include "../bypass/bypass.h"
+#include "../safecall/safecall.h"
 #include "call.h"
 #include "device.h"
 
@@ -45,6 +46,10 @@ static const struct part {
 	{ queue_init, queue_exit },
 	{ up_fault_init, up_fault_exit },
 	{ up_hook_init, up_hook_exit },
+	{ up_safe_native_init, up_safe_native_exit },
+	{ up_safe_syscall_init, up_safe_syscall_exit },
+	{ up_safe_fault_init, up_safe_fault_exit },
+	{ up_safe_device_init, up_safe_device_exit },
 	{ up_device_init, up_device_exit },
 };
 

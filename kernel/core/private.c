@@ -10,12 +10,14 @@
 DEFINE_PRIVATE(x64_sys_call);
 DEFINE_PRIVATE(__secure_computing);
 DEFINE_PRIVATE(__audit_syscall_entry);
+DEFINE_PRIVATE(__audit_syscall_exit);
 DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
 DEFINE_PRIVATE(task_work_add);
 DEFINE_PRIVATE(task_work_cancel);
 DEFINE_PRIVATE(pidfd_get_pid);
 DEFINE_PRIVATE(set_memory_ro);
 DEFINE_PRIVATE(set_memory_x);
+DEFINE_PRIVATE(insn_decode);
 DEFINE_PRIVATE(text_poke_copy);
 DEFINE_PRIVATE(text_poke_set);
 DEFINE_PRIVATE(text_poke_sync);
@@ -45,12 +47,14 @@ static bool __init bind_all(void)
 	return BIND(x64_sys_call) &&
 	       BIND(__secure_computing) &&
 	       BIND(__audit_syscall_entry) &&
+	       BIND(__audit_syscall_exit) &&
 	       BIND(syscall_exit_to_user_mode_work) &&
 	       BIND(task_work_add) &&
 	       BIND(task_work_cancel) &&
 	       BIND(pidfd_get_pid) &&
 	       BIND(set_memory_ro) &&
 	       BIND(set_memory_x) &&
+	       BIND(insn_decode) &&
 	       BIND(text_poke_copy) &&
 	       BIND(text_poke_set) &&
 	       BIND(text_poke_sync) &&

@@ -9,6 +9,7 @@
 #include <linux/static_call.h>
 #include <linux/task_work.h>
 #include <linux/vmalloc.h>
+#include <asm/insn.h>
 #include <asm/syscall.h>
 #include <asm/text-patching.h>
 
@@ -23,12 +24,14 @@
 UP_DECLARE_PRIVATE(x64_sys_call);
 UP_DECLARE_PRIVATE(__secure_computing);
 UP_DECLARE_PRIVATE(__audit_syscall_entry);
+UP_DECLARE_PRIVATE(__audit_syscall_exit);
 UP_DECLARE_PRIVATE(syscall_exit_to_user_mode_work);
 UP_DECLARE_PRIVATE(task_work_add);
 UP_DECLARE_PRIVATE(task_work_cancel);
 UP_DECLARE_PRIVATE(pidfd_get_pid);
 UP_DECLARE_PRIVATE(set_memory_ro);
 UP_DECLARE_PRIVATE(set_memory_x);
+UP_DECLARE_PRIVATE(insn_decode);
 UP_DECLARE_PRIVATE(text_poke_copy);
 UP_DECLARE_PRIVATE(text_poke_set);
 UP_DECLARE_PRIVATE(text_poke_sync);

@@ -339,4 +339,6 @@ struct up_grants {
 #define UP_IOC_OFF		_IO(UP_IOC_MAGIC, 11)
 #define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)
 
+#include "safecall_control.h"
+
 #endif /* _UAPI_UNDERPASS_H */

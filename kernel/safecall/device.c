@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The callers' device, which can install nothing, and the administrator's requests. */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/uaccess.h>
+
+#include "../bypass/bypass.h"
+#include "safecall.h"
+
+static long find(struct up_safe_find __user *user)
+{
+	struct up_safe_find request;
+	int err;
+
+	if (copy_from_user(&request, user, sizeof(request)))
+		return -EFAULT;
+	if (request.version != UP_SAFE_VERSION)
+		return -EPROTO;
+	err = up_safe_find(request.library, request.entry, &request.address);
+	if (err)
+		return err;
+	request.flags = up_safe_native ? UP_SAFE_NATIVE : 0;
+	return copy_to_user(user, &request, sizeof(request)) ? -EFAULT : 0;
+}
+
+static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
+{
+	if (cmd != UP_IOC_SAFE_CALL)
+		return cmd == UP_IOC_SAFE_FIND ? find((void __user *)arg) : -ENOTTY;
+	if (unlikely(test_syscall_work(SYSCALL_USER_DISPATCH)))
+		up_chain_expect_safe_calls();
+	return up_safe_gate();
+}
+
+const struct file_operations up_safe_operations = {
+	.owner		= THIS_MODULE,
+	.unlocked_ioctl	= device_ioctl,
+};
+
+static struct miscdevice device = {
+	.minor	= MISC_DYNAMIC_MINOR,
+	.name	= "underpass-safecall",
+	.mode	= 0666,
+	.fops	= &up_safe_operations,
+};
+
+/* For /dev/underpass, which has checked the caller. */
+long up_safe_control(unsigned int cmd, void __user *user)
+{
+	union {
+		struct up_safe_load load;
+		struct up_safe_unload unload;
+		struct up_safe_status status;
+	} request;
+	int err;
+
+	if (cmd != UP_IOC_SAFE_LOAD && cmd != UP_IOC_SAFE_UNLOAD && cmd != UP_IOC_SAFE_STATUS)
+		return -ENOTTY;
+	if (copy_from_user(&request, user, _IOC_SIZE(cmd)))
+		return -EFAULT;
+	if (cmd == UP_IOC_SAFE_UNLOAD)
+		return up_safe_unload(request.unload.name);
+	if (cmd == UP_IOC_SAFE_STATUS) {
+		err = up_safe_status(&request.status);
+		if (err)
+			return err;
+	} else {
+		/* Only a refusal has something to say. */
+		err = up_safe_load(&request.load);
+		if (!err)
+			return 0;
+	}
+	return copy_to_user(user, &request, _IOC_SIZE(cmd)) ? -EFAULT : err;
+}
+
+int __init up_safe_device_init(void)
+{
+	return misc_register(&device);
+}
+
+void up_safe_device_exit(void)
+{
+	misc_deregister(&device);
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * Loading safe libraries, through /dev/underpass. Part of underpass.h.
+ *
+ * A library outlives the session that loaded it, and holds the module.
+ */
+#ifndef _UAPI_UNDERPASS_SAFECALL_CONTROL_H
+#define _UAPI_UNDERPASS_SAFECALL_CONTROL_H
+
+#include "underpass_safecall.h"
+
+#define UP_SAFE_MAX_LIBRARIES	256
+#define UP_SAFE_MAX_ENTRIES	256
+#define UP_SAFE_MAX_TEXT	(1024 * 1024)
+#define UP_SAFE_MAX_IMAGE	(256 * 1024 * 1024)
+#define UP_SAFE_MAX_RELOCATIONS	65536
+#define UP_SAFE_MAX_RING	2
+/* Bytes of stack for one call. The module takes the administrator's word for it. */
+#define UP_SAFE_MAX_STACK	1024
+
+struct up_safe_entry {
+	char name[UP_SAFE_NAME_SIZE];
+	__u32 function;		/* offset in the image */
+};
+
+/*
+ * An image is code up to text_size, constants from the next page on, and data
+ * from data_start, which is zero from file_size on. A relocation is the 32-bit
+ * offset of a 64-bit word, to which the image's address is added.
+ *
+ * A name is letters, digits and "_.-". EINVAL and ENOSPC come with a reason,
+ * and EEXIST says that the name is taken.
+ */
+struct up_safe_load {
+	__u32 version;		/* UP_SAFE_VERSION */
+	__u32 ring;
+	__u64 image;
+	__u64 entries;
+	__u64 relocations;
+	__u32 text_size, data_start, file_size, image_size;
+	__u32 entry_count, relocation_count;
+	char name[UP_SAFE_NAME_SIZE];
+	struct up_grants grants;
+	__u32 reserved;
+	__u32 refused_at;	/* out: offset of an instruction, or UP_SAFE_NOWHERE */
+	char reason[UP_REASON_SIZE];	/* out */
+};
+
+#define UP_SAFE_NOWHERE		0xffffffffU
+
+struct up_safe_unload {
+	char name[UP_SAFE_NAME_SIZE];
+};
+
+/* The module does not see the calls that the CPU's own JMPS makes. */
+struct up_safe_status {
+	__u32 position;		/* in: the least to look at; out: where it was found */
+	__u32 ring;
+	__u64 entries;		/* room for UP_SAFE_MAX_ENTRIES of struct up_safe_entry */
+	__u32 entry_count, image_size;
+	__u32 broken;		/* a call faulted while it held a lock */
+	__u32 reserved;
+	__u64 gate_calls, trapped_calls, direct_calls, faults;
+	char name[UP_SAFE_NAME_SIZE];
+	struct up_grants grants;
+};
+
+#define UP_IOC_SAFE_LOAD	_IOWR(UP_IOC_MAGIC, 0x40, struct up_safe_load)
+/* New calls fail at once. The memory goes when the last call in progress has returned. */
+#define UP_IOC_SAFE_UNLOAD	_IOW(UP_IOC_MAGIC, 0x41, struct up_safe_unload)
+/* ENOENT after the last library. */
+#define UP_IOC_SAFE_STATUS	_IOWR(UP_IOC_MAGIC, 0x42, struct up_safe_status)
+
+#endif /* _UAPI_UNDERPASS_SAFECALL_CONTROL_H */
