@@ -3,11 +3,12 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug test-outside test-package soak fuzz demo bench deb lint setup
+.PHONY: build test test-debug isa test-isa test-outside test-package soak fuzz demo bench deb lint setup
 .NOTPARALLEL:
 
 build: setup
 	cargo build --release --workspace
+	$(MAKE) -s -C sdk/safecall/kv BUILD=../../../target/release UNDERPASS=../../../target/release/underpass
 	target/release/underpass vm --kernel 6.1 --prepare
 	target/release/underpass vm --kernel 6.12 --prepare
 
@@ -17,6 +18,13 @@ test: setup
 test-debug: setup
 	@scripts/setup.sh scripts/packages-debug.txt
 	@scripts/test-debug.sh
+
+isa: setup
+	@scripts/setup.sh scripts/packages-isa.txt
+	@scripts/isa-qemu.sh
+
+test-isa: isa
+	@UNDERPASS_TEST_ISA=1 scripts/test.sh --test safecall isa
 
 test-outside: build
 	@scripts/setup.sh tests/outside/packages.txt

@@ -9,6 +9,7 @@ mod estimate;
 mod explain;
 mod man_pages;
 mod run;
+mod safecall;
 mod status;
 mod switch;
 mod top;
@@ -43,6 +44,9 @@ pub enum Command {
     Bench(bench::Args),
     /// Check whether this machine can accelerate programs
     Doctor(doctor::Args),
+    /// Build, load, list and unload safe libraries
+    #[command(subcommand)]
+    Safecall(safecall::Action),
     /// Run a command in a QEMU guest that has the module loaded
     Vm(vm::Args),
     /// Print a shell's completion script
@@ -70,6 +74,7 @@ impl Command {
             Self::Estimate(args) => estimate::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Safecall(action) => safecall::run(action),
             Self::Vm(args) => vm::run(args),
             Self::VmInit => vm_init::run(),
         }

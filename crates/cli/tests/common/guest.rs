@@ -7,6 +7,8 @@ use super::UNDERPASS;
 
 /// Names a built kernel tree, to boot in place of Debian's kernels.
 const KERNEL_DIR: &str = "UNDERPASS_TEST_KERNEL_DIR";
+/// Says that the QEMU with JMPS and RETS is built and current.
+const ISA: &str = "UNDERPASS_TEST_ISA";
 /// Added to every guest's kernel command line.
 const APPEND: &str = "UNDERPASS_TEST_APPEND";
 
@@ -19,6 +21,7 @@ pub struct Guest {
     /// The module runs x87 code only on the former.
     pub intel: bool,
     pub icount: bool,
+    pub isa: bool,
     pub module: bool,
     pub needs_debug_kernel: bool,
 }
@@ -31,6 +34,7 @@ impl Guest {
         cpus: 1,
         intel: false,
         icount: false,
+        isa: false,
         module: true,
         needs_debug_kernel: false,
     };
@@ -61,6 +65,10 @@ impl Guest {
         }
     }
 
+    pub const fn with_isa(self) -> Self {
+        Self { isa: true, ..self }
+    }
+
     pub const fn without_module(self) -> Self {
         Self {
             module: false,
@@ -85,6 +93,9 @@ impl Guest {
 
     /// Why this guest's tests cannot run, if they cannot.
     pub fn skip_reason(self) -> Option<&'static str> {
+        if self.isa && env::var_os(ISA).is_none() {
+            return Some("needs the QEMU of `make test-isa`");
+        }
         if self.needs_debug_kernel && env::var_os(KERNEL_DIR).is_none() {
             return Some("needs the kernel of `make test-debug`");
         }
@@ -109,6 +120,7 @@ impl Guest {
             command.args(["--cpu", "max,vendor=GenuineIntel,la57=off"]);
         }
         command.args(self.icount.then_some("--icount"));
+        command.args(self.isa.then_some("--isa"));
         command.args((!self.module).then_some("--no-module"));
         command
     }
@@ -121,6 +133,7 @@ impl fmt::Display for Guest {
             (self.cpus > 1, "-smp"),
             (self.intel, "-intel"),
             (self.icount, "-icount"),
+            (self.isa, "-isa"),
             (!self.module, "-nomodule"),
             (self.needs_debug_kernel, "-debug"),
         ];

@@ -1,0 +1,167 @@
+//! Loads, lists and unloads libraries through the module's control device.
+
+use std::ffi::c_char;
+use std::os::fd::{AsFd, AsRawFd};
+
+use nix::errno::Errno;
+use serde::Serialize;
+use underpass_abi::Device;
+use underpass_abi::sys::*;
+
+use crate::{Error, Library};
+
+type Name = [c_char; UP_SAFE_NAME_SIZE as usize];
+
+#[derive(Debug, Serialize)]
+pub struct Loaded {
+    pub name: String,
+    pub ring: u32,
+    pub entries: Vec<String>,
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub bytes: u32,
+    pub faults: u64,
+    /// A call faulted while it held a lock.
+    pub broken: bool,
+    pub calls: Calls,
+}
+
+/// Those that a CPU's own `JMPS` makes are not counted.
+#[derive(Debug, Serialize)]
+pub struct Calls {
+    pub gate: u64,
+    pub trap: u64,
+    pub direct: u64,
+}
+
+fn open() -> Result<Device, Error> {
+    Device::open().map_err(|error| match error {
+        underpass_abi::Error::NoModule => Error::NoModule,
+        underpass_abi::Error::NoPrivilege => Error::NoPrivilege,
+        other => Error::Device(other),
+    })
+}
+
+/// # Safety
+/// Addresses inside `argument` must be valid for what `request` does with them.
+unsafe fn request<T>(device: &Device, request: u32, argument: &mut T) -> Result<(), Errno> {
+    assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
+    let fd = device.as_fd().as_raw_fd();
+    // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
+    Errno::result(unsafe { libc::ioctl(fd, request.into(), &raw mut *argument) }).map(drop)
+}
+
+fn encode(text: &str) -> Result<Name, Error> {
+    let mut name: Name = [0; UP_SAFE_NAME_SIZE as usize];
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    if !(1..name.len()).contains(&text.len()) || !text.bytes().all(allowed) {
+        return Err(Error::Name(text.to_owned()));
+    }
+    for (place, byte) in name.iter_mut().zip(text.bytes()) {
+        *place = byte as c_char;
+    }
+    Ok(name)
+}
+
+/// The module's texts are ASCII.
+fn decode(text: &[c_char]) -> String {
+    let text = text.iter().take_while(|&&byte| byte != 0);
+    text.map(|&byte| char::from(byte as u8)).collect()
+}
+
+/// It stays loaded until [`unload`], and keeps the module loaded too.
+pub fn load(library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
+    let entries = library.entries.iter().map(|entry| {
+        Ok(up_safe_entry {
+            name: encode(&entry.name)?,
+            function: entry.function,
+        })
+    });
+    let entries = entries.collect::<Result<Vec<_>, Error>>()?;
+    let mut load = up_safe_load {
+        version: UP_SAFE_VERSION,
+        ring: library.ring,
+        image: library.image.as_ptr() as u64,
+        entries: entries.as_ptr() as u64,
+        relocations: library.relocations.as_ptr() as u64,
+        text_size: library.text_size,
+        data_start: library.data_start,
+        file_size: library.image.len() as u32,
+        image_size: library.image_size,
+        entry_count: entries.len() as u32,
+        relocation_count: library.relocations.len() as u32,
+        name: encode(name)?,
+        grants: *grants,
+        ..Default::default()
+    };
+    // SAFETY: the module only reads the three slices, and no further than their ends.
+    let result = unsafe { request(&open()?, UP_IOC_SAFE_LOAD, &mut load) };
+    let reason = decode(&load.reason);
+    result.map_err(|errno| match (errno, load.refused_at) {
+        (Errno::EEXIST, _) => Error::Exists(name.to_owned()),
+        _ if reason.is_empty() => Error::Request {
+            action: "load the library",
+            errno,
+        },
+        (_, UP_SAFE_NOWHERE) => Error::Refused(reason),
+        (_, at) => Error::Refused(format!("{reason}, at {}", library.place(at.into()))),
+    })
+}
+
+/// Its data is lost. Calls in progress run to their end.
+pub fn unload(name: &str) -> Result<(), Error> {
+    let mut unload = up_safe_unload {
+        name: encode(name)?,
+    };
+    // SAFETY: there are no addresses.
+    let result = unsafe { request(&open()?, UP_IOC_SAFE_UNLOAD, &mut unload) };
+    result.map_err(|errno| match errno {
+        Errno::ENOENT => Error::Unknown(name.to_owned()),
+        _ => Error::Request {
+            action: "unload the library",
+            errno,
+        },
+    })
+}
+
+/// In the order of their names.
+pub fn list() -> Result<Vec<Loaded>, Error> {
+    let device = open()?;
+    let mut entries = vec![up_safe_entry::default(); UP_SAFE_MAX_ENTRIES as usize];
+    let mut status = up_safe_status::default();
+    let mut libraries = Vec::new();
+    loop {
+        status.entries = entries.as_mut_ptr() as u64;
+        // SAFETY: there is room for as many entries as a library can have.
+        match unsafe { request(&device, UP_IOC_SAFE_STATUS, &mut status) } {
+            Ok(()) => libraries.push(describe(&status, &entries)),
+            Err(Errno::ENOENT) => break,
+            Err(errno) => {
+                let action = "list the libraries";
+                return Err(Error::Request { action, errno });
+            }
+        }
+        status.position += 1;
+    }
+    libraries.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(libraries)
+}
+
+fn describe(status: &up_safe_status, entries: &[up_safe_entry]) -> Loaded {
+    let entries = entries.iter().take(status.entry_count as usize);
+    Loaded {
+        name: decode(&status.name),
+        ring: status.ring,
+        entries: entries.map(|entry| decode(&entry.name)).collect(),
+        users: status.grants.user_names(),
+        groups: status.grants.group_names(),
+        bytes: status.image_size,
+        faults: status.faults,
+        broken: status.broken != 0,
+        calls: Calls {
+            gate: status.gate_calls,
+            trap: status.trapped_calls,
+            direct: status.direct_calls,
+        },
+    }
+}

@@ -1,0 +1,1 @@
+../../../../kernel/uapi/underpass_safecall.h
