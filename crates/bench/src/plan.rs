@@ -76,8 +76,16 @@ pub struct Fixture {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Contents {
     Bytes(u64),
-    Lines { line: String, count: u64 },
-    Folder { files: u64, bytes: u64 },
+    Lines {
+        line: String,
+        count: u64,
+    },
+    Folder {
+        files: u64,
+        bytes: u64,
+    },
+    /// No file: it is loaded under the fixture's name for the length of each run.
+    SafeLibrary(PathBuf),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

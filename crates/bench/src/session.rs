@@ -49,6 +49,7 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
     let context = Context {
         workloads: &workloads,
         counting,
+        isa: settings.isa,
         quick: settings.quick,
         eager: policy == Policy::Eager,
         has_disk: !here || settings.disk.is_some(),

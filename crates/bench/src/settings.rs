@@ -43,6 +43,8 @@ pub struct Settings {
     pub policy: Option<Policy>,
     /// Count instructions in the lab, even where a clock could be read.
     pub count: bool,
+    /// Count, in the QEMU that has `JMPS`.
+    pub isa: bool,
     /// Model a machine whose transition costs this much.
     pub transition_cycles: Option<u32>,
     /// By default both ways in the lab. This machine is as it was booted.

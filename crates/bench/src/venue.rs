@@ -22,7 +22,7 @@ pub fn choose(settings: &Settings, host: &Host) -> Result<Method, Error> {
     let rounds = settings.rounds;
     if host.emulated {
         Err(Error::Emulated)
-    } else if settings.count {
+    } else if settings.count || settings.isa {
         Ok(Method::Emulated)
     } else if host.has_module {
         match settings.isolation {
@@ -97,6 +97,7 @@ impl Venue<'_> {
 fn machine(settings: &Settings) -> Machine {
     Machine {
         kernel: Kernel::Debian(settings.kernel),
+        isa: settings.isa,
         ..Machine::new(&settings.executable)
     }
 }

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use tempfile::TempDir;
+use underpass_safecall::Build;
 
 macro_rules! sources {
     ($($name:literal),*) => {
@@ -15,18 +16,27 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = sources![
+    "cache.c",
     "calls.c",
     "crowd.c",
     "packets.c",
     "read.c",
     "read.go",
     "read.py",
+    "safe_calls.c",
+    "safe_empty.c",
     "spaced.c",
     "threads.c",
     "timed.c",
     "uring.c",
     "workload.h",
     "xdp.h"
+];
+
+const CACHE_SOURCES: &[(&str, &str)] = &[
+    ("kv.h", include_str!("../../../sdk/safecall/kv/kv.h")),
+    ("store.h", include_str!("../../../sdk/safecall/kv/store.h")),
+    ("kv.c", include_str!("../../../sdk/safecall/kv/library.c")),
 ];
 
 const C_FLAGS: [&str; 6] = [
@@ -70,9 +80,10 @@ pub struct Workloads {
 impl Workloads {
     pub fn unpack() -> io::Result<Self> {
         let folder = TempDir::with_prefix("underpass-bench.")?;
-        for (name, text) in SOURCES {
+        for (name, text) in SOURCES.iter().chain(CACHE_SOURCES) {
             fs::write(folder.path().join(name), text)?;
         }
+        underpass_safecall::unpack_sdk(folder.path())?;
         Ok(Self {
             folder,
             built: RefCell::default(),
@@ -111,6 +122,32 @@ impl Workloads {
             }
             other => other,
         }
+    }
+
+    /// Also writes its stubs: those of `name.c` to `name_stubs.h`.
+    pub fn safe_library(&self, source: &'static str) -> Found {
+        let file = |suffix| self.folder().join(source.replace(".c", suffix));
+        let build = Build {
+            sources: vec![file(".c")],
+            output: file(".safe"),
+            header: Some(file("_stubs.h")),
+            flags: vec!["-Werror".into(), "-DKV_MEMORY_MIB=4".into()],
+        };
+        let run = || {
+            find("gcc", "gcc")?;
+            build.run().map_err(|error| Unavailable::Failed {
+                program: "gcc".into(),
+                output: error.to_string(),
+            })?;
+            Ok(build.output.clone())
+        };
+        let mut built = self.built.borrow_mut();
+        built.entry(source).or_insert_with(run).clone()
+    }
+
+    /// For after the libraries whose stubs it includes.
+    pub fn safe_client(&self, source: &'static str) -> Found {
+        self.c_with(source, &["-Iinclude"])
     }
 
     pub fn go(&self, source: &'static str) -> Found {

@@ -87,6 +87,29 @@ fn emulated_experiments_give_counts_and_a_labelled_model() {
 }
 
 #[test]
+fn each_way_into_a_safe_function_is_counted() {
+    let Results { output, json, .. } = bench(&["--quick", "safecall"]);
+    assert!(output.status.success(), "{output:?}");
+    let row = |series| {
+        *rows(&json)
+            .iter()
+            .find(|it| it["series"] == series)
+            .unwrap()
+    };
+    let ways = [
+        "plain call",
+        "vDSO clock",
+        "getppid",
+        "gate",
+        "trapped JMPS",
+    ];
+    let costs = ways.map(|series| number(&row(series)["native_instructions"]));
+    assert!(costs.is_sorted(), "{costs:?}");
+    assert!(number(&row("gate")["accelerated_instructions"]) < costs[2]);
+    assert_eq!(row("JMPS")["result"], "skipped");
+}
+
+#[test]
 fn a_users_command_is_counted_and_its_words_stay_text() {
     let script = "dd if=/dev/zero of=/dev/null bs=64 count=2000 # <script>\x1b[2J";
     let Results {

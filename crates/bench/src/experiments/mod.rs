@@ -3,6 +3,7 @@
 mod packets;
 mod programs;
 mod reads;
+mod safecall;
 mod servers;
 mod targets;
 mod translation;
@@ -39,7 +40,7 @@ impl Experiment {
     }
 }
 
-pub static EXPERIMENTS: [&Experiment; 14] = [
+pub static EXPERIMENTS: [&Experiment; 16] = [
     &targets::CHAIN,
     &targets::COLD,
     &targets::FOOTPRINT,
@@ -54,12 +55,16 @@ pub static EXPERIMENTS: [&Experiment; 14] = [
     &servers::MEMCACHED,
     &packets::PACKETS,
     &programs::PROGRAMS,
+    &safecall::CALLS,
+    &safecall::CACHE,
 ];
 
 /// What the cases of an experiment depend on.
 pub struct Context<'a> {
     pub workloads: &'a Workloads,
     pub counting: bool,
+    /// The CPU has `JMPS`.
+    pub isa: bool,
     pub quick: bool,
     pub eager: bool,
     pub has_disk: bool,

@@ -18,6 +18,7 @@ pub fn make(folder: &Path, fixture: &Fixture) -> io::Result<()> {
     match &fixture.contents {
         // Only clean pages can be dropped from the cache.
         Contents::Bytes(bytes) => fill(&draft, *bytes)?.sync_all()?,
+        Contents::SafeLibrary(_) => return Ok(()),
         Contents::Lines { line, count } => {
             fs::write(&draft, format!("{line}\n").repeat(*count as usize))?;
         }

@@ -3,6 +3,7 @@
 mod capture;
 mod client;
 mod fixture;
+mod library;
 mod running;
 mod server;
 
@@ -33,6 +34,8 @@ pub enum Error {
     NoResult,
     #[error("the server did not start to listen")]
     NotListening,
+    #[error(transparent)]
+    Library(#[from] underpass_safecall::Error),
     #[error(transparent)]
     Capture(#[from] CaptureError),
     #[error(transparent)]
@@ -97,6 +100,7 @@ impl Runner {
             _ => self.memory.path(),
         };
         make_all(folder, &run.fixtures)?;
+        let _libraries = library::load_all(&run.fixtures)?;
         let report = self.memory.path().join("report.json");
         let launcher = self.launcher(run, &report);
         let command = |before: &[OsString], program: &[OsString]| {

@@ -44,6 +44,10 @@ pub struct Args {
     #[arg(long)]
     count: bool,
 
+    /// Count, in the QEMU that has JMPS and RETS, which `make isa` builds
+    #[arg(long)]
+    isa: bool,
+
     /// Model a machine on which a transition costs this much
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     transition_cycles: Option<u32>,
@@ -123,6 +127,7 @@ fn bench(executable: PathBuf, args: Args) -> Result<Exit, Box<dyn std::error::Er
         rounds: args.rounds,
         policy: args.policy,
         count: args.count,
+        isa: args.isa,
         transition_cycles: args.transition_cycles,
         isolation: args.pti,
         kernel: args.kernel,
