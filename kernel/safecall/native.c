@@ -56,9 +56,11 @@ static void serve(struct safe_block *block, struct up_safe_library *library)
 
 	/* So that SIGKILL can end a wait for the caller's memory. */
 	if (block->attention) {
-		spin_lock_irq(&current->sighand->siglock);
+		struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
+
+		spin_lock_irq(&sighand->siglock);
 		recalc_sigpending();
-		spin_unlock_irq(&current->sighand->siglock);
+		spin_unlock_irq(&sighand->siglock);
 	}
 	block->registers[RAX] = up_safe_service(request[0], request[1], request[2], request[3],
 						&call);

@@ -37,3 +37,15 @@ __attribute__((weak)) int memcmp(const void *one, const void *other, size_t size
 			return left[i] - right[i];
 	return 0;
 }
+
+int __popcountdi2(uint64_t word);
+
+__attribute__((weak)) int __popcountdi2(uint64_t word)
+{
+	word -= word >> 1 & 0x5555555555555555;
+	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+	/* Volatile, or the compiler could recognise the count and call this function. */
+	volatile uint64_t bytes = (word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f;
+
+	return bytes * 0x0101010101010101 >> 56;
+}

@@ -50,11 +50,11 @@ const COMPILE: &[&str] = &[
     "-fno-asynchronous-unwind-tables",
 ];
 
+/// Not libgcc, whose functions may use the red zone and the vector registers.
 const LINK: &[&str] = &[
     "-nostdlib",
     "-static-pie",
     "-Wl,--gc-sections,--build-id=none,--entry=0,-z,text,-z,noexecstack,-z,norelro",
-    "-lgcc",
 ];
 
 /// Writes the SDK into `folder`. Its `include` is what a client's compiler needs.

@@ -159,6 +159,15 @@ impl Walker<'_> {
         if self.writes(instruction, Register::R15) {
             return fault(at, "safe code must leave %r15 alone");
         }
+        let below = instruction.memory_base() == Register::RSP
+            && instruction.memory_index() == Register::None
+            && (instruction.memory_displacement64() as i64) < 0;
+        if below && instruction.mnemonic() != Mnemonic::Lea {
+            return fault(
+                at,
+                "it uses the red zone, which an interrupt would overwrite",
+            );
+        }
         if !self.writes(instruction, Register::RSP) {
             return Ok(0);
         }

@@ -40,7 +40,7 @@ fn ordinary_c_is_accepted() {
     let body = "struct big copy = kept[n & 1];
         switch (n) { case 1: fail(); case 2: return safe_user(); case 3: copy.words[n]++; break;
                      case 4: return __builtin_popcountl(copy.words[0]); case 5: return 50;
-                     case 6: return (unsigned __int128)copy.words[1] * n / copy.words[2]; }
+                     case 6: return copy.words[1] * n / copy.words[2]; }
         kept[0] = copy; return safe_write((void *)n, &copy, sizeof(copy));";
     build(&entry(helpers, body)).unwrap();
 }
@@ -81,6 +81,8 @@ fn unbounded_stack() {
 
 #[test]
 fn what_safe_code_lacks() {
+    let red_zone = r#"__asm__ volatile("movq $0, -8(%rsp)"); return n;"#;
+    refused(&entry("", red_zone), "red zone");
     let r15 = r#"__asm__ volatile("inc %r15d"); return n;"#;
     refused(&entry("", r15), "%r15");
     refused(
