@@ -24,7 +24,7 @@ check() {
 	local start=$SECONDS
 	(
 		set -eE
-		trap 'echo "at line $LINENO: $BASH_COMMAND"' ERR
+		trap 'echo "at line $LINENO: $BASH_COMMAND" >&2' ERR
 		"$1"
 	) >check.log 2>&1
 	# shellcheck disable=SC2181 # A condition would turn -e off.
@@ -62,7 +62,7 @@ says() {
 # metric NAME: the first sample's value, of Redis if it is a target's.
 metric() {
 	curl -sf http://127.0.0.1:9877/metrics |
-		awk -v name="underpass_$1" '$1 == name || ($1 ~ "^" name "[{]" && /redis/) { print $2; exit }'
+		awk -v name="underpass_$1" '$1 == name || ($1 ~ "^" name "[{]" && /redis/) { if (!n++) print $2 }'
 }
 
 exceeds() {
