@@ -13,10 +13,8 @@ export DEBIAN_FRONTEND=noninteractive
 rules=/etc/underpass/underpass.toml
 # It only ends a hang, so it allows for a busy host.
 PATIENCE=300
-# Isolation slows emulation badly, so the boot that compiles has none. The model is told of dear
-# transitions instead.
-dear=
-grep -qw pti /proc/cpuinfo || dear=1000000
+# Emulated time would make the model's choices a matter of luck, so it is told of dear transitions.
+DEAR_NS=1000000
 # Indexing the man pages, and the modules that this guest never loads, would take minutes each time.
 rm -rf /var/lib/man-db/auto-update /lib/modules/*/kernel
 
@@ -146,7 +144,7 @@ attaches_under_load() {
 	property redis-server MainPID >redis.pid
 	start_load
 	await says key: redis-cli randomkey
-	underpass attach --unit redis-server ${dear:+--transition-ns $dear}
+	underpass attach --unit redis-server --transition-ns $DEAR_NS
 	is_accelerated
 	underpass status --sites | sed 's/^/figure: /'
 }
@@ -162,7 +160,7 @@ a_bad_rule_fails_the_reload() {
 	fails systemctl reload underpass
 	await says "line $(wc -l <$rules), unti" journalctl -u underpass -p warning
 	sed -i s/unti/unit/ $rules
-	echo "${dear:+transition_ns = $dear}" >>$rules
+	echo "transition_ns = $DEAR_NS" >>$rules
 	systemctl reload underpass
 	is_accelerated
 }

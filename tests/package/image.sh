@@ -7,7 +7,7 @@ packages=(
 	systemd systemd-sysv udev dbus kmod procps tiny-initramfs man-db
 	linux-image-cloud-amd64 linux-headers-cloud-amd64
 	linux-image-6.12-cloud-amd64 linux-headers-6.12-cloud-amd64
-	dkms binutils libbpf1 lz4 pahole xz-utils zstd
+	dkms binutils libbpf1 lz4 openssl pahole xz-utils zstd
 	python3 curl redis-server prometheus
 )
 cache=$(realpath -m "${UNDERPASS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/underpass}")

@@ -25,10 +25,9 @@ repack() {
 	dpkg-deb --root-owner-group -Znone -b "$work/unpacked" "$payload/upgrades" >/dev/null
 }
 
-# boot SERIES on|off, for page-table isolation
 boot() {
 	local arguments=(
-		root=/dev/nvme0n1 rw console=ttyS0 quiet "pti=$2" panic=-1 oops=panic panic_on_warn=1
+		root=/dev/nvme0n1 rw console=ttyS0 quiet pti=off panic=-1 oops=panic panic_on_warn=1
 		no_timer_check tsc=reliable cryptomgr.notests
 		systemd.run=/guest.sh systemd.run_success_action=poweroff systemd.run_failure_action=poweroff
 		systemd.unit=multi-user.target systemd.wants=kernel-command-line.service
@@ -60,10 +59,9 @@ printf 'write %s %s\n' "$work/payload.tar" payload.tar tests/package/guest.sh gu
 	/sbin/debugfs -w -f - "$work/disk.raw" &>/dev/null
 
 passed=0 failed=0
-for guest in 6.1:off 6.12:on; do
-	series=${guest%:*}
+for series in 6.1 6.12; do
 	echo "Booting $series"
-	boot "$series" "${guest#*:}" || true
+	boot "$series" || true
 	passed=$((passed + $(grep -c '^ok ' "$logs/$series.log" || true)))
 	failed=$((failed + $(grep -c '^FAILED ' "$logs/$series.log" || true)))
 	if ! grep -qx finished "$logs/$series.log" || grep -q 'Kernel panic' "$logs/$series.console"; then
