@@ -7,6 +7,7 @@
 #include <uapi/linux/perf_event.h>
 #include <asm/unistd.h>
 
+#include "../uapi/underpass.h"
 #include "private.h"
 
 /* The entry work that up_call_make() does. Any other is for the entry code. */
@@ -25,6 +26,9 @@ static inline bool up_call_is_inner(unsigned long nr, const struct pt_regs *regs
 {
 	/* These can switch a hardware breakpoint on. */
 	if (nr == __NR_ioctl && _IOC_TYPE(regs->si) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE))
+		return false;
+	/* This one borrows the registers, and may take a signal before it returns. */
+	if (nr == __NR_ioctl && (u32)regs->si == UP_IOC_ANYCALL_RUN)
 		return false;
 	return nr < NR_syscalls && up_call_inner[array_index_nospec(nr, NR_syscalls)];
 }

@@ -29,6 +29,9 @@
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
 #define file_user_inode(file)			d_inode((file)->f_path.dentry)
 #define up_first_argument(fregs)		((fregs)->regs.di)
+#define UP_KFUNC_SET_FLAGS			0
+#define up_map_has_special_fields(map) \
+	(map_value_has_spin_lock(map) || map_value_has_timer(map) || map_value_has_kptrs(map))
 #ifndef __uninitialized
 #define __uninitialized				__attribute__((__uninitialized__))
 #endif
@@ -41,6 +44,8 @@
 #define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)
+#define UP_KFUNC_SET_FLAGS			BTF_SET8_KFUNCS
+#define up_map_has_special_fields(map)		(!IS_ERR_OR_NULL((map)->record))
 
 #endif
 

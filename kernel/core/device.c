@@ -5,6 +5,7 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
+#include "../anycall/anycall.h"
 #include "../bypass/bypass.h"
 #include "../safecall/safecall.h"
 #include "device.h"
@@ -96,6 +97,8 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return -EPERM;
 	if (_IOC_NR(cmd) >= _IOC_NR(UP_IOC_SAFE_LOAD))
 		return up_safe_control(cmd, user);
+	if (cmd == UP_IOC_ANYCALL_LOAD || cmd == UP_IOC_ANYCALL_UNLOAD)
+		return up_anycall_control(cmd, user);
 	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || size > sizeof(request))
 		return -ENOTTY;
 	memset(&request, 0, sizeof(request));

@@ -3,6 +3,7 @@
 #include <linux/cc_platform.h>
 #include <linux/module.h>
 
+#include "../anycall/anycall.h"
 #include "../bypass/bypass.h"
 #include "../safecall/safecall.h"
 #include "call.h"
@@ -50,6 +51,7 @@ static const struct part {
 	{ up_safe_syscall_init, up_safe_syscall_exit },
 	{ up_safe_fault_init, up_safe_fault_exit },
 	{ up_safe_device_init, up_safe_device_exit },
+	{ up_anycall_init, up_anycall_exit },
 	{ up_device_init, up_device_exit },
 };
 

@@ -15,6 +15,7 @@ DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
 DEFINE_PRIVATE(task_work_add);
 DEFINE_PRIVATE(task_work_cancel);
 DEFINE_PRIVATE(pidfd_get_pid);
+DEFINE_PRIVATE(task_work_run);
 DEFINE_PRIVATE(set_memory_ro);
 DEFINE_PRIVATE(set_memory_x);
 DEFINE_PRIVATE(insn_decode);
@@ -34,13 +35,7 @@ unsigned long up_private_find(const char *name)
 	return address;
 }
 
-#define BIND_AS(id, name) ({						\
-	unsigned long found = up_private_find(__stringify(name));	\
-									\
-	static_call_update(id, (typeof(&(name)))found);			\
-	!!found;							\
-})
-#define BIND(name) BIND_AS(up_##name, name)
+#define BIND(name) UP_BIND_AS(up_##name, name)
 
 static bool __init bind_all(void)
 {
@@ -52,6 +47,7 @@ static bool __init bind_all(void)
 	       BIND(task_work_add) &&
 	       BIND(task_work_cancel) &&
 	       BIND(pidfd_get_pid) &&
+	       BIND(task_work_run) &&
 	       BIND(set_memory_ro) &&
 	       BIND(set_memory_x) &&
 	       BIND(insn_decode) &&
@@ -59,7 +55,7 @@ static bool __init bind_all(void)
 	       BIND(text_poke_set) &&
 	       BIND(text_poke_sync) &&
 	       BIND(vunmap_range) &&
-	       BIND_AS(up_vmalloc_range, UP_VMALLOC_RANGE);
+	       UP_BIND_AS(up_vmalloc_range, UP_VMALLOC_RANGE);
 }
 
 int __init up_private_init(void)

@@ -29,6 +29,7 @@ UP_DECLARE_PRIVATE(syscall_exit_to_user_mode_work);
 UP_DECLARE_PRIVATE(task_work_add);
 UP_DECLARE_PRIVATE(task_work_cancel);
 UP_DECLARE_PRIVATE(pidfd_get_pid);
+UP_DECLARE_PRIVATE(task_work_run);
 UP_DECLARE_PRIVATE(set_memory_ro);
 UP_DECLARE_PRIVATE(set_memory_x);
 UP_DECLARE_PRIVATE(insn_decode);
@@ -39,6 +40,17 @@ UP_DECLARE_PRIVATE(vunmap_range);
 DECLARE_STATIC_CALL(up_vmalloc_range, UP_VMALLOC_RANGE);
 
 #define up_private(id) static_call(up_##id)
+
+/* Points the static call @id at the kernel's function @name. False if there is none. */
+#define UP_BIND_AS(id, name) ({						\
+	unsigned long found = up_private_find(__stringify(name));	\
+									\
+	static_call_update(id, (typeof(&(name)))found);			\
+	!!found;							\
+})
+
+/* It is static in the kernel, so no header has it. */
+struct btf *btf_get_module_btf(const struct module *module);
 
 int up_private_init(void);
 /* The address of a kernel symbol. If there is none, says so by name and returns 0. */

@@ -340,5 +340,6 @@ struct up_grants {
 #define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)
 
 #include "safecall_control.h"
+#include "underpass_anycall.h"
 
 #endif /* _UAPI_UNDERPASS_H */

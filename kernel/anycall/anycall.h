@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* anycall: runs BPF programs that make system calls. */
+#ifndef UP_ANYCALL_H
+#define UP_ANYCALL_H
+
+#include <linux/fs.h>
+#include <linux/kref.h>
+
+#include "../uapi/underpass.h"
+
+struct bpf_prog;
+
+struct up_program {
+	struct list_head link;		/* in the registry; empty once unloaded */
+	struct kref ref;		/* the registry's, and one for each bound file */
+	struct bpf_prog *bpf;
+	bool holds_module;		/* as the kernel makes a caller of our kfuncs do */
+	u64 __percpu *runs;
+	struct up_anycall_program description;
+};
+
+/* admit.c */
+bool up_admit(const struct up_program *program, bool *calls_module, char *reason);
+
+/* btf.c */
+void up_btf_init(void);
+const char *up_btf_objection(void);
+
+/* device.c */
+int up_anycall_init(void);
+void up_anycall_exit(void);
+long up_anycall_control(unsigned int cmd, void __user *user);
+
+/* registry.c */
+int up_registry_load(struct up_anycall_load *request);
+int up_registry_unload(const struct up_anycall_name *name);
+void up_registry_empty(void);
+struct up_program *up_registry_find(const struct up_anycall_name *name);
+struct up_program *up_registry_next(const struct up_anycall_name *name);
+void up_program_describe(const struct up_program *program, struct up_anycall_program *out);
+void up_program_put(struct up_program *program);
+
+/* run.c */
+int up_run_init(void);
+void up_run_exit(void);
+long up_run_program(struct file *file, struct up_program *program,
+		    struct up_anycall_run __user *user);
+
+#endif
