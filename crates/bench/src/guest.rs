@@ -16,7 +16,7 @@ use crate::runner::Runner;
 pub const OPTION: &str = "plan";
 pub const DISK_FOLDER: &str = "/mnt";
 const DISK_MIB: u32 = 2048;
-const FORMAT_DISK: &str = "mke2fs -b 4096 -i 1048576 /dev/nvme0n1 >/dev/null
+const FORMAT_DISK: &str = "mke2fs -b 4096 -i 131072 /dev/nvme0n1 >/dev/null
                            mount -t ext4 /dev/nvme0n1 /mnt";
 const READY: &[u8] = b"ready";
 

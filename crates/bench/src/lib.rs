@@ -41,6 +41,8 @@ pub enum Error {
         if *.0 { "off" } else { "on" }
     )]
     Isolation(bool),
+    #[error("this machine is as it was booted; give --count to turn mitigations off in the lab")]
+    Mitigations,
     #[error("cannot unpack the workloads: {0}")]
     Unpack(io::Error),
     #[error("cannot pass on the plan or its results: {0}")]

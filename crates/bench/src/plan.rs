@@ -86,6 +86,12 @@ pub enum Contents {
     },
     /// No file: it is loaded under the fixture's name for the length of each run.
     SafeLibrary(PathBuf),
+    /// Folders of small files, of which every tenth starts with `magic`.
+    Tree {
+        folders: u64,
+        files: u64,
+        magic: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

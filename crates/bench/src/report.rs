@@ -19,6 +19,8 @@ pub struct Report {
     pub kernel: String,
     pub policy: String,
     pub quick: bool,
+    /// The guests were booted with `mitigations=off`.
+    pub unmitigated: bool,
     /// What the modelled figures rest on.
     pub assumptions: Vec<Assumption>,
     pub experiments: Vec<Findings>,

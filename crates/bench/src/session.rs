@@ -71,6 +71,7 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
     let isolations = match settings.isolation {
         _ if in_venue.is_empty() => vec![],
         _ if here => vec![host.isolated],
+        _ if settings.unmitigated => vec![false],
         Some(isolation) => vec![isolation],
         None => vec![true, false],
     };
@@ -136,6 +137,7 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
         },
         policy: policy.name().into(),
         quick: settings.quick,
+        unmitigated: settings.unmitigated,
         assumptions,
         experiments: chosen.iter().zip(rows).map(findings).collect(),
     })

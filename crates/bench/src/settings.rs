@@ -49,6 +49,8 @@ pub struct Settings {
     pub transition_cycles: Option<u32>,
     /// By default both ways in the lab. This machine is as it was booted.
     pub isolation: Option<bool>,
+    /// Boot the guests with `mitigations=off`, which leaves no isolation either.
+    pub unmitigated: bool,
     pub kernel: Series,
     /// Copied into the guests.
     pub with: Vec<PathBuf>,

@@ -26,6 +26,7 @@ pub fn choose(settings: &Settings, host: &Host) -> Result<Method, Error> {
         Ok(Method::Emulated)
     } else if host.has_module {
         match settings.isolation {
+            _ if settings.unmitigated => Err(Error::Mitigations),
             Some(wanted) if wanted != host.isolated => Err(Error::Isolation(host.isolated)),
             _ => Ok(Method::Here { rounds }),
         }
@@ -98,6 +99,10 @@ fn machine(settings: &Settings) -> Machine {
     Machine {
         kernel: Kernel::Debian(settings.kernel),
         isa: settings.isa,
+        append: match settings.unmitigated {
+            true => "mitigations=off".into(),
+            false => String::new(),
+        },
         ..Machine::new(&settings.executable)
     }
 }

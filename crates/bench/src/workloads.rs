@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use tempfile::TempDir;
+use underpass_anycall::sdk::{self, Target};
 use underpass_safecall::Build;
 
 macro_rules! sources {
@@ -16,9 +17,12 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = sources![
+    "batch.c",
     "cache.c",
     "calls.c",
     "crowd.c",
+    "getpids.c",
+    "getpids.h",
     "packets.c",
     "read.c",
     "read.go",
@@ -29,6 +33,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "threads.c",
     "timed.c",
     "uring.c",
+    "uring_files.c",
     "workload.h",
     "xdp.h"
 ];
@@ -112,8 +117,8 @@ impl Workloads {
         self.c_with(source, &[])
     }
 
-    pub fn uring(&self) -> Found {
-        match self.c_with("uring.c", &["-luring"]) {
+    pub fn with_liburing(&self, source: &'static str) -> Found {
+        match self.c_with(source, &["-luring"]) {
             Err(Unavailable::Failed { output, .. }) if output.contains("liburing.h") => {
                 Err(Unavailable::NotInstalled {
                     program: "liburing",
@@ -148,6 +153,60 @@ impl Workloads {
     /// For after the libraries whose stubs it includes.
     pub fn safe_client(&self, source: &'static str) -> Found {
         self.c_with(source, &["-Iinclude"])
+    }
+
+    pub fn with_libanycall(&self, source: &'static str) -> Found {
+        let library = self.build("libanycall", |output| {
+            find("clang", "clang")?;
+            let sdk = sdk::unpack(self.folder()).map_err(failed("unpacking the SDK"))?;
+            let mut make = Command::new(find("make", "make")?);
+            make.env_remove("MAKEFLAGS").arg("-C").arg(sdk);
+            make.arg(format!("BUILD={}", output.display()));
+            Ok(make)
+        });
+        match library {
+            Err(Unavailable::Failed { output, .. }) if output.contains("libbpf.h") => {
+                Err(Unavailable::NotInstalled {
+                    program: "libbpf",
+                    package: "libbpf-dev",
+                })
+            }
+            other => other.and_then(|_| {
+                let flags = ["-Isdk/anycall/include", "libanycall/libanycall.a", "-lbpf"];
+                self.c_with(source, &flags)
+            }),
+        }
+    }
+
+    /// An anycall program's object.
+    pub fn bpf(&self, source: &'static str) -> Found {
+        find("clang", "clang")?;
+        let source = self.folder().join(source);
+        let object = source.with_extension("bpf.o");
+        sdk::build(&source, &object, Target::Bpf, &[]).map_err(failed("clang"))?;
+        Ok(object)
+    }
+
+    /// The object of a program that comes with underpass.
+    pub fn builtin(&self, name: &'static str) -> Found {
+        let object = underpass_anycall_tools::builtin(name).expect("it is one of ours");
+        let path = self.folder().join(format!("{name}.bpf.o"));
+        fs::write(&path, object.bytes()).map_err(failed(name))?;
+        Ok(path)
+    }
+
+    /// A program that is installed beside this one.
+    pub fn companion(&self, name: &'static str) -> Found {
+        let copy = self.folder().join(name);
+        if !copy.exists() {
+            env::current_exe()
+                .and_then(|this| fs::copy(this.with_file_name(name), &copy))
+                .map_err(|_| Unavailable::NotInstalled {
+                    program: name,
+                    package: "underpass",
+                })?;
+        }
+        Ok(copy)
     }
 
     pub fn go(&self, source: &'static str) -> Found {
@@ -185,6 +244,13 @@ impl Workloads {
         };
         let mut built = self.built.borrow_mut();
         built.entry(source).or_insert_with(build).clone()
+    }
+}
+
+fn failed<E: ToString>(program: &str) -> impl FnOnce(E) -> Unavailable {
+    move |error| Unavailable::Failed {
+        program: program.to_owned(),
+        output: error.to_string(),
     }
 }
 

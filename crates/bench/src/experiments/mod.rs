@@ -1,5 +1,6 @@
 //! The catalogue of experiments.
 
+mod anycall;
 mod packets;
 mod programs;
 mod reads;
@@ -40,7 +41,7 @@ impl Experiment {
     }
 }
 
-pub static EXPERIMENTS: [&Experiment; 16] = [
+pub static EXPERIMENTS: [&Experiment; 20] = [
     &targets::CHAIN,
     &targets::COLD,
     &targets::FOOTPRINT,
@@ -57,6 +58,10 @@ pub static EXPERIMENTS: [&Experiment; 16] = [
     &programs::PROGRAMS,
     &safecall::CALLS,
     &safecall::CACHE,
+    &anycall::GETPID,
+    &anycall::VECTOR,
+    &anycall::MAGIC_SEARCH,
+    &anycall::DISK_USAGE,
 ];
 
 /// What the cases of an experiment depend on.

@@ -129,7 +129,7 @@ fn uring(context: &Context, size: usize, depth: u64, mode: &str) -> Found<Recipe
         _ => context.operations(4096, 2_000_000).next_multiple_of(depth),
     };
     let program = command(
-        context.workloads.uring()?,
+        context.workloads.with_liburing("uring.c")?,
         &[&data().name, &size, &depth, &mode],
     );
     Ok(Recipe::workload(program, depth, reads)

@@ -43,6 +43,11 @@ pub fn preamble(report: &Report) -> Vec<String> {
             assumption.origin
         )
     }));
+    lines.extend(
+        report
+            .unmitigated
+            .then(|| "All mitigations are off.".into()),
+    );
     let quick = if report.quick {
         " This is a quick run."
     } else {

@@ -5,5 +5,6 @@ mod html;
 mod plot;
 mod text;
 
+pub(crate) use cells::on_or_off;
 pub use html::html;
 pub use text::text;

@@ -44,9 +44,11 @@ pub fn plots(findings: &Findings) -> Vec<Plot> {
     let new = |caption| Plot {
         caption,
         points: Vec::new(),
-        joined: rows
-            .iter()
-            .any(|row| row.point.starts_with(|c: char| c.is_ascii_digit())),
+        // Bars have room for only one series at a point.
+        joined: rows.iter().any(|row| {
+            let has_rival = |other: &Row| other.point == row.point && other.series != row.series;
+            row.point.starts_with(|c: char| c.is_ascii_digit()) || rows.iter().any(has_rival)
+        }),
         lines: Vec::new(),
     };
     let mut gains = new(format!("{gain} gain, %"));

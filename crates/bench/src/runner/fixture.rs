@@ -28,6 +28,24 @@ pub fn make(folder: &Path, fixture: &Fixture) -> io::Result<()> {
                 fill(&draft.join(format!("{number:07}")), *bytes)?;
             }
         }
+        Contents::Tree {
+            folders,
+            files,
+            magic,
+        } => {
+            for number in 0..folders * files {
+                let folder = draft.join(format!("{:04}", number / files));
+                if number % files == 0 {
+                    fs::create_dir_all(&folder)?;
+                }
+                let text = if number % 10 == 0 {
+                    magic
+                } else {
+                    "other text"
+                };
+                fs::write(folder.join(format!("{number:07}")), text)?;
+            }
+        }
     }
     fs::rename(draft, path)
 }

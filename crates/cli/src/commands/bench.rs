@@ -57,6 +57,10 @@ pub struct Args {
         value_parser = PossibleValuesParser::new(["on", "off"]).map(|value| value == "on"))]
     pti: Option<bool>,
 
+    /// Boot the guests with every mitigation off, isolation included
+    #[arg(long, conflicts_with = "pti")]
+    no_mitigations: bool,
+
     /// Debian kernel of the guests
     #[arg(long, value_name = "6.1|6.12", default_value_t)]
     kernel: Series,
@@ -130,6 +134,7 @@ fn bench(executable: PathBuf, args: Args) -> Result<Exit, Box<dyn std::error::Er
         isa: args.isa,
         transition_cycles: args.transition_cycles,
         isolation: args.pti,
+        unmitigated: args.no_mitigations,
         kernel: args.kernel,
         with: args.with,
         disk: args.disk,

@@ -1,5 +1,6 @@
 //! One file per subcommand. Each parses and prints; the work is done in the other crates.
 
+mod anycall;
 mod attach;
 mod bench;
 mod completions;
@@ -40,6 +41,8 @@ pub enum Command {
     Explain(explain::Args),
     /// Predict what a program would gain; needs no module and no root
     Estimate(estimate::Args),
+    /// Build, load and run BPF programs that make system calls
+    Anycall(anycall::Args),
     /// Compare programs run natively and accelerated
     Bench(bench::Args),
     /// Check whether this machine can accelerate programs
@@ -72,6 +75,7 @@ impl Command {
             Self::ManPages(args) => man_pages::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Estimate(args) => estimate::run(args),
+            Self::Anycall(args) => anycall::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Safecall(action) => safecall::run(action),

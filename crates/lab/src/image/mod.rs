@@ -36,6 +36,9 @@ const LAUNCHERS: [&str; 10] = [
     "xargs",
 ];
 
+/// The programs that come too, if they are beside the executable.
+const COMPANIONS: [&str; 2] = ["anycall-du", "anycall-magic"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("--with {}: no such file, folder or program; check the name, or install it", .0.display())]
@@ -63,6 +66,14 @@ impl Image {
         let mut tree = skeleton()?;
         let bytes = fs::read(executable).cannot("read", executable)?;
         tree.add_bytes(protocol::EXECUTABLE, bytes, 0o755);
+        // They need no library that the executable does not.
+        let origin = fs::read_link(executable).unwrap_or_else(|_| executable.to_owned());
+        for name in COMPANIONS {
+            if let Ok(bytes) = fs::read(origin.with_file_name(name)) {
+                let path = Path::new(protocol::EXECUTABLE).with_file_name(name);
+                tree.add_bytes(path, bytes, 0o755);
+            }
+        }
 
         let mut importer = Importer::new(&mut tree);
         importer.add_libraries_of(executable);

@@ -1,0 +1,82 @@
+//! A tool's output and complaints.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
+
+use nix::errno::Errno;
+
+use crate::{Error, quote};
+
+const BUFFER_BYTES: usize = 128 * 1024;
+
+pub struct Printer {
+    name: &'static str,
+    /// Unlike `io::Stdout`, this does not look for line ends.
+    out: ManuallyDrop<BufWriter<File>>,
+    interactive: bool,
+    complained: bool,
+}
+
+/// The C library's words for an error, which are what other tools print.
+pub fn describe(error: &io::Error) -> String {
+    let Some(number) = error.raw_os_error() else {
+        return error.to_string();
+    };
+    let mut text = [0_u8; 128];
+    // SAFETY: it writes no more than the length that it is given.
+    unsafe { libc::strerror_r(number, text.as_mut_ptr().cast(), text.len()) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+    text.to_string_lossy().into_owned()
+}
+
+impl Printer {
+    pub fn new(name: &'static str) -> Self {
+        // SAFETY: standard output is open, and the file is never dropped.
+        let file = unsafe { File::from_raw_fd(libc::STDOUT_FILENO) };
+        Self {
+            name,
+            interactive: file.is_terminal(),
+            out: ManuallyDrop::new(BufWriter::with_capacity(BUFFER_BYTES, file)),
+            complained: false,
+        }
+    }
+
+    /// A terminal gets a name quoted if it would obey some of it. Anything else gets its bytes.
+    pub fn line(&mut self, before: &[u8], path: &[u8], end: u8) -> Result<(), Error> {
+        let quoted = self.interactive.then(|| quote::if_unprintable(path));
+        let path = quoted.as_deref().unwrap_or(path);
+        for part in [before, path, &[end]] {
+            self.out.write_all(part).map_err(Error::Write)?;
+        }
+        match self.interactive {
+            true => self.flush(),
+            false => Ok(()),
+        }
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        self.out.flush().map_err(Error::Write)
+    }
+
+    pub fn complain(&mut self, message: &str) -> Result<(), Error> {
+        self.complained = true;
+        self.flush()?;
+        // With standard error closed, the status is all that is left to tell.
+        let _ = io::stderr().write_all(format!("{}: {message}\n", self.name).as_bytes());
+        Ok(())
+    }
+
+    pub fn cannot(&mut self, action: &str, path: &[u8], error: Errno) -> Result<(), Error> {
+        let (path, error) = (quote::always(path), describe(&error.into()));
+        self.complain(&format!("cannot {action} {path}: {error}"))
+    }
+
+    /// Writes out what was found even if `outcome` is an error. Returns whether all went well.
+    pub fn finish(mut self, outcome: Result<(), Error>) -> Result<bool, Error> {
+        let flushed = self.flush();
+        outcome.and(flushed).map(|()| !self.complained)
+    }
+}

@@ -1,0 +1,117 @@
+//! The two devices, and the requests that anycall makes of them.
+
+use std::ffi::c_char;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use nix::errno::Errno;
+use underpass_abi::sys::*;
+
+use crate::Error;
+
+const CALLERS_PATH: &str = "/dev/underpass-anycall";
+
+#[derive(Debug)]
+pub struct Device(File);
+
+/// Says why programs cannot be loaded or run here, if they cannot.
+pub fn available() -> Result<(), Error> {
+    Device::for_callers().map(drop)
+}
+
+impl Device {
+    fn open(path: &str) -> Result<Self, Errno> {
+        File::open(path)
+            .map(Self)
+            .map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)))
+    }
+
+    pub fn for_callers() -> Result<Self, Error> {
+        let device = Self::open(CALLERS_PATH).map_err(|errno| match errno {
+            Errno::ENOENT | Errno::ENODEV | Errno::ENXIO => Error::NoModule,
+            _ => failed("open /dev/underpass-anycall", errno),
+        })?;
+        let mut status = up_anycall_status::default();
+        // SAFETY: the argument holds no address.
+        unsafe { device.request(UP_IOC_ANYCALL_STATUS, &mut status) }
+            .map_err(|errno| failed("ask the module for its version", errno))?;
+        match text(&status.reason) {
+            _ if status.version != UP_ANYCALL_VERSION => Err(Error::Version(status.version)),
+            reason if !reason.is_empty() => Err(Error::Unavailable(reason)),
+            _ => Ok(device),
+        }
+    }
+
+    pub fn for_administrators() -> Result<Self, Error> {
+        available()?;
+        Self::open(underpass_abi::DEVICE_PATH).map_err(|errno| match errno {
+            Errno::EACCES | Errno::EPERM => Error::NoPrivilege,
+            _ => failed("open /dev/underpass", errno),
+        })
+    }
+
+    /// # Safety
+    /// Addresses inside `argument` must be valid for what `request` does with them.
+    pub unsafe fn request<T>(&self, request: u32, argument: &mut T) -> Result<(), Errno> {
+        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
+        // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
+        Errno::result(unsafe {
+            libc::ioctl(self.0.as_raw_fd(), request.into(), &raw mut *argument)
+        })
+        .map(drop)
+    }
+
+    /// For the requests that take a name and describe a program.
+    pub fn look_up(
+        &self,
+        request: u32,
+        name: up_anycall_name,
+    ) -> Result<up_anycall_program, Errno> {
+        let mut program = up_anycall_program {
+            name,
+            ..Default::default()
+        };
+        // SAFETY: the argument holds no address.
+        unsafe { self.request(request, &mut program) }.map(|()| program)
+    }
+}
+
+pub fn failed(action: &'static str, errno: Errno) -> Error {
+    Error::Request { action, errno }
+}
+
+pub fn encode_name(name: &str) -> Result<up_anycall_name, Error> {
+    let mut encoded = up_anycall_name::default();
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if name.is_empty() || name.len() >= encoded.text.len() || !name.bytes().all(allowed) {
+        return Err(Error::Name(name.to_owned()));
+    }
+    for (to, byte) in encoded.text.iter_mut().zip(name.bytes()) {
+        *to = byte as c_char;
+    }
+    Ok(encoded)
+}
+
+/// The module writes only ASCII.
+pub fn text(characters: &[c_char]) -> String {
+    let bytes = characters.iter().map(|&character| character as u8);
+    bytes
+        .take_while(|&byte| byte != 0)
+        .map(char::from)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_short_and_plain() {
+        for name in ["a", "du-1.2_x", &"x".repeat(63)] {
+            assert_eq!(text(&encode_name(name).unwrap().text), name);
+        }
+        for name in ["", "a b", "a/b", "a\n", "é", "a\0", &"x".repeat(64)] {
+            assert!(matches!(encode_name(name), Err(Error::Name(_))), "{name}");
+        }
+    }
+}
