@@ -1,0 +1,14 @@
+/* Writes past the end of a mapping. */
+#include <anycall/program.h>
+
+ANYCALL_PROGRAM(program, struct anycall_words, arguments)
+{
+	struct anycall_mapping mapping;
+	volatile int *number = anycall_map(&mapping, (void __user *)arguments->words[0], sizeof(int));
+
+	if (!number)
+		return 1;
+	*(volatile long *)number = 4; /* here */
+	anycall_unmap(&mapping);
+	return 0;
+}
