@@ -10,15 +10,13 @@
 #include <linux/file.h>
 #include <linux/filter.h>
 #include <linux/sched/signal.h>
-#include <linux/tracepoint.h>
 #include <linux/uaccess.h>
 
 #include "../core/call.h"
+#include "../core/probe.h"
 #include "run.h"
 
 #define SMALL_ARGUMENTS	128
-
-static struct tracepoint *exit_tracepoint;
 
 static void borrow_registers(struct up_run *run)
 {
@@ -205,20 +203,14 @@ long up_run_program(struct file *file, struct up_program *program,
 	return status;
 }
 
-static void __init match_tracepoint(struct tracepoint *tracepoint, void *data)
-{
-	if (!strcmp(tracepoint->name, "sched_process_exit"))
-		exit_tracepoint = tracepoint;
-}
+static struct up_probe exit_probe = { "sched_process_exit", on_exit };
 
 int __init up_run_init(void)
 {
-	for_each_kernel_tracepoint(match_tracepoint, NULL);
-	return exit_tracepoint ? tracepoint_probe_register(exit_tracepoint, on_exit, NULL) : -ENOENT;
+	return up_probes_register(&exit_probe, 1);
 }
 
 void up_run_exit(void)
 {
-	tracepoint_probe_unregister(exit_tracepoint, on_exit, NULL);
-	tracepoint_synchronize_unregister();
+	up_probes_unregister(&exit_probe, 1);
 }
