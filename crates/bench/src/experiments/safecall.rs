@@ -112,7 +112,8 @@ fn cache(context: &Context, way: &str, operation: &str, size: usize) -> Found<Re
         context.operations(1000, 200_000),
     );
     Ok(Recipe {
-        whole_machine: true,
+        // A server is another process. Otherwise the supervisor's last translation would count.
+        whole_machine: way.contains('/'),
         ..recipe.reading(library)
     })
 }
