@@ -5,7 +5,7 @@
 set -u
 
 # Long enough for a busy host. A run that hangs fails without taking the later ones with it.
-limit=900
+limit=1800
 
 # usage: run MODE NAME PROGRAM [ARGUMENT]...
 run() {

@@ -18,6 +18,7 @@ SUITES: dict[str, Callable[[], Suite]] = {
     "stress-ng": stress_ng.prepare,
     "fio": fio.prepare,
     "python": python.prepare,
+    "python-timed": python.prepare_timed,
     "selftests": selftests.prepare,
     "redis": redis.prepare,
 }
@@ -54,8 +55,8 @@ def run_suite(name: str, kernel: str, only: str) -> Tally:
 
 
 def print_table(tallies: dict[str, Tally]) -> None:
-    row = "{:<10} {:>7} {:>7} {:>8} {:>14} {:>11} {:>11}".format
-    print(row("\nsuite     ", "passed", "failed", "skipped", "fail natively", "calls", "bypassed"))
+    row = "{:<12} {:>7} {:>7} {:>8} {:>14} {:>11} {:>11}".format
+    print(row("\nsuite       ", "passed", "failed", "skipped", "fail natively", "calls", "bypassed"))
     for name, tally in tallies.items():
         tests = tally.passed, len(tally.problems), tally.skipped, len(tally.native_failures)
         print(row(name, *tests, f"{tally.syscalls:,}", f"{tally.bypassed:,}"))

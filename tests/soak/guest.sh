@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs rounds of workloads side by side, and prints a line of figures after each.
+# Runs rounds of workloads side by side, and prints a line of figures and the slab caches after each.
 #
 # usage: guest.sh SECONDS
 set -eu
@@ -62,6 +62,7 @@ while [ $(($(now) - begin)) -lt "$1" ] || [ "$round" -lt 6 ]; do
 	rm -r /tmp/round "${RESULTS:?}"/*
 	settle
 	echo "$round $(($(now) - begin)) $bypassed $(arena_used) $(memory "${resident:?}")"
+	awk -v round="$round" 'NR > 2 && $2 { print "slab", round, $1, $2, $4 }' /proc/slabinfo
 done
 
 stop_resident

@@ -22,5 +22,7 @@ done
 # The boot, the last round and the scan for leaks come on top of the minutes.
 "$underpass" vm --kernel-dir "$kernel" --cpus 2 --pti off --append preempt=full \
 	--timeout $((minutes * 60 + 1800)) --console "$output/kernel.log" "${with[@]/#/--with=}" \
-	-- "$PWD/tests/soak/guest.sh" $((minutes * 60)) | tee "$output/rounds.log"
+	-- "$PWD/tests/soak/guest.sh" $((minutes * 60)) |
+	tee "$output/all.log" | grep --line-buffered -v "^slab " |
+	tee "$output/rounds.log"
 awk -f tests/soak/judge.awk "$output/rounds.log"

@@ -32,14 +32,15 @@ moment() {
 }
 
 # One session lasts for the whole soak, so that what it keeps of dead processes shows as growth.
+# Its shell is replaced in each round, since one that stayed would go on gaining traces.
 start_resident() {
 	mkfifo requests replies
-	underpass run --eager --require -- sh -c '
-		while read -r _; do
-			ledger 2 >ledger
-			seq 150 | dd bs=1 status=none >copy
-			echo
-		done' <requests >replies &
+	# shellcheck disable=SC2016 # That shell expands $0.
+	turn='read -r _ || exit 0
+		ledger 2 >ledger
+		seq 150 | dd bs=1 status=none >copy
+		exec sh -c "echo; $0" "$0"'
+	underpass run --eager --require -- sh -c "$turn" "$turn" <requests >replies &
 	resident=$!
 	exec 3>requests 4<replies
 }

@@ -12,10 +12,15 @@ MODULES: dict[str, list[str]] = {
     "os": ["ForkTests", "SpawnTests"],
     "io": ["Py*", "CMiscIOTest"],
     "signal": ["PendingSignalsTests", "PosixTests", "SiginterruptTest", "Wakeup*SignalTests"],
-    "socket": ["*UDPLITE*", "*UDP6*", "*RFC3542*", "Unicode*"],
-    "threading": ["AtexitTests", "ThreadJoinOnShutdown", "ThreadTests", "ThreadingExceptionTests"],
     "mmap": [],
     "select": [],
+}
+
+# These fail a thread that is late by a fraction of a second, and --eager holds a thread while its
+# paths are translated. So their guest keeps time by its instructions, not by the emulator's pace.
+TIMED_MODULES: dict[str, list[str]] = {
+    "socket": ["*UDPLITE*", "*UDP6*", "*RFC3542*", "Unicode*"],
+    "threading": ["AtexitTests", "ThreadJoinOnShutdown", "ThreadTests", "ThreadingExceptionTests"],
 }
 
 
@@ -40,6 +45,17 @@ def case(module: str, left_out: list[str]) -> Case:
     return Case(module, f"{run}; status=$?; cat results.xml; exit $status", parse_junit)
 
 
+def suite(modules: dict[str, list[str]], vm_options: list[str]) -> Suite:
+    return Suite(
+        [case(module, left_out) for module, left_out in modules.items()],
+        files=[PYTHON, "/usr/lib/python3.11", "/etc/protocols", "/etc/services"],
+        vm_options=vm_options,
+    )
+
+
 def prepare() -> Suite:
-    cases = [case(module, left_out) for module, left_out in MODULES.items()]
-    return Suite(cases, files=[PYTHON, "/usr/lib/python3.11", "/etc/protocols", "/etc/services"])
+    return suite(MODULES, [])
+
+
+def prepare_timed() -> Suite:
+    return suite(TIMED_MODULES, ["--icount"])

@@ -45,6 +45,8 @@ def build() -> Path:
         output.mkdir(parents=True, exist_ok=True)
         # An empty KHDR_INCLUDES selects the system's headers, which saves installing the tree's.
         make = ["make", "-s", "-C", f"{source}/tools/testing/selftests/{folder}", "KHDR_INCLUDES="]
+        # Two 64-bit programs are offered only beside 32-bit ones, which are not built here.
+        make.append("CAN_BUILD_I386=1")
         targets = [str(output / program) for program in programs]
         subprocess.run([*make, f"OUTPUT={output}", *targets], check=True)
     return built
