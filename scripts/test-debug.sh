@@ -18,6 +18,7 @@ fi
 status=0
 for model in ${PREEMPT:-voluntary full}; do
 	echo "preempt=$model"
-	UNDERPASS_TEST_APPEND="preempt=$model" scripts/test.sh "$@" || status=1
+	# With 5-level paging, KASAN can misjudge an interrupt early in the boot.
+	UNDERPASS_TEST_APPEND="preempt=$model no5lvl" scripts/test.sh "$@" || status=1
 done
 exit "$status"

@@ -25,9 +25,11 @@ settle() {
 }
 
 # memory SUPERVISOR: prints, in KiB: live slab objects, vmalloc, all memory in use, and its heap.
+# The records of the debug-objects checker are left out. They keep growing while every other cache
+# is flat, and a leaked object shows in its own cache anyway.
 memory() {
 	awk '
-		FILENAME ~ /slabinfo/ && FNR > 2 { slab += $2 * $4 / 1024 }
+		FILENAME ~ /slabinfo/ && FNR > 2 && $1 != "debug_objects_cache" { slab += $2 * $4 / 1024 }
 		{ field[$1] = $2 }
 		END {
 			print int(slab), field["VmallocUsed:"], field["MemTotal:"] - field["MemFree:"],

@@ -20,7 +20,7 @@ for program in ledger await_calls arena_used; do
 done
 
 # The boot, the last round and the scan for leaks come on top of the minutes.
-"$underpass" vm --kernel-dir "$kernel" --cpus 2 --pti off --append preempt=full \
+"$underpass" vm --kernel-dir "$kernel" --cpus 2 --pti off --append "preempt=full no5lvl" \
 	--timeout $((minutes * 60 + 1800)) --console "$output/kernel.log" "${with[@]/#/--with=}" \
 	-- "$PWD/tests/soak/guest.sh" $((minutes * 60)) |
 	tee "$output/all.log" | grep --line-buffered -v "^slab " |

@@ -7,7 +7,8 @@ mod overview;
 mod summary;
 mod top;
 
-use std::process::ExitCode;
+use std::env;
+use std::process::{self, ExitCode};
 
 use clap::Parser;
 
@@ -22,7 +23,16 @@ struct Cli {
     command: Command,
 }
 
+/// The kernel puts the words of its command line that it does not know before init's own arguments.
+fn is_guest_init() -> bool {
+    let last = env::args_os().next_back();
+    process::id() == 1 && last.is_some_and(|word| word == underpass_lab::guest::SUBCOMMAND)
+}
+
 fn main() -> ExitCode {
+    if is_guest_init() {
+        return Command::VmInit.run().into();
+    }
     let exit = match Cli::try_parse() {
         Ok(cli) => cli.command.run(),
         // clap's own status for bad usage is 2, which a wrapped command could also give.

@@ -96,7 +96,7 @@ fn the_library_boots_another_kernel_and_machine() {
         cpus: 2,
         cpu: "max,la57=off".into(),
         load_module: false,
-        append: "lab.marker=1".into(),
+        append: "lab.marker=1 unknown_word".into(),
         console: Some(console.clone()),
         ..Machine::new(UNDERPASS)
     };
