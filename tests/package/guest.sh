@@ -165,6 +165,34 @@ a_bad_rule_fails_the_reload() {
 	is_accelerated
 }
 
+as_redis() {
+	setpriv --reuid redis --regid redis --clear-groups "$@"
+}
+
+publishes_a_program_and_a_library() {
+	cat >>$rules <<-EOF
+		[[anycall]]
+		builtin = "anycall-du"
+		users = ["redis"]
+		[[safecall]]
+		file = "/usr/lib/underpass/kv.safe"
+		users = ["redis"]
+	EOF
+	systemctl reload underpass
+	await says "loaded as kv" underpass status
+	cd /
+	[[ $(as_redis anycall-du --require -s /usr/share/man) == "$(du -s /usr/share/man)" ]]
+	as_redis underpass-kv set colour blue
+	systemctl restart underpass
+	[[ $(as_redis underpass-kv get colour) == blue ]]
+}
+
+the_sdks_are_there() {
+	local examples=/usr/share/doc/underpass-dev/examples
+	ls /usr/include/{anycall.h,underpass/safecall.h} /usr/lib/*/libanycall.a $examples/anycall/*.c
+	underpass safecall build $examples/safecall/tickets.c -o tickets.safe
+}
+
 no_request_failed() {
 	stop_load
 	[[ $(property redis-server MainPID) == "$(cat redis.pid)" ]]
@@ -174,6 +202,7 @@ a_rule_holds_after_a_reboot() {
 	await systemctl -q is-active underpass
 	await systemctl -q is-active redis-server
 	await exceeds threads 0
+	says "loaded as kv" underpass status
 	cp rules.clean $rules
 	systemctl reload underpass
 	await says "No process" underpass status
@@ -295,13 +324,15 @@ case $(uname -r) in
 		packages_install dkms_built_for_both_kernels nothing_is_accelerated_unasked
 		the_manual_is_there unknown_units_are_explained attaches_under_load
 		detaches_by_another_name a_bad_rule_fails_the_reload no_request_failed
+		publishes_a_program_and_a_library the_sdks_are_there
 	)
 	;;
 *)
 	checks=(
 		a_rule_holds_after_a_reboot attaches_under_load survives_a_kill survives_a_restart
 		the_watchdog_ends_a_hang survives_an_upgrade off_works_with_and_without_the_daemon
-		prometheus_scrapes_it no_request_failed starts_warm idles purging_leaves_nothing
+		prometheus_scrapes_it no_request_failed starts_warm idles
+		publishes_a_program_and_a_library purging_leaves_nothing
 	)
 	;;
 esac

@@ -150,6 +150,19 @@ impl Display for Overview<'_> {
         if let Some(error) = &status.config_error {
             writeln!(out, "The latest reload was refused: {}.", plain(error))?;
         }
+        for one in &status.published {
+            let state = match (&one.error, &one.name) {
+                (None, Some(name)) => format!("loaded as {name}"),
+                (error, _) => error.clone().unwrap_or_default(),
+            };
+            writeln!(
+                out,
+                "{} {}: {}.",
+                one.kind,
+                plain(&one.origin),
+                plain(&state)
+            )?;
+        }
         if status.targets.is_empty() {
             writeln!(out, "No process that you may see is attached.")?;
         }

@@ -3,9 +3,10 @@
 mod common;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
-use common::{Case, Guest, Outcome, Program, repository};
+use common::{Case, Guest, Outcome, Program, UNDERPASS, repository};
 use serde_json::{Value, json};
 
 const BOTH: &[Guest] = &[Guest::NEW_SMP, Guest::OLD];
@@ -423,6 +424,83 @@ fn users_see_only_their_own() -> Case {
     })
 }
 
+fn keeps_published_code_loaded() -> Case {
+    let script = r#"
+        rules() {
+            printf 'version = 1\n[[anycall]]\nbuiltin = "anycall-du"\nusers = [%s]\n' "$1"
+            printf '[[safecall]]\nfile = "%s"\nusers = [%s]\n' "$2" "$1"
+        }
+        reload() {
+            : >"$RESULTS/log"
+            kill -HUP $daemon
+            await logged reloaded
+        }
+        lists() {
+            record $1.programs underpass anycall list --json
+            record $1.libraries underpass safecall list --json
+            snapshot $1
+        }
+        rules '"nobody"' "$LIBRARY" >rules.toml
+        start_daemon --config rules.toml
+        lists first
+        record du as_nobody anycall-du --require -s /etc
+        stop_daemon KILL
+        : >"$RESULTS/log"
+        start_daemon --config rules.toml
+        cp "$RESULTS/log" "$RESULTS/restart"
+
+        rules '"nobdy"' /missing >rules.toml
+        reload
+        lists mistyped
+        rules 1000 "$LIBRARY" >rules.toml
+        reload
+        lists changed
+        underpass anycall unload anycall-du
+        snapshot unloaded
+        echo 'version = 1' >rules.toml
+        reload
+        lists none"#;
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("published.safe");
+    let mut build = Command::new(UNDERPASS);
+    build.args(["safecall", "build", "-o"]).arg(&library);
+    let built = build
+        .arg(repository("sdk/safecall/examples/tickets.c"))
+        .output()
+        .unwrap();
+    assert!(built.status.success(), "{built:?}");
+    let script = format!("LIBRARY='{}'{script}", library.display());
+    case("keeps_published_code_loaded", ONE, &script, |outcome| {
+        let errors = |name| {
+            let published = status(outcome, name)["published"].clone();
+            [0, 1].map(|rule| {
+                published[rule]["error"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned()
+            })
+        };
+        for (name, user) in [
+            ("first", "\"nobody\""),
+            ("mistyped", "\"nobody\""),
+            ("changed", "\"1000\""),
+        ] {
+            for list in ["programs", "libraries"] {
+                contains(outcome.stdout(&format!("{name}.{list}")), user);
+            }
+        }
+        outcome.stdout("du");
+        assert_eq!(errors("first"), ["", ""]);
+        assert!(
+            !outcome.file("restart").contains("loaded"),
+            "a restart loaded them again"
+        );
+        contains(&errors("mistyped")[0], "there is no user named \"nobdy\"");
+        contains(&errors("unloaded")[0], "it has been unloaded");
+        assert!(!outcome.stdout("none.libraries").contains("tickets"));
+    })
+    .with(library)
+}
+
 fn promtool_accepts(metrics: &str) {
     let mut promtool = Command::new("promtool");
     promtool.args(["check", "metrics"]).stdin(Stdio::piped());
@@ -551,5 +629,6 @@ fn main() -> ExitCode {
         users_see_only_their_own(),
         withdraws_and_says_why_in_plain_text(),
         top_follows_the_daemon(),
+        keeps_published_code_loaded(),
     ])
 }

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::Spanned;
+use underpass_anycall_tools::BUILTIN;
 use underpass_supervisor::TRANSITION_NS;
 
+use crate::published::{Code, Publication};
 use crate::{Policy, Target, Tuning};
 
 pub const CONFIG_PATH: &str = "/etc/underpass/underpass.toml";
@@ -45,8 +47,9 @@ pub struct Rule {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
-    pub metrics: Option<SocketAddr>,
-    pub rules: Vec<Rule>,
+    pub(crate) metrics: Option<SocketAddr>,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) publications: Vec<Publication>,
 }
 
 /// Read first, so that a later version is not blamed for its new keys.
@@ -64,6 +67,10 @@ struct Document {
     metrics: Metrics,
     #[serde(default)]
     attach: Vec<Spanned<Attach>>,
+    #[serde(default)]
+    anycall: Vec<Spanned<Publish>>,
+    #[serde(default)]
+    safecall: Vec<Spanned<Publish>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,6 +88,26 @@ struct Attach {
     #[serde(default)]
     policy: Policy,
     transition_ns: Option<Spanned<f64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table in double brackets")]
+struct Publish {
+    file: Option<Spanned<PathBuf>>,
+    builtin: Option<Spanned<String>>,
+    name: Option<String>,
+    #[serde(default)]
+    users: Vec<Account>,
+    #[serde(default)]
+    groups: Vec<Account>,
+    shared_state: Option<Spanned<bool>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a name or a number")]
+enum Account {
+    Name(String),
+    Number(u32),
 }
 
 /// Where in the text, and what is wrong there.
@@ -123,6 +150,44 @@ fn rule(table: &Spanned<Attach>) -> Result<Rule, Fault> {
     }
 }
 
+fn publication(table: &Spanned<Publish>, is_library: bool) -> Result<Publication, Fault> {
+    let publish = table.get_ref();
+    let only_programs = "only an anycall program has this";
+    let code = match (&publish.file, &publish.builtin) {
+        (_, Some(name)) if is_library => Err(fault(name, only_programs)),
+        (Some(_), Some(name)) => Err(fault(name, "a rule has a file or a builtin, not both")),
+        (None, None) => Err(fault(table, "the rule needs a file")),
+        (Some(file), _) if file.get_ref().is_relative() => {
+            Err(fault(file, "expected a path that starts with /"))
+        }
+        (Some(file), _) if is_library => Ok(Code::Library(file.get_ref().clone())),
+        (Some(file), _) => Ok(Code::Program(file.get_ref().clone())),
+        (_, Some(name)) if BUILTIN.contains(&name.get_ref().as_str()) => {
+            Ok(Code::Builtin(name.get_ref().clone()))
+        }
+        (_, Some(name)) => Err(fault(
+            name,
+            format!("expected one of {}", BUILTIN.join(", ")),
+        )),
+    }?;
+    let names = |accounts: &[Account]| {
+        Vec::from_iter(accounts.iter().map(|account| match account {
+            Account::Name(name) => name.trim().into(),
+            Account::Number(number) => number.to_string(),
+        }))
+    };
+    match &publish.shared_state {
+        Some(shared) if is_library => Err(fault(shared, only_programs)),
+        shared => Ok(Publication {
+            code,
+            name: publish.name.clone(),
+            users: names(&publish.users),
+            groups: names(&publish.groups),
+            shared_state: shared.as_ref().is_some_and(|shared| *shared.get_ref()),
+        }),
+    }
+}
+
 fn interpret(text: &str) -> Result<Config, Fault> {
     match deserialize::<Versioned>(text)?.version {
         Some(version) if *version.get_ref() == VERSION => {}
@@ -161,6 +226,11 @@ fn interpret(text: &str) -> Result<Config, Fault> {
         }
         config.rules.push(rule);
     }
+    for (tables, is_library) in [(&document.anycall, false), (&document.safecall, true)] {
+        for table in tables {
+            config.publications.push(publication(table, is_library)?);
+        }
+    }
     Ok(config)
 }
 
@@ -175,7 +245,11 @@ fn mistake(bytes: &[u8], offset: usize, message: String) -> Mistake {
     let text = String::from_utf8_lossy(bytes);
     let lines = Vec::from_iter(text.lines().take(line).map(str::trim));
     // The rest of an array belongs to the key that opened it.
-    let continues = |line: &&&str| line.is_empty() || line.starts_with(['"', '\'', ']', '#']);
+    let continues = |line: &&&str| {
+        line.is_empty()
+            || line.starts_with(['"', '\'', ']', '#'])
+            || (line.ends_with(',') && !line.contains('='))
+    };
     let owner = lines.iter().rev().find(|line| !continues(line));
     let key = owner.and_then(|line| line.split(['=', ' ', '\t', '#', ':']).next());
     let key = String::from_iter(key.unwrap_or("version").chars().take(64));
@@ -208,6 +282,9 @@ impl Display for Config {
         for Rule { target, tuning } in &self.rules {
             write!(out, "{target} with policy {}; ", tuning.policy)?;
         }
+        for publication in &self.publications {
+            write!(out, "{}; ", publication.code)?;
+        }
         match self.metrics {
             Some(address) => write!(out, "metrics on {address}"),
             None => write!(out, "no metrics"),
@@ -220,6 +297,7 @@ impl Default for Config {
         Self {
             metrics: Some(METRICS_ADDRESS),
             rules: Vec::new(),
+            publications: Vec::new(),
         }
     }
 }
@@ -239,6 +317,16 @@ transition_ns = 400
 [[attach]]
 cgroup = "/jobs"
 policy = "paper"
+
+[[anycall]]
+builtin = "anycall-du"
+users = [
+    "backup",
+    1000,
+]
+
+[[safecall]]
+file = "/kv.safe"
 "#;
 
     #[test]
@@ -251,6 +339,8 @@ policy = "paper"
         );
         assert_eq!(clean.rules[0].tuning.transition_ns, Some(400.0));
         assert_eq!(clean.rules[1].tuning.policy, Policy::Paper);
+        assert_eq!(clean.publications[0].users, ["backup", "1000"]);
+        assert_eq!(clean.publications[1].code, Code::Library("/kv.safe".into()));
         let dirty = format!("\u{feff}{}", SAMPLE.replace('\n', " \t\r\n"));
         assert_eq!(parse(dirty.as_bytes()).unwrap(), clean);
     }
@@ -316,6 +406,22 @@ policy = "paper"
                 "line 10, cgroup: \"../jobs\" is not the path",
             ),
             ("paper", "fast", "line 11, policy: unknown variant `fast`"),
+            (
+                "anycall-du",
+                "du",
+                "line 14, builtin: expected one of anycall-du",
+            ),
+            ("1000", "-1", "line 17, users: expected a name or a number"),
+            (
+                "/kv.safe",
+                "kv.safe",
+                "line 21, file: expected a path that starts",
+            ),
+            (
+                "file =",
+                "builtin =",
+                "line 21, builtin: only an anycall program",
+            ),
         ];
         for (old, new, expected) in edits {
             for ending in ["\n", "\r\n"] {

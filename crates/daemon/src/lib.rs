@@ -13,13 +13,14 @@ mod log;
 mod memory;
 mod metrics;
 mod protocol;
+mod published;
 mod service;
 pub mod status;
 pub mod switch;
 mod target;
 mod tuning;
 
-pub use service::{Error, serve};
+pub use service::{Error, serve, unpublish};
 pub use target::Target;
 pub use tuning::{Policy, Tuning};
 

@@ -8,7 +8,20 @@ use crate::status::{Status, Totals};
 /// A name, its help, and its value. A name that ends in `_total` is a counter's.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const OF_DAEMON: [Metric<Status>; 6] = [
+const OF_DAEMON: [Metric<Status>; 7] = [
+    (
+        "published_failing",
+        "Rules for programs and libraries that are not in force.",
+        |status| {
+            Some(
+                status
+                    .published
+                    .iter()
+                    .filter(|one| one.error.is_some())
+                    .count() as f64,
+            )
+        },
+    ),
     (
         "module_up",
         "Whether the module is loaded and of the daemon's version.",

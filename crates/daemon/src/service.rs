@@ -23,6 +23,7 @@ use crate::attachments::Attachments;
 use crate::config::{self, CONFIG_PATH, Config};
 use crate::listen::{Inbox, control, http};
 use crate::protocol::{Request, Response, SOCKET_PATH};
+use crate::published::Published;
 use crate::status::{Module, SCHEMA, Status};
 use crate::{RUNTIME_PATH, log, switch};
 
@@ -53,6 +54,9 @@ fn notify(state: NotifyState<'_>) {
 }
 
 fn lock() -> Result<Flock<File>, Error> {
+    if !geteuid().is_root() {
+        return Err(Error::NotRoot);
+    }
     let open = || {
         fs::create_dir_all(RUNTIME_PATH)?;
         fs::set_permissions(RUNTIME_PATH, Permissions::from_mode(0o755))?;
@@ -75,6 +79,7 @@ struct Service {
     config_path: PathBuf,
     config_error: Option<String>,
     attachments: Attachments,
+    published: Published,
     store: SharedStore,
     inbox: Inbox,
     signals: SignalFd,
@@ -87,9 +92,6 @@ struct Service {
 
 /// Runs until SIGTERM or SIGINT. Without a `config` it reads the usual file, if there is one.
 pub fn serve(config: Option<&Path>) -> Result<(), Error> {
-    if !geteuid().is_root() {
-        return Err(Error::NotRoot);
-    }
     let signals = catch_signals().map_err(cannot("catch signals"))?;
     let _lock = lock()?;
     let config_path = config.unwrap_or(Path::new(CONFIG_PATH));
@@ -107,6 +109,7 @@ pub fn serve(config: Option<&Path>) -> Result<(), Error> {
         config_path: config_path.into(),
         config_error: None,
         attachments: Attachments::recall(Rc::clone(&store)),
+        published: Published::recall(),
         store,
         inbox: Inbox::new().map_err(cannot("make an event descriptor"))?,
         signals,
@@ -133,6 +136,13 @@ pub fn serve(config: Option<&Path>) -> Result<(), Error> {
     result
 }
 
+/// Unloads what a daemon has loaded. None may be running.
+pub fn unpublish() -> Result<(), Error> {
+    let _lock = lock()?;
+    Published::recall().configure(&[], || ());
+    Ok(())
+}
+
 impl Service {
     fn apply(&mut self, config: &Config) {
         if let Err(error) = Device::open().and_then(|device| switch::restore(&device)) {
@@ -140,6 +150,8 @@ impl Service {
         }
         self.attachments.configure(&config.rules);
         self.resume();
+        self.published
+            .configure(&config.publications, || notify(NotifyState::Watchdog));
         if self.metrics.as_ref().map(|server| server.address) != config.metrics {
             self.metrics = None;
             self.metrics = config.metrics.and_then(|address| {
@@ -276,6 +288,7 @@ impl Service {
                 module: Module::now(),
                 config_error: self.config_error.clone(),
                 targets,
+                published: self.published.status(),
                 past_pids,
             };
             (Instant::now(), status)

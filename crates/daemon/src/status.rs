@@ -21,6 +21,7 @@ pub struct Status {
     /// Why the file was refused at the latest reload.
     pub config_error: Option<String>,
     pub targets: Vec<Target>,
+    pub published: Vec<Published>,
     /// What the pid targets that are gone had counted.
     #[serde(skip)]
     pub(crate) past_pids: Totals,
@@ -79,6 +80,17 @@ pub struct Process {
     /// Modelled.
     pub saved_ns: Option<f64>,
     pub sites: Vec<Site>,
+}
+
+/// A rule for an anycall program or a safe library.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Published {
+    pub kind: String,
+    /// Its file, or the name of a built-in program.
+    pub origin: String,
+    pub name: Option<String>,
+    /// Why it does not serve as the rule says.
+    pub error: Option<String>,
 }
 
 impl Module {
@@ -166,6 +178,7 @@ impl Status {
         }
         if uid != 0 {
             self.config_error = None;
+            self.published.clear();
             self.targets.retain(|target| !target.processes.is_empty());
             self.targets
                 .iter_mut()

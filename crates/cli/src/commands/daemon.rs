@@ -16,6 +16,10 @@ pub struct Args {
     /// Only check the file, and list its rules; needs no root
     #[arg(long)]
     check: bool,
+
+    /// Only unload the programs and libraries that a daemon, which has stopped, loaded
+    #[arg(long, conflicts_with_all = ["check", "config"])]
+    unpublish: bool,
 }
 
 pub fn run(args: Args) -> Exit {
@@ -23,7 +27,11 @@ pub fn run(args: Args) -> Exit {
         let path = args.config.as_deref().unwrap_or(Path::new(CONFIG_PATH));
         return Exit::after_doing(Config::read(path).map(|config| format!("Valid: {config}.")));
     }
-    match underpass_daemon::serve(args.config.as_deref()) {
+    let done = match args.unpublish {
+        true => underpass_daemon::unpublish(),
+        false => underpass_daemon::serve(args.config.as_deref()),
+    };
+    match done {
         Ok(()) => Exit::Success,
         Err(error) => Exit::Failure.because(plain(&error.to_string())),
     }
