@@ -156,7 +156,7 @@ fn doctor() -> Case {
         }
         let json: serde_json::Value = serde_json::from_str(outcome.stdout("json")).unwrap();
         assert!(json["transition_ns"].as_f64().unwrap() > 0.0, "{json}");
-        for (name, fix) in [("unprivileged", "root"), ("unloaded", "insmod")] {
+        for (name, fix) in [("unprivileged", "root"), ("unloaded", "modprobe")] {
             let run = outcome.run(name);
             assert!(run.status != 0 && run.stdout.contains(fix), "{run:?}");
         }
