@@ -7,7 +7,8 @@ mod calibrate;
 const CHAIN_INSTRUCTIONS: f64 = 110.0;
 /// What the hook adds to a call that comes from user space.
 const HOOK_INSTRUCTIONS: f64 = 350.0;
-/// Translated code's time over the original's, as `underpass bench translation` measures it.
+/// Translated code's time over the original's: towards the slow end of what `underpass bench
+/// translation` measures for single programs.
 const SLOWDOWN: f64 = 1.3;
 /// The same where `pext`, which every mask uses twice, is microcoded.
 const SLOWDOWN_WITH_SLOW_PEXT: f64 = 20.0;
