@@ -84,6 +84,7 @@ fn random_sequences_behave_as_the_original() {
     }
     assert!(rig.count(Verdict::Budget) > 0);
     assert!(rig.count(Verdict::Unsupported) < cases / 50);
+    assert!(rig.count(Verdict::SelfModifying) < cases / 1000);
 }
 
 /// Their results differ from run to run.

@@ -31,6 +31,8 @@ pub enum Verdict {
     UnknownTarget,
     Budget,
     Unsupported,
+    /// Not compared: the program wrote to its own code, which the module would never translate.
+    SelfModifying,
 }
 
 pub struct Rig {
@@ -111,6 +113,9 @@ impl Rig {
         let mut state = self.reset(program);
         // SAFETY: the program's pointers lead to its own memory, or far from any.
         let exit = unsafe { self.loaded.run(&mut self.cpu, &mut state) };
+        if !self.memory(program).code.bytes().starts_with(&program.code) {
+            return Ok(Verdict::SelfModifying);
+        }
         if exit.kind == UP_POINT_CALL {
             state.regs.ip -= SYSCALL_SIZE;
         }
