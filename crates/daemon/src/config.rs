@@ -411,7 +411,7 @@ file = "/kv.safe"
                 "du",
                 "line 14, builtin: expected one of anycall-du",
             ),
-            ("1000", "-1", "line 17, users: expected a name or a number"),
+            ("1000", "-1", "line 15, users: expected a name or a number"),
             (
                 "/kv.safe",
                 "kv.safe",

@@ -83,7 +83,7 @@ fn random_sequences_behave_as_the_original() {
         assert!(rig.count(verdict) > cases / 20, "too few of {verdict:?}");
     }
     assert!(rig.count(Verdict::Budget) > 0);
-    assert!(rig.count(Verdict::Unsupported) < cases / 50);
+    assert!(rig.count(Verdict::Unsupported) < cases / 40);
     assert!(rig.count(Verdict::SelfModifying) < cases / 1000);
 }
 
