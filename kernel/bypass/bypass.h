@@ -139,6 +139,13 @@ struct up_trace {
 	struct up_stop stops[];		/* from 1, as UP_SLOT_EXIT counts; 0 is a fault */
 };
 
+/* How a call that was interrupted for the module's sake goes on. */
+enum up_release {
+	UP_RELEASE_NONE,
+	UP_RELEASE_REPEAT,		/* as the same call */
+	UP_RELEASE_RESUME,		/* through restart_syscall, which knows its deadline */
+};
+
 struct up_thread {
 	struct hlist_node node;
 	struct task_struct *task;
@@ -153,6 +160,7 @@ struct up_thread {
 	u32 stage_calls, bypassed, untimed, rest_ms, answers;
 	bool coarse;
 	bool safe_calls;		/* it has used safecall's gate */
+	enum up_release release;	/* set only while it sleeps */
 
 	spinlock_t lock;		/* for these: */
 	bool detached, waking;
@@ -271,6 +279,9 @@ int up_site_decide(struct up_process *process, const struct up_decide *decide);
 int up_site_report(struct up_process *process, struct up_site_counts *query);
 void up_site_free_all(struct up_process *process);
 
+/* sleeper.c */
+void up_sleeper_leave(const struct up_thread *thread, struct pt_regs *regs);
+
 /* thread.c */
 struct up_thread *up_thread_get(const struct task_struct *task);
 void up_thread_put(struct up_thread *thread);
@@ -279,6 +290,7 @@ int up_thread_attach(struct up_session *session, struct task_struct *task);
 void up_thread_detach(struct up_thread *thread);
 void up_thread_rest(struct up_thread *thread);
 void up_thread_detach_all(struct up_session *session);
+void up_thread_for_each_left(void (*visit)(struct up_thread *thread, void *data), void *data);
 void up_thread_forked(void *data, struct task_struct *parent, struct task_struct *child);
 void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 			struct linux_binprm *binary);

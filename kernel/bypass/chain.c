@@ -118,6 +118,9 @@ static noinline bool prepare(struct chain *chain)
 {
 	struct up_site *site = chain->site;
 
+	/* The call's result is not final yet. */
+	if (unlikely(chain->thread->release))
+		return false;
 	if (!rcu_access_pointer(site->trace)) {
 		up_profile_return(chain->thread, site, chain->regs->orig_ax);
 		if (!rcu_access_pointer(site->trace))

@@ -103,6 +103,8 @@ static bool dispatch(struct pt_regs *regs)
 	}
 	thread->inside = true;
 	handled = handle(thread, regs);
+	if (unlikely(thread->release))
+		up_sleeper_leave(thread, regs);
 	thread->inside = false;
 	up_thread_put(thread);
 	return handled;

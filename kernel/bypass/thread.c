@@ -152,6 +152,23 @@ void up_thread_detach_all(struct up_session *session)
 	spin_unlock(&session->lock);
 }
 
+/* Visits the detached threads that have not come out of the hook. @visit may not sleep. */
+void up_thread_for_each_left(void (*visit)(struct up_thread *thread, void *data), void *data)
+{
+	struct up_thread *thread;
+	unsigned int bucket;
+
+	rcu_read_lock();
+	hash_for_each_rcu(threads, bucket, thread, node) {
+		if (!READ_ONCE(thread->detached) || !refcount_inc_not_zero(&thread->refs))
+			continue;
+		if (READ_ONCE(thread->inside))
+			visit(thread, data);
+		up_thread_put(thread);
+	}
+	rcu_read_unlock();
+}
+
 /* EEXIST if the session has the task already, and EBUSY if another has. */
 static int vacancy(const struct up_session *session, const struct task_struct *task)
 {

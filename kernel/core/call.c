@@ -32,6 +32,7 @@ static bool filter(void)
 
 void up_call_make_checked(struct pt_regs *regs)
 {
+	unsigned long filtered = up_call_filtered(current);
 	unsigned int nr;
 
 	/* What the entry code leaves there, for a filter that skips the call. */
@@ -42,6 +43,8 @@ void up_call_make_checked(struct pt_regs *regs)
 	nr = syscall_get_nr(current, regs);
 	if (audit_context())
 		up_private(__audit_syscall_entry)(nr, regs->di, regs->si, regs->dx, regs->r10);
-	if (nr < NR_syscalls)
+	if (nr < NR_syscalls) {
+		regs->ax = filtered;
 		regs->ax = up_private(x64_sys_call)(regs, array_index_nospec(nr, NR_syscalls));
+	}
 }

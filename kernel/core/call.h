@@ -39,6 +39,12 @@ static inline bool up_call_ignores_arguments(unsigned long nr)
 	return nr != __NR_ioctl;
 }
 
+/* What ax holds during a call that each of the task's seccomp filters has let through. */
+static inline unsigned long up_call_filtered(const struct task_struct *task)
+{
+	return LONG_MIN + atomic_read(&task->seccomp.filter_count);
+}
+
 void up_call_make_checked(struct pt_regs *regs);
 
 /*

@@ -16,6 +16,8 @@ DEFINE_PRIVATE(task_work_add);
 DEFINE_PRIVATE(task_work_cancel);
 DEFINE_PRIVATE(pidfd_get_pid);
 DEFINE_PRIVATE(task_work_run);
+DEFINE_PRIVATE(task_call_func);
+DEFINE_PRIVATE(wake_up_state);
 DEFINE_PRIVATE(set_memory_ro);
 DEFINE_PRIVATE(set_memory_x);
 DEFINE_PRIVATE(insn_decode);
@@ -48,6 +50,8 @@ static bool __init bind_all(void)
 	       BIND(task_work_cancel) &&
 	       BIND(pidfd_get_pid) &&
 	       BIND(task_work_run) &&
+	       BIND(task_call_func) &&
+	       BIND(wake_up_state) &&
 	       BIND(set_memory_ro) &&
 	       BIND(set_memory_x) &&
 	       BIND(insn_decode) &&

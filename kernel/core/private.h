@@ -30,6 +30,8 @@ UP_DECLARE_PRIVATE(task_work_add);
 UP_DECLARE_PRIVATE(task_work_cancel);
 UP_DECLARE_PRIVATE(pidfd_get_pid);
 UP_DECLARE_PRIVATE(task_work_run);
+UP_DECLARE_PRIVATE(task_call_func);
+UP_DECLARE_PRIVATE(wake_up_state);
 UP_DECLARE_PRIVATE(set_memory_ro);
 UP_DECLARE_PRIVATE(set_memory_x);
 UP_DECLARE_PRIVATE(insn_decode);

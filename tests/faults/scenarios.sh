@@ -187,6 +187,19 @@ unload_while_blocked() {
 	cat input input | cmp - output
 }
 
+release_sleepers() {
+	mkfifo verdict
+	underpass run --eager --require -- sleepers >verdict &
+	supervisor=$!
+	exec 3<verdict
+	await test -e asleep
+	await_calls "$supervisor" bypassed 0 >"$RESULTS/bypassed"
+	kill_supervisor sleepers "$supervisor"
+	: >alone
+	grep -x "none could tell" <&3
+	reload
+}
+
 # inject FAULT FUNCTION INTERVAL...: runs once for each interval, failing every so many of the
 # operations that a function of the module makes, directly or not. FAULT is a folder of debugfs.
 #

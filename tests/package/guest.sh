@@ -233,10 +233,9 @@ the_watchdog_ends_a_hang() {
 survives_an_upgrade() {
 	local old module
 	old=$(property underpass MainPID) module=$(stat -c %i /sys/module/underpass)
-	apt-get install -y --no-install-recommends ./upgrades/*.deb 2>&1 | tee upgrade.log
+	apt-get install -y --no-install-recommends ./upgrades/*.deb
 	has_new_daemon "$old"
-	# One of Redis's idle threads may be asleep in a call that the old module made.
-	[[ $(stat -c %i /sys/module/underpass) != "$module" ]] || grep -q "is in use" upgrade.log
+	[[ $(stat -c %i /sys/module/underpass) != "$module" ]]
 	is_accelerated
 }
 
@@ -308,8 +307,7 @@ idles() {
 }
 
 purging_leaves_nothing() {
-	underpass off
-	systemctl restart redis-server
+	is_accelerated
 	apt-get purge -y underpass underpass-dkms underpass-dev
 	[[ ! -e /sys/module/underpass && ! -e /dev/underpass ]]
 	fails pgrep -x underpass

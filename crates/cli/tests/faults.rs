@@ -214,6 +214,11 @@ fn unloads() -> Vec<Case> {
             assert_ne!(outcome.run("rmmod").status, 0, "unloaded under a chain");
         })
         .with("dd"),
+        case("release_sleepers", "release_sleepers", |outcome| {
+            // Each of the 27 sleepers makes 500 calls.
+            assert!(numbers(outcome, "bypassed")[0] > 27 * 400);
+        })
+        .program(Program::new("faults/sleepers.c")),
     ]
 }
 
