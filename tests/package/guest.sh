@@ -294,16 +294,19 @@ starts_warm() {
 	((after - before >= 100))
 }
 
+# Redis stays attached, and its timer keeps making calls. The daemon first translates those paths.
 idles() {
-	local before used seconds=60
-	# Redis's timer has paths that take minutes to learn, and translating them is work.
-	systemctl stop redis-server
-	sleep 10
-	before=$(property underpass CPUUsageNSec)
-	sleep $seconds
-	used=$(($(property underpass CPUUsageNSec) - before))
-	echo "figure: $((used / 1000)) us of CPU time in $seconds s, with a stopped unit attached"
-	((used < seconds * 1000000))
+	local before used minutes=0 quiet=0
+	is_accelerated
+	while ((quiet < 2)); do
+		((minutes++ < 10))
+		before=$(property underpass CPUUsageNSec)
+		sleep 60
+		used=$((($(property underpass CPUUsageNSec) - before) / 1000))
+		echo "figure: $used us of CPU time in minute $minutes"
+		quiet=$((used < 60000 ? quiet + 1 : 0))
+	done
+	is_accelerated
 }
 
 purging_leaves_nothing() {
