@@ -5,7 +5,7 @@ import sys
 import time
 
 
-def main(path, *counts):
+def main(path: str, *counts: str) -> None:
     file = os.open(path, os.O_RDONLY)
     for count in counts:
         cpu, elapsed = time.process_time_ns(), time.monotonic_ns()

@@ -21,6 +21,12 @@ shell_scripts() {
 	shellcheck .ci/run scripts/*.sh "${others[@]}"
 }
 
+python_types() {
+	local sources
+	mapfile -d '' sources < <(git ls-files -z '*.py')
+	mypy --strict --cache-dir=target/mypy "${sources[@]}"
+}
+
 # Debian ships checkpatch only inside the kernel's source archive.
 fetch_checkpatch() (
 	mkdir -p "$cache" && staging=$(mktemp -d "$cache/checkpatch.XXXXXX") || exit
@@ -60,6 +66,7 @@ module_warnings() (
 check cargo fmt --all --check
 check cargo clippy --quiet --workspace --all-targets -- -D warnings
 check shell_scripts
+check python_types
 check kernel_style
 check module_warnings 6.1
 check module_warnings 6.12

@@ -4,7 +4,7 @@ import os
 import sys
 
 
-def digest(fd):
+def digest(fd: int) -> int:
     total = 0
     while piece := os.read(fd, 16):
         total = (total * 31 + piece[0] + piece[-1]) % 1000003
