@@ -22,13 +22,12 @@ static struct exception_table_entry fixups[NR_CPUS];
 static DEFINE_PER_CPU_ALIGNED(struct fxregs_state, x87_state);
 
 /* A trace runs with preemption off, so its own exceptions see the right CPU. */
-static notrace struct up_trace *trace_at(unsigned long ip)
+static notrace bool is_in_trace(unsigned long ip)
 {
 	struct up_trace *trace = this_cpu_read(up_running.trace);
 
-	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm_mark))
-		return NULL;
-	return ip - (unsigned long)trace->code < trace->epilogue ? trace : NULL;
+	return up_arena_contains(ip) && this_cpu_read(up_running.mm_mark) &&
+	       ip - (unsigned long)trace->code < trace->epilogue;
 }
 
 /* Records a fault of the running trace, and returns where that goes on. */
@@ -56,7 +55,7 @@ static notrace const struct exception_table_entry *search_trace(unsigned long ip
 static notrace void on_search(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			      struct ftrace_regs *fregs)
 {
-	if (trace_at(up_first_argument(fregs)))
+	if (is_in_trace(up_first_argument(fregs)))
 		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)search_trace);
 }
 
@@ -67,7 +66,7 @@ static int on_die(struct notifier_block *block, unsigned long reason, void *data
 
 	if (reason != DIE_TRAP || args->trapnr != X86_TRAP_AC || user_mode(args->regs))
 		return NOTIFY_DONE;
-	if (!trace_at(args->regs->ip))
+	if (!is_in_trace(args->regs->ip))
 		return NOTIFY_DONE;
 	args->regs->ip = land(args->regs->ip);
 	return NOTIFY_STOP;

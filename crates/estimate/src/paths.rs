@@ -106,10 +106,7 @@ impl Code {
         // Stepping these would let the trap flag escape into the program.
         let shows_flags = matches!(mnemonic, Mnemonic::Pushf | Mnemonic::Pushfq);
         if step.kind == Kind::Unsupported || shows_flags {
-            let name = format!("{mnemonic:?}").to_lowercase();
-            return Some(End::Obstacle(format!(
-                "the instruction {name} is not translated"
-            )));
+            return Some(End::Obstacle(step.obstacle()));
         }
         (step.kind == Kind::SystemCall).then(|| unchained(regs.rax as u32).unwrap_or(End::Call))
     }

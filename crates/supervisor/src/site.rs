@@ -308,11 +308,7 @@ impl Site {
 fn dead_end(path: &Path, program: &Program<'_>) -> Option<String> {
     match path.end {
         End::SystemCall | End::Unknown => None,
-        End::Unsupported => {
-            let mnemonic =
-                format!("{:?}", path.steps.last()?.instruction.mnemonic()).to_lowercase();
-            Some(format!("the instruction {mnemonic} is not translated"))
-        }
+        End::Unsupported => Some(path.steps.last()?.obstacle()),
         End::Native(_) => Some(program.refusal.into()),
         End::TooLong => Some(format!(
             "the path is longer than {} instructions",

@@ -219,9 +219,7 @@ impl Assembler {
         let written = self.write(instruction)?.written;
         let (own, flags) = (self.own, &mut self.state.flags);
         if !effect.changes() {
-            flags
-                .recipe
-                .take_if(|recipe| recipe.needs(own) & written != 0);
+            flags.clobber(written, own);
         } else if self.masks != Masks::Naive {
             *flags = Flags::after(instruction, own);
         }
@@ -334,7 +332,7 @@ impl Assembler {
     /// From here on, the trace ends at `self.place`. Returns the value that names this point.
     pub fn point(&mut self, kind: u32) -> u32 {
         let flags = self.state.flags;
-        debug_assert!(!flags.stale || flags.recipe.is_some());
+        debug_assert!(!flags.are_lost());
         let fresh = self.landings.len() as u32 + 1;
         let landing = flags.pending();
         let point = up_point {

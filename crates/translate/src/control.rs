@@ -195,9 +195,8 @@ impl Translator<'_> {
         }
         self.asm.state = *state;
         self.begin(number);
-        let flags = self.asm.state.flags;
         let deep = self.asm.state.depth > UP_MAX_DEPTH - DEPTH_RESERVE;
-        if deep && (!flags.stale || flags.recipe.is_some()) {
+        if deep && !self.asm.state.flags.are_lost() {
             return self.exit(node.place, UP_EXIT_BUDGET);
         }
         if let Some(body) = self.loops[number] {
@@ -242,7 +241,7 @@ impl Translator<'_> {
         let possible = self.asm.masks != Masks::Naive
             && self.asm.state.depth < UP_MAX_DEPTH - (UNROLLED_ROUNDS + 1) * DEPTH_RESERVE
             && end.is_none_or(|end| !matches!(self.labels[end], Label::Placed(_)));
-        let Some(body) = short_loop(profile, branch).filter(|_| possible) else {
+        let Some(body) = possible.then(|| short_loop(profile, branch)).flatten() else {
             return true;
         };
         if let Some(end) = end {

@@ -182,6 +182,17 @@ impl Flags {
         self.recipe.filter(|_| self.stale)
     }
 
+    /// Nothing can make the user's flags any more, so the trace must not end here.
+    pub fn are_lost(&self) -> bool {
+        self.stale && self.recipe.is_none()
+    }
+
+    /// Drops the recipe if it needs one of the registers in `written`.
+    pub fn clobber(&mut self, written: u16, own: Borrowed) {
+        self.recipe
+            .take_if(|recipe| recipe.needs(own) & written != 0);
+    }
+
     /// Learns from the way that a branch went.
     pub fn assume_zero(&mut self) {
         if self.zero_is_equal {

@@ -97,9 +97,7 @@ impl Assembler {
     /// The same for an original instruction that cannot fault.
     pub fn give_up(&mut self, written: u16) {
         self.release_last(written);
-        let own = self.own;
-        let recipe = &mut self.state.flags.recipe;
-        recipe.take_if(|recipe| recipe.needs(own) & written != 0);
+        self.state.flags.clobber(written, self.own);
     }
 
     /// The same before the last write of an original instruction, after which nothing faults.

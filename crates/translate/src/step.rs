@@ -65,6 +65,17 @@ impl Step {
         self.instruction.ip()
     }
 
+    /// For a user who asks why an unsupported instruction ends a path.
+    pub fn obstacle(&self) -> String {
+        let name = format!("{:?}", self.instruction.mnemonic()).to_lowercase();
+        let how = match self.instruction.segment_prefix() {
+            Register::GS => " through %gs",
+            _ if !addresses_are_plain(&self.instruction) => " with this kind of address",
+            _ => "",
+        };
+        format!("the instruction {name}{how} is not translated")
+    }
+
     pub(crate) fn is_indirect(&self) -> bool {
         matches!(
             self.kind,
@@ -156,4 +167,26 @@ fn classify_by_allow_list(instruction: &Instruction) -> (Kind, up_insn) {
         Kind::Plain
     };
     (kind, listed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_obstacle_names_the_address_if_that_is_the_cause() {
+        let cases: [(&[u8], _); 3] = [
+            (&[0x0f, 0xa2], "cpuid"),
+            (&[0x65, 0x8b, 0x00], "mov through %gs"),
+            (&[0x67, 0x8b, 0x00], "mov with this kind of address"),
+        ];
+        for (bytes, words) in cases {
+            let step = Step::decode(bytes, 0x1000);
+            assert_eq!(step.kind, Kind::Unsupported);
+            assert_eq!(
+                step.obstacle(),
+                format!("the instruction {words} is not translated")
+            );
+        }
+    }
 }
