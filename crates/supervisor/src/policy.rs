@@ -212,10 +212,10 @@ impl Policy {
     /// Judges a trace that reached a call in `complete`, a share of its runs, and took `timed`.
     pub fn judge_runs(&self, complete: f64, timed: &up_samples) -> Objection {
         let percent = 100.0 * complete;
+        let too_few = || format!("it did not pay: {percent:.0}% of its runs reached a call");
         match self {
             Self::Eager => None,
-            Self::Paper(_) => (complete < 0.5)
-                .then(|| format!("it did not pay: {percent:.0}% of its runs reached a call")),
+            Self::Paper(_) => (complete < 0.5).then(too_few),
             Self::Model { costs, .. } => {
                 // An interrupt makes a run look long, so only a majority of long ones counts.
                 let mostly_long = timed.count >= self.first_review() && near_share(timed) < 0.5;
@@ -223,8 +223,9 @@ impl Policy {
                 if mostly_long {
                     Some("it did not pay: its runs took too long".into())
                 } else {
-                    (costs.mean_gain_ns(path_ns, complete) <= 0.0).then(|| {
-                        format!("it did not pay: {percent:.0}% of its runs reached a call, in {path_ns:.0} ns")
+                    (costs.mean_gain_ns(path_ns, complete) <= 0.0).then(|| match timed.near {
+                        0 => too_few(),
+                        _ => format!("{}, in {path_ns:.0} ns", too_few()),
                     })
                 }
             }
@@ -273,6 +274,10 @@ mod tests {
         assert_eq!(policy.judge_runs(0.95, &samples(8, 7, 300)), None);
         assert!(policy.judge_runs(0.1, &samples(8, 8, 300)).is_some());
         assert!(policy.judge_runs(1.0, &samples(8, 1, 300)).is_some());
+        assert_eq!(
+            policy.judge_runs(0.0, &samples(0, 0, 0)).unwrap(),
+            "it did not pay: 0% of its runs reached a call"
+        );
         assert_eq!(Policy::Eager.judge_runs(0.0, &samples(8, 0, 0)), None);
     }
 
