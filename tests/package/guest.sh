@@ -1,5 +1,5 @@
 #!/bin/bash
-# What an operator does, in a guest with systemd: the first boot installs, and the second uses.
+# What an operator does, in a guest with systemd. The kernel's command line names the boot's stage.
 # Each check prints "ok" or "FAILED", and the boot's last line is "finished".
 #
 # shellcheck disable=SC2317 # The checks are called by name.
@@ -13,8 +13,9 @@ export DEBIAN_FRONTEND=noninteractive
 rules=/etc/underpass/underpass.toml
 # It only ends a hang, so it allows for a busy host.
 PATIENCE=300
-# Emulated time would make the model's choices a matter of luck, so it is told of dear transitions.
+# Without isolation, which makes the guest slow, Redis would not pay. The model is then told this.
 DEAR_NS=1000000
+told=()
 # Indexing the man pages, and the modules that this guest never loads, would take minutes each time.
 rm -rf /var/lib/man-db/auto-update /lib/modules/*/kernel
 
@@ -98,14 +99,21 @@ files() {
 	find / /run -xdev \( -path /root -o -path /tmp -o -path /var/tmp -o -path /var/log \
 		-o -path /var/cache -o -path /var/lib/prometheus -o -path /var/lib/redis \
 		-o -path '/var/lib/dkms/mok.*' -o -path /run/systemd -o -path /run/udev \
+		-o -path /run/tmpfiles.d \
 		-o -path '/usr/src/linux-*' -o -path '/var/lib/dpkg/*-old' \
 		-o -path '/var/lib/apt/*' \) -prune -o -print | sort -u
+}
+
+# The upgrade has the same source, so ccache spares it half an hour of emulated compiling.
+install_from() {
+	CCACHE_DIR=/var/cache/ccache CCACHE_DEPEND=1 apt-get install -y --no-install-recommends \
+		-o DPkg::Path=/usr/lib/ccache:/usr/sbin:/usr/bin "./$1"/*.deb
 }
 
 packages_install() {
 	await systemctl -q is-active redis-server
 	files >files.before
-	apt-get install -y --no-install-recommends ./debs/*.deb
+	install_from debs
 }
 
 dkms_built_for_both_kernels() {
@@ -141,12 +149,17 @@ unknown_units_are_explained() {
 }
 
 attaches_under_load() {
+	await systemctl -q is-active underpass
+	await systemctl -q is-active redis-server
 	property redis-server MainPID >redis.pid
 	start_load
 	await says key: redis-cli randomkey
-	underpass attach --unit redis-server --transition-ns $DEAR_NS
-	is_accelerated
+	# With one client Redis sleeps between requests, and its cold paths would not pay.
+	systemd-run -q --unit=crowd redis-benchmark -l -c 50 -t ping_inline
+	underpass attach --unit redis-server "${told[@]}"
+	await exceeds bypassed_total 5000
 	underpass status --sites | sed 's/^/figure: /'
+	systemctl stop crowd
 }
 
 detaches_by_another_name() {
@@ -187,10 +200,17 @@ publishes_a_program_and_a_library() {
 	[[ $(as_redis underpass-kv get colour) == blue ]]
 }
 
-the_sdks_are_there() {
+the_sdks_work() {
 	local examples=/usr/share/doc/underpass-dev/examples
-	ls /usr/include/{anycall.h,underpass/safecall.h} /usr/lib/*/libanycall.a $examples/anycall/*.c
 	underpass safecall build $examples/safecall/tickets.c -o tickets.safe
+	cp -r $examples/anycall .
+	cd anycall
+	underpass anycall build sizes.c
+	# shellcheck disable=SC2046 # Each word is an option.
+	cc -o sizes sizes_main.c sizes.c $(pkg-config --cflags --libs anycall)
+	underpass anycall load sizes.bpf.o
+	[[ $(./sizes sizes.c 2>&1) == "$(stat -c %s sizes.c) bytes, 0 failures" ]]
+	underpass anycall unload sizes
 }
 
 no_request_failed() {
@@ -233,7 +253,7 @@ the_watchdog_ends_a_hang() {
 survives_an_upgrade() {
 	local old module
 	old=$(property underpass MainPID) module=$(stat -c %i /sys/module/underpass)
-	apt-get install -y --no-install-recommends ./upgrades/*.deb
+	install_from upgrades
 	has_new_daemon "$old"
 	[[ $(stat -c %i /sys/module/underpass) != "$module" ]]
 	is_accelerated
@@ -319,21 +339,26 @@ purging_leaves_nothing() {
 	says PONG redis-cli ping
 }
 
-case $(uname -r) in
-6.1.*)
+case $(</proc/cmdline) in
+*stage=install*)
 	checks=(
 		packages_install dkms_built_for_both_kernels nothing_is_accelerated_unasked
-		the_manual_is_there unknown_units_are_explained attaches_under_load
-		detaches_by_another_name a_bad_rule_fails_the_reload no_request_failed
-		publishes_a_program_and_a_library the_sdks_are_there
+		the_manual_is_there the_sdks_work unknown_units_are_explained
 	)
 	;;
-*)
+*stage=attach*)
+	checks=(
+		attaches_under_load detaches_by_another_name a_bad_rule_fails_the_reload
+		no_request_failed publishes_a_program_and_a_library
+	)
+	;;
+*stage=operate*)
+	told=(--transition-ns "$DEAR_NS")
 	checks=(
 		a_rule_holds_after_a_reboot attaches_under_load survives_a_kill survives_a_restart
-		the_watchdog_ends_a_hang survives_an_upgrade off_works_with_and_without_the_daemon
-		prometheus_scrapes_it no_request_failed starts_warm idles
-		publishes_a_program_and_a_library purging_leaves_nothing
+		the_watchdog_ends_a_hang survives_an_upgrade dkms_built_for_both_kernels
+		off_works_with_and_without_the_daemon prometheus_scrapes_it no_request_failed
+		starts_warm idles publishes_a_program_and_a_library purging_leaves_nothing
 	)
 	;;
 esac

@@ -8,7 +8,8 @@ packages=(
 	linux-image-cloud-amd64 linux-headers-cloud-amd64
 	linux-image-6.12-cloud-amd64 linux-headers-6.12-cloud-amd64
 	dkms binutils libbpf1 lz4 openssl pahole xz-utils zstd
-	python3 curl redis-server prometheus
+	clang gcc libbpf-dev libc6-dev pkgconf
+	ccache python3 curl redis-server prometheus
 )
 cache=$(realpath -m "${UNDERPASS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/underpass}")
 folder=$cache/package-image/$(sha256sum <"$0" | cut -c1-16)

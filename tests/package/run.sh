@@ -1,5 +1,5 @@
 #!/bin/bash
-# Boots a Debian disk image with systemd twice, on 6.1 and on 6.12, and runs guest.sh in it.
+# Boots a Debian disk image with systemd once for each stage of guest.sh.
 #
 # usage: run.sh [--prebuilt]
 #
@@ -25,16 +25,17 @@ repack() {
 	dpkg-deb --root-owner-group -Znone -b "$work/unpacked" "$payload/upgrades" >/dev/null
 }
 
+# boot STAGE SERIES ISOLATION
 boot() {
 	local arguments=(
-		root=/dev/nvme0n1 rw console=ttyS0 quiet pti=off panic=-1 oops=panic panic_on_warn=1
+		root=/dev/nvme0n1 rw console=ttyS0 quiet "stage=$1" "pti=$3" panic=-1 oops=panic panic_on_warn=1
 		no_timer_check tsc=reliable cryptomgr.notests
 		systemd.run=/guest.sh systemd.run_success_action=poweroff systemd.run_failure_action=poweroff
 		systemd.unit=multi-user.target systemd.wants=kernel-command-line.service
 	)
 	timeout 7200 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
 		-accel tcg -cpu max -smp "${CPUS:-2}" -m 2048 \
-		-kernel "$image/vmlinuz-$1".* -append "${arguments[*]}" \
+		-kernel "$image/vmlinuz-$2".* -append "${arguments[*]}" \
 		-drive "file=$work/disk.raw,id=disk,if=none,format=raw,cache=unsafe" \
 		-device nvme,drive=disk,serial=disk \
 		-serial "file:$logs/$1.console" -serial stdio </dev/null | tee "$logs/$1.log"
@@ -58,17 +59,19 @@ cp --sparse=always "$image/disk.raw" "$work"
 printf 'write %s %s\n' "$work/payload.tar" payload.tar tests/package/guest.sh guest.sh |
 	/sbin/debugfs -w -f - "$work/disk.raw" &>/dev/null
 
-passed=0 failed=0
-for series in 6.1 6.12; do
-	echo "Booting $series"
-	boot "$series" || true
-	passed=$((passed + $(grep -c '^ok ' "$logs/$series.log" || true)))
-	failed=$((failed + $(grep -c '^FAILED ' "$logs/$series.log" || true)))
-	if ! grep -qx finished "$logs/$series.log" || grep -q 'Kernel panic' "$logs/$series.console"; then
-		echo "The guest did not finish; its console is in $logs/$series.console"
-		failed=$((failed + 1))
-		break
+# Each stage builds on those before it.
+stage() {
+	echo "Booting $2 to $1, with isolation $3"
+	boot "$@" || true
+	passed=$((passed + $(grep -c '^ok ' "$logs/$1.log" || true)))
+	if ! grep -qx finished "$logs/$1.log" || grep -q 'Kernel panic' "$logs/$1.console"; then
+		echo "The guest did not finish; its console is in $logs/$1.console"
+		return 1
 	fi
-done
+	! grep -q '^FAILED ' "$logs/$1.log"
+}
+
+passed=0 failed=0
+stage install 6.1 off && stage attach 6.1 on && stage operate 6.12 off || failed=1
 echo "$passed passed, $failed failed"
 ((failed == 0))
