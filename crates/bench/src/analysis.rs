@@ -2,7 +2,7 @@
 
 use underpass_harness::Figures;
 
-use crate::case::{Recipe, Role};
+use crate::case::{Recipe, Role, Sides};
 use crate::model::Assumption;
 use crate::plan::{Answer, Sample, Work};
 use crate::report::{Calls, Outcome, Slowdown};
@@ -133,9 +133,22 @@ fn counted(
         false => |sample| sample.cpu_ns,
     };
     let native_instructions = *per_operation(recipe, native, cost)?.first()?;
-    let accelerated_instructions = per_operation(recipe, accelerated, cost)?.first().copied();
-    let calls = calls(accelerated);
+    let (accelerated_instructions, calls) = match recipe.sides {
+        Sides::NativeAndEntries => (
+            None,
+            calls(accelerated).map(|calls| Calls {
+                bypassed: 0,
+                ..calls
+            }),
+        ),
+        _ => (
+            per_operation(recipe, accelerated, cost)?.first().copied(),
+            calls(accelerated),
+        ),
+    };
     let operations = recipe.operations as f64;
+    let cycles =
+        || Some(model?.cycles(native_instructions * operations, calls?.calls) / operations);
     let gain = || {
         let totals = [native_instructions, accelerated_instructions?].map(|each| each * operations);
         Some(model?.gain_percent(totals, calls?))
@@ -145,6 +158,7 @@ fn counted(
         calls,
         native_instructions,
         accelerated_instructions,
+        modelled_native_cycles: cycles(),
         modelled_gain_percent: gain(),
     })
 }
@@ -184,12 +198,28 @@ mod tests {
             }),
             native_instructions: 300.0,
             accelerated_instructions: Some(200.0),
+            modelled_native_cycles: None,
             modelled_gain_percent: None,
         };
         assert_eq!(
             outcome(&recipe(), &answers, Clock::Instructions(None)),
             expected
         );
+    }
+
+    #[test]
+    fn a_rivals_entries_are_charged_their_transitions() {
+        let model = Assumption {
+            isolation: true,
+            transition_cycles: 1000.0,
+            origin: "",
+            transition_instructions: 200.0,
+        };
+        let recipe = Recipe::once(10, Work::Timed(Vec::new())).on(Sides::NativeAndEntries);
+        let answers = [answer(false, false, 4000, 0), answer(true, false, 9000, 2)];
+        let outcome = outcome(&recipe, &answers, Clock::Instructions(Some(model)));
+        assert_eq!(outcome.modelled_native(), Some(560.0));
+        assert_eq!((outcome.accelerated(), outcome.gain()), (None, None));
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub enum Sides {
     BothAsShipped,
     /// For a rival technique, which is not accelerated.
     Native,
+    /// The same, with an accelerated run that serves only to count the entries to the kernel.
+    NativeAndEntries,
     Accelerated,
 }
 
@@ -104,7 +106,7 @@ impl Recipe {
         let mut sides = match self.sides {
             Sides::Native => vec![false],
             Sides::Accelerated => vec![true],
-            Sides::Both | Sides::BothAsShipped => vec![false, true],
+            Sides::Both | Sides::BothAsShipped | Sides::NativeAndEntries => vec![false, true],
         };
         let mut runs = Vec::new();
         for _ in 0..rounds {

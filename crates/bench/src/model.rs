@@ -22,10 +22,14 @@ pub struct Assumption {
 }
 
 impl Assumption {
-    pub fn gain_percent(&self, [native, accelerated]: [f64; 2], calls: Calls) -> f64 {
+    pub fn cycles(&self, instructions: f64, entries: u64) -> f64 {
         let unseen = (self.transition_cycles - self.transition_instructions).max(0.0);
-        let before = native + unseen * calls.calls as f64;
-        let after = accelerated + unseen * (calls.calls - calls.bypassed) as f64;
+        instructions + unseen * entries as f64
+    }
+
+    pub fn gain_percent(&self, [native, accelerated]: [f64; 2], calls: Calls) -> f64 {
+        let before = self.cycles(native, calls.calls);
+        let after = self.cycles(accelerated, calls.calls - calls.bypassed);
         (before / after - 1.0) * 100.0
     }
 }

@@ -82,6 +82,7 @@ pub enum Outcome {
         calls: Option<Calls>,
         native_instructions: f64,
         accelerated_instructions: Option<f64>,
+        modelled_native_cycles: Option<f64>,
         modelled_gain_percent: Option<f64>,
     },
     Measured {
@@ -136,6 +137,16 @@ impl Outcome {
                 ..
             } => Some(native_instructions),
             Self::Measured { native_ns, .. } => Some(native_ns.mean),
+            _ => None,
+        }
+    }
+
+    pub fn modelled_native(&self) -> Option<f64> {
+        match *self {
+            Self::Counted {
+                modelled_native_cycles,
+                ..
+            } => modelled_native_cycles,
             _ => None,
         }
     }

@@ -110,6 +110,32 @@ fn each_way_into_a_safe_function_is_counted() {
 }
 
 #[test]
+fn an_anycall_run_is_modelled_as_one_entry() {
+    let Results {
+        output, json, text, ..
+    } = bench(&["--quick", "anycall-getpid"]);
+    assert!(output.status.success(), "{output:?}");
+    let runs = rows(&json)
+        .into_iter()
+        .filter(|row| row["series"] == "anycall");
+    let others = runs.map(|row| {
+        let batch: f64 = row["point"].as_str().unwrap().parse().unwrap();
+        number(&row["calls"]) - number(&row["operations"]) / batch
+    });
+    assert!(
+        matches!(Vec::from_iter(others)[..], [0.0..10.0, 0.0..10.0]),
+        "{text}"
+    );
+    for figure in ["gain of anycall", "break-even with the transitions"] {
+        let line = text.lines().find(|line| line.contains(figure));
+        assert!(
+            line.is_some_and(|line| line.ends_with("(modelled)")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn a_users_command_is_counted_and_its_words_stay_text() {
     let script = "dd if=/dev/zero of=/dev/null bs=64 count=2000 # <script>\x1b[2J";
     let Results {

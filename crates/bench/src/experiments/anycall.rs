@@ -72,6 +72,14 @@ pub static DISK_USAGE: Experiment = Experiment {
     figures: |rows| figures(rows, HOT, "files", Some(1.0)),
 };
 
+/// The model needs a rival's entries, which are what it is there to save.
+fn rival_sides(context: &Context) -> Sides {
+    match context.counting {
+        true => Sides::NativeAndEntries,
+        false => Sides::Native,
+    }
+}
+
 /// `object` is none for plain calls.
 fn batch(
     context: &Context,
@@ -112,7 +120,7 @@ fn getpid(context: &Context) -> Vec<Case> {
     let plain = batch(context, "getpid", None, BATCH);
     let in_kernel = |work, size| {
         let words = batch(context, work, Some(&object.clone()?), size)?;
-        Ok(Recipe::workload(words, warm_up, calls).on(Sides::Native))
+        Ok(Recipe::workload(words, warm_up, calls).on(rival_sides(context)))
     };
     let plain = plain.map(|words| Recipe::workload(words, warm_up, calls));
     let mut cases = vec![Case::new(PLAIN, BATCH, plain)];
@@ -143,14 +151,17 @@ fn vector(context: &Context) -> Vec<Case> {
     let uring = context.workloads.with_liburing("uring_files.c");
     [
         (PLAIN, batch(context, "files", None, BATCH).map(steady)),
-        (ANYCALL, in_kernel.map(|it| steady(it).on(Sides::Native))),
+        (
+            ANYCALL,
+            in_kernel.map(|it| steady(it).on(rival_sides(context))),
+        ),
         (
             LOADING,
             object.and_then(|object| loading(context, "files", object, files)),
         ),
         (
             URING,
-            uring.map(|it| steady(command(it, &[&"files"])).on(Sides::Native)),
+            uring.map(|it| steady(command(it, &[&"files"])).on(rival_sides(context))),
         ),
     ]
     .map(|(series, recipe)| Case::new(series, BATCH, recipe))
@@ -226,14 +237,17 @@ fn tool(context: &Context, name: &'static str, argument: &str, rival: &[&str]) -
             true => load_first(context, context.workloads.builtin(name)?, cached.clone())?,
             false => cached.clone(),
         };
-        Ok(cache
-            .recipe(context, timed, Some(&cached))?
-            .on(Sides::Native))
+        let sides = if with_load {
+            Sides::Native
+        } else {
+            rival_sides(context)
+        };
+        Ok(cache.recipe(context, timed, Some(&cached))?.on(sides))
     };
     let uring = |cache: Cache| {
         let mut words = vec![context.workloads.with_liburing("uring_files.c")?.into()];
         words.extend(rival.iter().map(OsString::from));
-        Ok(cache.recipe(context, words, None)?.on(Sides::Native))
+        Ok(cache.recipe(context, words, None)?.on(rival_sides(context)))
     };
     let [hot, cold] = caches(context);
     let mut cases = Vec::new();
@@ -256,12 +270,24 @@ fn figures(rows: &[Row], point: &str, unit: &'static str, target: Option<f64>) -
         let (Some((_, plain, source)), Some((_, cached, _))) = (find(PLAIN), find(ANYCALL)) else {
             continue;
         };
-        let name = |what| format!("{what}, isolation {}", on_or_off(isolation));
+        let cycles = |series| find(series)?.0.outcome.modelled_native();
+        let name = |what: &str| format!("{what}, isolation {}", on_or_off(isolation));
         let ratio = name("cost of anycall against plain calls");
         figures.push(Figure {
             at_most: target,
             ..Figure::new(ratio, cached / plain, "×", source)
         });
+        for rival in [ANYCALL, URING] {
+            figures.extend(cycles(PLAIN).zip(cycles(rival)).map(|(plain, cycles)| {
+                let gain = (plain / cycles - 1.0) * 100.0;
+                Figure::new(
+                    name(&format!("gain of {rival}")),
+                    gain,
+                    "%",
+                    Source::Modelled,
+                )
+            }));
+        }
 
         let Some((row, with_load, _)) = find(LOADING) else {
             continue;
@@ -281,6 +307,13 @@ fn figures(rows: &[Row], point: &str, unit: &'static str, target: Option<f64>) -
             let count = load / (plain - cached);
             figures.push(Figure::new(name("break-even"), count, unit, source));
         }
+        let saved = cycles(PLAIN)
+            .zip(cycles(ANYCALL))
+            .map(|(plain, cached)| plain - cached);
+        if let Some(saved) = saved.filter(|&saved| saved > 0.0) {
+            let name = name("break-even with the transitions");
+            figures.push(Figure::new(name, load / saved, unit, Source::Modelled));
+        }
     }
     figures
 }
@@ -291,7 +324,7 @@ mod tests {
 
     #[test]
     fn a_load_pays_once_the_savings_add_up_to_it() {
-        let row = |(series, each): (&str, f64)| Row {
+        let row = |(series, each, cycles): (&str, f64, Option<f64>)| Row {
             series: series.into(),
             point: HOT.into(),
             isolation: false,
@@ -300,15 +333,22 @@ mod tests {
                 calls: None,
                 native_instructions: each,
                 accelerated_instructions: None,
+                modelled_native_cycles: cycles,
                 modelled_gain_percent: None,
             },
         };
-        let values = |plain| {
-            let rows = [(PLAIN, plain), (ANYCALL, 100.0), (LOADING, 2100.0)].map(row);
+        let values = |plain, cycles| {
+            let rows = [
+                (PLAIN, plain, cycles),
+                (ANYCALL, 100.0, Some(125.0)),
+                (LOADING, 2100.0, None),
+            ]
+            .map(row);
             let figures = figures(&rows, HOT, "files", None).into_iter();
             figures.map(|figure| figure.value).collect::<Vec<_>>()
         };
-        assert_eq!(values(200.0), [0.5, 2.0, 20_000.0]);
-        assert_eq!(values(50.0), [2.0, 2.0]);
+        assert_eq!(values(200.0, None), [0.5, 2.0, 20_000.0]);
+        assert_eq!(values(50.0, None), [2.0, 2.0]);
+        assert_eq!(values(50.0, Some(625.0)), [2.0, 400.0, 2.0, 4_000.0]);
     }
 }
