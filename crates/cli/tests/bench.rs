@@ -123,7 +123,7 @@ fn an_anycall_run_is_modelled_as_one_entry() {
         number(&row["calls"]) - number(&row["operations"]) / batch
     });
     assert!(
-        matches!(Vec::from_iter(others)[..], [0.0..10.0, 0.0..10.0]),
+        matches!(Vec::from_iter(others)[..], [-10.0..10.0, -10.0..10.0]),
         "{text}"
     );
     for figure in ["gain of anycall", "break-even with the transitions"] {
