@@ -314,23 +314,27 @@ starts_warm() {
 	((after - before >= 100))
 }
 
-# Redis stays attached, and its timer keeps making calls. The daemon first translates those paths.
+# Redis stays attached, and its timer keeps making calls.
 idles() {
-	local before used minutes=0 quiet=0
-	is_accelerated
-	while ((quiet < 2)); do
-		((minutes++ < 10))
-		before=$(property underpass CPUUsageNSec)
-		sleep 60
-		used=$((($(property underpass CPUUsageNSec) - before) / 1000))
-		echo "figure: $used us of CPU time in minute $minutes"
-		quiet=$((used < 60000 ? quiet + 1 : 0))
-	done
-	is_accelerated
+	local before used seconds=180
+	sleep 30
+	before=$(property underpass CPUUsageNSec)
+	sleep $seconds
+	used=$(($(property underpass CPUUsageNSec) - before))
+	echo "figure: $((used / 1000)) us of CPU time in $seconds s"
+	((used < seconds * 1000000))
+	bypasses_requests
+}
+
+bypasses_requests() {
+	local before
+	before=$(metric bypassed_total)
+	./load.py 400
+	await exceeds bypassed_total $((before + 400))
 }
 
 purging_leaves_nothing() {
-	is_accelerated
+	bypasses_requests
 	apt-get purge -y underpass underpass-dkms underpass-dev
 	[[ ! -e /sys/module/underpass && ! -e /dev/underpass ]]
 	fails pgrep -x underpass

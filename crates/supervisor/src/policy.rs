@@ -1,6 +1,7 @@
 //! Which sites to translate, and which traces to keep.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use underpass_abi::sys::*;
 use underpass_model::Costs;
@@ -11,6 +12,8 @@ pub const TRANSITION_NS: RangeInclusive<f64> = 0.0..=1e12;
 const MAX_PATH: usize = 16_000;
 /// Runs that a verdict on a trace needs.
 const MIN_RUNS: u64 = 64;
+/// Below this, as in an idle service's timer, a trace gains or loses microseconds each second.
+const MIN_RUNS_PER_SECOND: f64 = 32.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
 #[derive(Clone, Copy, Debug)]
@@ -204,6 +207,11 @@ impl Policy {
         })
     }
 
+    /// Whether a trace runs too seldom to be worth extending or judging.
+    pub fn is_idle(&self, runs: u64, time: Duration) -> bool {
+        self.costs().is_some() && (runs as f64) < MIN_RUNS_PER_SECOND * time.as_secs_f64()
+    }
+
     /// Whether `runs` are enough to judge a trace by.
     pub fn can_judge(runs: u64) -> bool {
         runs >= MIN_RUNS
@@ -279,6 +287,15 @@ mod tests {
             "it did not pay: 0% of its runs reached a call"
         );
         assert_eq!(Policy::Eager.judge_runs(0.0, &samples(8, 0, 0)), None);
+    }
+
+    #[test]
+    fn only_the_model_leaves_a_timers_trace_alone() {
+        let minute = Duration::from_secs(60);
+        assert!(model(1_000.0).is_idle(600, minute));
+        assert!(!model(1_000.0).is_idle(6_000, minute));
+        assert!(!model(1_000.0).is_idle(4, Duration::from_millis(1)));
+        assert!(!Policy::Eager.is_idle(1, minute));
     }
 
     #[test]

@@ -53,6 +53,8 @@ pub struct Site {
     /// The runs that reached a call, and all runs, at the last verdict.
     judged: (u64, u64),
     reviewed: Instant,
+    /// All runs at the last question, and when that came.
+    asked: (u64, Instant),
 }
 
 fn runs(counts: &up_counts) -> (u64, u64) {
@@ -82,6 +84,7 @@ impl Site {
             drops: 0,
             judged: (0, 0),
             reviewed: Instant::now(),
+            asked: (0, Instant::now()),
         }
     }
 
@@ -108,16 +111,23 @@ impl Site {
         policy: &Policy,
         program: &mut Program<'_>,
     ) -> Answer {
+        let now = (runs(&event.counts).1, Instant::now());
+        let before = std::mem::replace(&mut self.asked, now);
+        if event.kind == UP_EVENT_REVIEW {
+            let pace = REVIEW_INTERVAL.div_duration_f64(self.reviewed.elapsed());
+            let samples = (f64::from(event.samples.count) * pace) as u32;
+            self.review_samples = samples.clamp(policy.first_review(), 1 << 20);
+            self.reviewed = now.1;
+        }
         match event.kind {
             UP_EVENT_HOT => self.hot(event, policy, program),
-            UP_EVENT_EXIT => self.exit(event, policy, program),
-            _ => {
-                let pace = REVIEW_INTERVAL.div_duration_f64(self.reviewed.elapsed());
-                let samples = (f64::from(event.samples.count) * pace) as u32;
-                self.review_samples = samples.clamp(policy.first_review(), 1 << 20);
-                self.reviewed = Instant::now();
-                self.judge(event, policy)
+            // The trace stays as it is, ready for when the load comes back.
+            _ if policy.is_idle(now.0.saturating_sub(before.0), now.1 - before.1) => {
+                self.judged = runs(&event.counts);
+                Answer::Keep
             }
+            UP_EVENT_EXIT => self.exit(event, policy, program),
+            _ => self.judge(event, policy),
         }
     }
 
