@@ -290,7 +290,7 @@ int up_thread_attach(struct up_session *session, struct task_struct *task);
 void up_thread_detach(struct up_thread *thread);
 void up_thread_rest(struct up_thread *thread);
 void up_thread_detach_all(struct up_session *session);
-void up_thread_for_each_left(void (*visit)(struct up_thread *thread, void *data), void *data);
+void up_thread_visit_left(void (*visit)(struct up_thread *thread, void *data), void *data);
 void up_thread_forked(void *data, struct task_struct *parent, struct task_struct *child);
 void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 			struct linux_binprm *binary);

@@ -112,7 +112,7 @@ static int sleepers_set(const char *value, const struct kernel_param *parameter)
 {
 	if (!sysfs_streq(value, "release"))
 		return -EINVAL;
-	up_thread_for_each_left(release_one, NULL);
+	up_thread_visit_left(release_one, NULL);
 	return 0;
 }
 
@@ -130,7 +130,7 @@ static void list_one(struct up_thread *thread, void *data)
 static int sleepers_get(char *page, const struct kernel_param *parameter)
 {
 	*page = 0;
-	up_thread_for_each_left(list_one, page);
+	up_thread_visit_left(list_one, page);
 	return strlen(page);
 }
 

@@ -153,7 +153,7 @@ void up_thread_detach_all(struct up_session *session)
 }
 
 /* Visits the detached threads that have not come out of the hook. @visit may not sleep. */
-void up_thread_for_each_left(void (*visit)(struct up_thread *thread, void *data), void *data)
+void up_thread_visit_left(void (*visit)(struct up_thread *thread, void *data), void *data)
 {
 	struct up_thread *thread;
 	unsigned int bucket;
