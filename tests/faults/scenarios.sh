@@ -192,7 +192,8 @@ release_sleepers() {
 	underpass run --eager --require -- sleepers >verdict &
 	supervisor=$!
 	exec 3<verdict
-	await test -e asleep
+	read -r state <&3
+	[ "$state" = asleep ]
 	await_calls "$supervisor" bypassed 0 >"$RESULTS/bypassed"
 	kill_supervisor sleepers "$supervisor"
 	: >alone

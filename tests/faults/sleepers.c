@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 
 #include "filter.h"
 
@@ -71,12 +72,13 @@ static const char *contents(const char *path)
 
 static bool waits_in(const struct sleeper *sleeper, long number)
 {
+	pid_t id = sleeper->id;
 	char path[64];
 	long seen;
 
 	check(!sleeper->back);
-	sprintf(path, "/proc/self/task/%d/syscall", sleeper->id);
-	return sleeper->id && sscanf(contents(path), "%ld", &seen) == 1 && seen == number;
+	sprintf(path, "/proc/self/task/%d/syscall", id);
+	return id && sscanf(contents(path), "%ld", &seen) == 1 && seen == number;
 }
 
 static bool holds_module(const struct sleeper *sleeper)
@@ -118,6 +120,8 @@ static pid_t start_idle_child(void)
 {
 	pid_t child = start_child();
 
+	/* If a check fails, it must not keep the scenario waiting. */
+	check(child || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
 	while (!child)
 		pause();
 	return child;
@@ -179,7 +183,7 @@ int main(void)
 		while (!waits_in(&sleepers[i], sleepers[i].number))
 			usleep(10000);
 	}
-	check(close(creat("asleep", 0600)) == 0);
+	check(puts("asleep") >= 0 && fflush(stdout) == 0);
 	while (access("alone", F_OK))
 		usleep(10000);
 
