@@ -4,6 +4,7 @@
 #
 # shellcheck disable=SC2317 # The checks are called by name.
 set -uo pipefail
+shopt -s inherit_errexit
 exec >/dev/ttyS1 2>&1
 stty -F /dev/ttyS1 -onlcr
 cd /root || exit
@@ -294,24 +295,35 @@ prometheus_scrapes_it() {
 	systemctl stop prometheus
 }
 
+bypassed_during() {
+	local before
+	before=$(metric bypassed_total)
+	"$@"
+	sleep 1
+	echo $(($(metric bypassed_total) - before))
+}
+
+# bypasses_requests N: at least a call for each, beyond what Redis's timer has bypassed in as long.
+bypasses_requests() {
+	local start=$SECONDS busy quiet
+	busy=$(bypassed_during ./load.py "$1")
+	quiet=$(bypassed_during sleep $((SECONDS - start)))
+	echo "figure: $busy calls bypassed during $1 requests, and $quiet in a longer time without any"
+	((busy - quiet >= $1))
+}
+
 starts_warm() {
-	local before after
+	local before
 	# The profiles must come from the disk, and the keys are not wanted any more.
 	redis-cli flushall
 	systemctl restart underpass
 	systemctl stop redis-server
 	await fails exceeds threads 0
-	local warm_before
-	warm_before=$(metric warm_sites_total)
+	before=$(metric warm_sites_total)
 	systemctl start redis-server
-	before=$(metric bypassed_total)
-	./load.py 100
-	sleep 1
-	after=$(metric bypassed_total)
-	echo "figure: $((after - before)) calls bypassed around the first 100 requests, the timer's included"
+	bypasses_requests 100
 	says "from a stored profile" underpass status --sites
-	exceeds warm_sites_total "$warm_before"
-	((after - before >= 100))
+	exceeds warm_sites_total "$before"
 }
 
 # Redis stays attached, and its timer keeps making calls.
@@ -323,18 +335,11 @@ idles() {
 	used=$(($(property underpass CPUUsageNSec) - before))
 	echo "figure: $((used / 1000)) us of CPU time in $seconds s"
 	((used < seconds * 1000000))
-	bypasses_requests
-}
-
-bypasses_requests() {
-	local before
-	before=$(metric bypassed_total)
-	./load.py 400
-	await exceeds bypassed_total $((before + 400))
+	bypasses_requests 400
 }
 
 purging_leaves_nothing() {
-	bypasses_requests
+	bypasses_requests 400
 	apt-get purge -y underpass underpass-dkms underpass-dev
 	[[ ! -e /sys/module/underpass && ! -e /dev/underpass ]]
 	fails pgrep -x underpass
