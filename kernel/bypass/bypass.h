@@ -221,6 +221,9 @@ int up_code_read(struct up_process *process, struct up_read *read);
 void up_code_file_written(const struct up_writer_watch *watch);
 void up_code_release(struct up_process *process);
 
+/* control.c */
+long up_bypass_control(struct up_session *session, unsigned int cmd, void __user *user);
+
 /* event.c */
 void up_event_ask(struct up_thread *thread, struct up_site *site, enum up_event_kind kind,
 		  u32 point, u64 target);
