@@ -79,9 +79,16 @@ static __u16 newly_masked(const struct up_insn *insn, __u16 masked)
 	}
 }
 
+static __u16 newly_high(const struct up_insn *insn)
+{
+	if (insn->key == UP_OP_LOAD_BYTE || up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH))
+		return only(insn->reg);
+	return 0;
+}
+
 void up_bounds_apply(struct up_bounds *bounds, const struct up_insn *insn)
 {
-	__u16 high = up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH) ? only(insn->reg) : 0;
+	__u16 high = newly_high(insn);
 	__u16 small = high | newly_small(insn, bounds->small);
 	__u16 masked = small | newly_masked(insn, bounds->masked);
 	__u16 kept = ~insn->written;

@@ -60,6 +60,7 @@ enum {
 	UP_FPU		= 0x40000,	/* touches vector, mask or x87 state */
 	UP_X87		= 0x80000,
 	UP_ROUNDS	= 0x100000,	/* EVEX may give a rounding mode */
+	UP_BIT_OFFSET	= 0x200000,	/* REG picks a bit, however far from the operand */
 };
 
 struct up_insn {

@@ -4,9 +4,10 @@
  * jumps, taken or not, and so also along a mispredicted one.
  *
  * Memory: an address is a masked register, plus a scaled small one, plus a
- * displacement. That reaches user space, the 64 GiB after it, or the top
- * megabyte; the kernel maps nothing in the last two. A string instruction runs
- * upwards, since nothing listed sets DF, and its count is paid for.
+ * displacement, and for a bit test plus at most 16 KiB. That reaches user space,
+ * the 64 GiB after it, or the top megabyte; the kernel maps nothing in the last
+ * two. A string instruction runs upwards, since nothing listed sets DF, and its
+ * count is paid for.
  *
  * Time: at every instruction, the number run so far is at most the budget spent
  * plus the depth. A forward jump passes its depth on, and a backward jump may
@@ -150,6 +151,8 @@ static void check_memory(struct walk *w)
 			UP_RULE_UNMASKED);
 		require(w, !indexed || (bounds->small & BIT(insn->index)), UP_RULE_INDEX);
 		require(w, insn->disp >= UP_MIN_DISPLACEMENT, UP_RULE_DISPLACEMENT);
+		require(w, !(insn->flags & UP_BIT_OFFSET) || (bounds->high & BIT(insn->reg)),
+			UP_RULE_INDEX);
 	}
 }
 
@@ -218,6 +221,8 @@ static void check_spend(struct walk *w)
 	__s32 amount;
 	bool rep;
 
+	/* It would lower the depth, and its fault would land again. */
+	require(w, !in_landings(w), UP_RULE_LANDING);
 	w->verdict->slots |= BIT(UP_SLOT_BUDGET / 8) | BIT(UP_SLOT_HIGH / 8);
 	if (!advance_in_spend(w))
 		return;
@@ -285,7 +290,7 @@ const char *up_rule_text(enum up_rule rule)
 		[UP_RULE_ENCODING]	= "an instruction is cut short or not on the allow list",
 		[UP_RULE_STACK_POINTER]	= "an instruction names the kernel's stack pointer",
 		[UP_RULE_OWN_ADDRESS]	= "an instruction computes a kernel address",
-		[UP_RULE_INDEX]		= "an access has an index that may exceed 32 bits",
+		[UP_RULE_INDEX]		= "an access has an index or a bit offset that may be too large",
 		[UP_RULE_UNMASKED]	= "an access has an unmasked base",
 		[UP_RULE_DISPLACEMENT]	= "a displacement reaches too far below its base",
 		[UP_RULE_PROBE]		= "a probe's register may lie beyond the hole",

@@ -1,41 +1,14 @@
-//! The paths that start at one site, as a graph of instructions.
-//!
-//! An instruction appears once for each chain of calls that leads to it. That inlines every call,
-//! and gives nearly every return a single target.
+//! The paths that one trace is to hold, as a graph of instructions in their calling contexts.
+
+use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use crate::context::{Contexts, Place};
 use crate::step::{Kind, Step};
 
-/// Deeper calls share their caller's context, which bounds recursion.
-const MAX_CALL_DEPTH: u32 = 48;
 /// The targets that one indirect branch compares against. Others are exits.
 const MAX_TARGETS: usize = 48;
-
-/// An instruction in a calling context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub ip: u64,
-    context: u32,
-}
-
-impl Place {
-    /// Its number in the profile. The same paths in the same order give the same numbers.
-    pub fn context(self) -> u32 {
-        self.context
-    }
-
-    pub(crate) fn at(self, ip: u64) -> Self {
-        Self { ip, ..self }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Context {
-    caller: u32,
-    return_address: u64,
-    depth: u32,
-}
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -44,6 +17,23 @@ pub(crate) struct Node {
     pub visits: u32,
     /// Where a call, a return or an indirect jump was seen to go.
     pub targets: Vec<Place>,
+    /// The node that was added last before it, for the same address in another context.
+    sibling: Option<u32>,
+}
+
+impl Node {
+    pub fn next(&self) -> Place {
+        self.place.at(self.step.instruction.next_ip())
+    }
+
+    /// Where a direct jump or branch goes.
+    pub fn taken(&self) -> Place {
+        self.place.at(self.step.instruction.near_branch_target())
+    }
+
+    fn has_targets(&self) -> bool {
+        self.step.is_indirect() || self.step.kind == Kind::Call
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,10 +47,9 @@ pub struct Full;
 pub struct Profile {
     entry: Place,
     pub(crate) nodes: Vec<Node>,
-    numbers: FxHashMap<Place, usize>,
-    contexts: Vec<Context>,
-    callees: FxHashMap<(u32, u64), u32>,
-    visits: FxHashMap<u64, u32>,
+    /// By address, the last of its nodes.
+    latest: FxHashMap<u64, u32>,
+    contexts: Contexts,
 }
 
 impl Profile {
@@ -68,18 +57,16 @@ impl Profile {
 
     /// An empty profile of the paths that start at `ip`, the address after a system call.
     pub fn new(ip: u64) -> Self {
-        let root = Context {
-            caller: 0,
-            return_address: 0,
-            depth: 0,
-        };
+        Self::starting_at(Place::new(ip, 0), 0)
+    }
+
+    /// An empty profile with room for `size` instructions, to be filled by [`Self::add`].
+    pub fn starting_at(entry: Place, size: usize) -> Self {
         Self {
-            entry: Place { ip, context: 0 },
-            nodes: Vec::new(),
-            numbers: FxHashMap::default(),
-            contexts: vec![root],
-            callees: FxHashMap::default(),
-            visits: FxHashMap::default(),
+            entry,
+            nodes: Vec::with_capacity(size),
+            latest: FxHashMap::with_capacity_and_hasher(size, Default::default()),
+            contexts: Contexts::default(),
         }
     }
 
@@ -96,22 +83,44 @@ impl Profile {
         self.nodes.is_empty()
     }
 
+    fn siblings(&self, last: Option<u32>) -> impl Iterator<Item = usize> {
+        let earlier = |&number: &u32| self.nodes[number as usize].sibling;
+        std::iter::successors(last, earlier).map(|number| number as usize)
+    }
+
     /// How often recorded paths ran the instruction at `ip`, in any context.
     pub fn visits(&self, ip: u64) -> u32 {
-        self.visits.get(&ip).copied().unwrap_or(0)
+        let nodes = self.siblings(self.latest.get(&ip).copied());
+        nodes.fold(0, |sum, at| sum.saturating_add(self.nodes[at].visits))
     }
 
     /// The place at `ip` in the numbered context, if the paths so far lead there.
     pub fn reachable(&self, ip: u64, context: u32) -> Option<Place> {
-        let place = Place { ip, context };
-        let leads_there = |node| self.successors(node).contains(&place);
+        let place = Place::new(ip, context);
+        let leads_there = |node: &Node| match node.step.kind {
+            Kind::SystemCall | Kind::Unsupported => false,
+            _ if node.has_targets() => node.targets.contains(&place),
+            Kind::Jump => node.taken() == place,
+            Kind::Branch => node.taken() == place || node.next() == place,
+            _ => node.next() == place,
+        };
         (place == self.entry || self.nodes.iter().rev().any(leads_there)).then_some(place)
+    }
+
+    pub fn contains(&self, place: Place) -> bool {
+        self.number(place).is_some()
     }
 
     /// Whether `place` holds a return or an indirect branch.
     pub fn is_indirect(&self, place: Place) -> bool {
         self.number(place)
             .is_some_and(|number| self.nodes[number].step.is_indirect())
+    }
+
+    /// Whether the call, return or indirect branch at `place` was seen to go to `target`.
+    pub fn has_target(&self, place: Place, target: Place) -> bool {
+        self.number(place)
+            .is_some_and(|number| self.nodes[number].targets.contains(&target))
     }
 
     /// Every instruction, once for each of its contexts.
@@ -122,98 +131,77 @@ impl Profile {
     /// Adds a path: steps in the order that they ran, the first of them at `from`.
     /// Returns whether that taught the profile anything. A full profile keeps the path's start.
     pub fn record(&mut self, from: Place, path: &[Step]) -> Result<bool, Full> {
-        let known = self.nodes.len();
-        let mut new_target = false;
-        let mut place = from;
+        if self.is_empty() {
+            *self = Self::starting_at(self.entry, path.len().min(Self::MAX_INSTRUCTIONS / 4));
+        }
+        let (mut place, mut grew) = (from, false);
         for (position, step) in path.iter().enumerate() {
-            let number = self.visit(place, step)?;
-            let Some(next) = path.get(position + 1) else {
-                break;
-            };
-            place = self.follow(place, step, next.ip());
-            let targets = &mut self.nodes[number].targets;
-            if (step.is_indirect() || step.kind == Kind::Call) && !targets.contains(&place) {
-                if targets.len() == MAX_TARGETS {
-                    break;
-                }
-                targets.push(place);
-                new_target = true;
+            let next = path.get(position + 1);
+            let next = next.map(|next| self.contexts.follow(place, step, next.ip()));
+            grew |= self.add(place, step, next)?;
+            let is_lost = |next: &Place| step.is_indirect() && !self.has_target(place, *next);
+            match next.filter(|next| !is_lost(next)) {
+                Some(next) => place = next,
+                None => break,
             }
         }
-        Ok(new_target || self.nodes.len() > known)
+        Ok(grew)
     }
 
-    fn visit(&mut self, place: Place, step: &Step) -> Result<usize, Full> {
-        let number = match self.number(place) {
-            Some(number) => number,
-            None if self.nodes.len() == Self::MAX_INSTRUCTIONS => return Err(Full),
-            None => {
-                self.numbers.insert(place, self.nodes.len());
-                self.nodes.push(Node {
-                    step: *step,
-                    place,
-                    visits: 0,
-                    targets: Vec::new(),
-                });
-                self.nodes.len() - 1
-            }
-        };
-        for visits in [
-            &mut self.nodes[number].visits,
-            self.visits.entry(place.ip).or_default(),
-        ] {
-            *visits = visits.saturating_add(1);
+    /// Adds one step, for a caller that numbers the contexts itself. `next` is where the step led.
+    /// Returns whether that taught the profile anything.
+    pub fn add(&mut self, place: Place, step: &Step, next: Option<Place>) -> Result<bool, Full> {
+        let known = self.nodes.len();
+        let number = self.find_or_add(place, step)?;
+        let node = &mut self.nodes[number];
+        node.visits = node.visits.saturating_add(1);
+        let has_room = node.has_targets() && node.targets.len() < MAX_TARGETS;
+        let target = next.filter(|next| has_room && !node.targets.contains(next));
+        if let Some(target) = target {
+            node.targets.push(target);
         }
+        Ok(number == known || target.is_some())
+    }
+
+    fn find_or_add(&mut self, place: Place, step: &Step) -> Result<usize, Full> {
+        let entry = self.latest.entry(place.ip);
+        let sibling = match &entry {
+            Entry::Occupied(last) => Some(*last.get()),
+            Entry::Vacant(_) => None,
+        };
+        let mut candidate = sibling;
+        while let Some(number) = candidate {
+            let node = &self.nodes[number as usize];
+            if node.place == place {
+                return Ok(number as usize);
+            }
+            candidate = node.sibling;
+        }
+        let number = self.nodes.len();
+        if number == Self::MAX_INSTRUCTIONS {
+            return Err(Full);
+        }
+        entry.insert_entry(number as u32);
+        self.nodes.push(Node {
+            step: *step,
+            place,
+            visits: 0,
+            targets: Vec::new(),
+            sibling,
+        });
         Ok(number)
     }
 
-    /// The place that `step` leads to, given the address that it led to.
-    fn follow(&mut self, from: Place, step: &Step, ip: u64) -> Place {
-        let current = self.contexts[from.context as usize];
-        let context = match step.kind {
-            Kind::Call | Kind::IndirectCall if current.depth < MAX_CALL_DEPTH => {
-                let return_address = step.instruction.next_ip();
-                *self
-                    .callees
-                    .entry((from.context, return_address))
-                    .or_insert_with(|| {
-                        self.contexts.push(Context {
-                            caller: from.context,
-                            return_address,
-                            depth: current.depth + 1,
-                        });
-                        self.contexts.len() as u32 - 1
-                    })
-            }
-            Kind::Return if current.return_address == ip => current.caller,
-            _ => from.context,
-        };
-        Place { ip, context }
-    }
-
     pub(crate) fn number(&self, place: Place) -> Option<usize> {
-        self.numbers.get(&place).copied()
+        let mut nodes = self.siblings(self.latest.get(&place.ip).copied());
+        nodes.find(|&number| self.nodes[number].place == place)
     }
 
-    /// Where control can go from a node, the most visited place first.
-    pub(crate) fn successors(&self, node: &Node) -> Vec<Place> {
-        let instruction = &node.step.instruction;
-        let next = node.place.at(instruction.next_ip());
-        let target = node.place.at(instruction.near_branch_target());
-        let mut places = match node.step.kind {
-            Kind::SystemCall | Kind::Unsupported => Vec::new(),
-            Kind::Jump => vec![target],
-            Kind::Branch => vec![next, target],
-            Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => {
-                node.targets.clone()
-            }
-            _ => vec![next],
-        };
-        if places.len() > 1 {
-            places.sort_by_key(|&place| {
-                std::cmp::Reverse(self.number(place).map(|number| self.nodes[number].visits))
-            });
+    /// The same for a place that the node `from` leads to, which is mostly the node after it.
+    pub(crate) fn number_after(&self, from: usize, place: Place) -> Option<usize> {
+        match self.nodes.get(from + 1) {
+            Some(next) if next.place == place => Some(from + 1),
+            _ => self.number(place),
         }
-        places
     }
 }

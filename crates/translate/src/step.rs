@@ -1,10 +1,16 @@
 //! One original instruction, and how it has to be translated.
 
-use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Code, CpuidFeature, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register,
+    RflagsBits,
+};
 use underpass_abi::sys::UP_ADDRESS_BITS;
 use underpass_verifier::sys::{UP_JUMP, UP_X87, up_insn};
 
-use crate::assembler::bit;
+use crate::assembler::Assembler;
+use crate::registers::named;
+
+const MAX_SIZE: usize = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -27,13 +33,56 @@ pub enum Kind {
     Unsupported,
 }
 
+/// What an instruction does with the arithmetic flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Ignores,
+    Reads,
+    /// Changes some, and may read some or leave them as they were.
+    Updates,
+    Overwrites,
+}
+
+impl Effect {
+    fn of(instruction: &Instruction) -> Self {
+        use Mnemonic::*;
+        match instruction.mnemonic() {
+            Cmp | Test | Add | Sub | And | Or | Xor | Neg => Self::Overwrites,
+            Shl | Shr | Sar if is_plain_shift(instruction) => Self::Overwrites,
+            // iced-x86 takes some counts to change nothing, where CPUs still set the overflow flag.
+            Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd => Self::Updates,
+            _ if instruction.rflags_modified() != 0 => Self::Updates,
+            _ if instruction.rflags_read() & !RflagsBits::DF != 0 => Self::Reads,
+            _ => Self::Ignores,
+        }
+    }
+
+    pub fn changes(self) -> bool {
+        matches!(self, Self::Updates | Self::Overwrites)
+    }
+
+    pub fn reads(self) -> bool {
+        matches!(self, Self::Reads | Self::Updates)
+    }
+}
+
+/// An instruction, with all that the passes ask about it worked out once.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub instruction: Instruction,
     pub kind: Kind,
+    bytes: [u8; MAX_SIZE],
+    /// The verifier takes its bytes as they are.
+    pub(crate) verbatim: bool,
+    pub(crate) effect: Effect,
+    /// It has a memory operand, and is no `lea`.
+    pub(crate) accesses: bool,
+    pub(crate) faults: bool,
     /// What the x87 unit records of this instruction, if it is one of its own.
     pub(crate) x87_opcode: u16,
-    /// The general registers that it may write, but for the stack pointer.
+    /// The general registers that are its operands.
+    pub(crate) named: u16,
+    /// The general registers that the verifier takes it to write.
     pub(crate) written: u16,
 }
 
@@ -45,20 +94,55 @@ impl Step {
         if !matches!(instruction.segment_prefix(), Register::FS | Register::GS) {
             instruction.set_segment_prefix(Register::None);
         }
-        let bytes = &bytes[..instruction.len().min(bytes.len())];
-        let (kind, listed) = classify(&instruction, bytes);
-        let x87 = listed.flags & UP_X87 != 0;
-        let escape = bytes.windows(2).find(|pair| x87 && pair[0] & 0xf8 == 0xd8);
-        Self {
+        let bytes = &bytes[..instruction.len().min(bytes.len()).min(MAX_SIZE)];
+        let accesses = has_memory(&instruction) && instruction.mnemonic() != Mnemonic::Lea;
+        let mut step = Self {
             instruction,
-            kind,
-            x87_opcode: escape.map_or(0, |pair| u16::from_be_bytes([pair[0] & 7, pair[1]])),
-            written: match kind {
-                Kind::Pop => bit(instruction.op0_register()),
-                Kind::Leave => bit(Register::RBP),
-                _ => listed.written & !bit(Register::RSP),
-            },
+            kind: classify(&instruction, bytes),
+            bytes: [0; MAX_SIZE],
+            verbatim: false,
+            effect: Effect::of(&instruction),
+            accesses,
+            faults: accesses || faults_without_memory(&instruction),
+            x87_opcode: 0,
+            named: named(&instruction),
+            written: 0,
+        };
+        step.bytes[..bytes.len()].copy_from_slice(bytes);
+        if step.kind == Kind::Plain {
+            step.ask_allow_list(bytes);
         }
+        step
+    }
+
+    /// Asks the verifier, so that there is one allow list.
+    fn ask_allow_list(&mut self, bytes: &[u8]) {
+        let instruction = &self.instruction;
+        let listed = underpass_verifier::decode(bytes);
+        let as_is = listed.filter(|listed| usize::from(listed.size) == bytes.len());
+        self.verbatim = as_is.is_some();
+        let Some(listed) = as_is.or_else(|| listed_without_prefixes(instruction)) else {
+            self.kind = Kind::Unsupported;
+            return;
+        };
+        let in_fs = instruction.segment_prefix() == Register::FS;
+        let x87 = listed.flags & UP_X87 != 0;
+        let string = instruction.is_string_instruction();
+        // The x87 unit records an operand's offset within its segment, which a trace does not keep.
+        if listed.flags & UP_JUMP != 0 || (in_fs && (x87 || string)) {
+            self.kind = Kind::Unsupported;
+        } else if string {
+            self.kind = Kind::String;
+        }
+        if x87 && let Some(pair) = bytes.windows(2).find(|pair| pair[0] & 0xf8 == 0xd8) {
+            self.x87_opcode = u16::from_be_bytes([pair[0] & 7, pair[1]]);
+        }
+        self.written = listed.written;
+    }
+
+    /// The bytes that it was decoded from.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.instruction.len().min(MAX_SIZE)]
     }
 
     pub fn ip(&self) -> u64 {
@@ -76,7 +160,8 @@ impl Step {
         format!("the instruction {name}{how} is not translated")
     }
 
-    pub(crate) fn is_indirect(&self) -> bool {
+    /// Whether it is a return, or a jump or call through a pointer.
+    pub fn is_indirect(&self) -> bool {
         matches!(
             self.kind,
             Kind::IndirectJump | Kind::IndirectCall | Kind::Return
@@ -88,22 +173,52 @@ pub(crate) fn has_memory(instruction: &Instruction) -> bool {
     instruction.op_kinds().any(|kind| kind == OpKind::Memory)
 }
 
-/// Returns the kind and, for an instruction that runs as it is, what the verifier makes of it.
-fn classify(instruction: &Instruction, bytes: &[u8]) -> (Kind, up_insn) {
+/// Whether it is a `bt` or one of its relatives, whose register picks any bit of memory.
+pub(crate) fn has_bit_offset(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
+        && instruction.op0_kind() == OpKind::Memory
+        && instruction.op1_kind() == OpKind::Register
+}
+
+/// A shift of a register by a constant that is not zero.
+pub(crate) fn is_plain_shift(instruction: &Instruction) -> bool {
+    let bits = 8 * instruction.op0_register().size() as u64;
+    matches!(
+        instruction.mnemonic(),
+        Mnemonic::Shl | Mnemonic::Shr | Mnemonic::Sar
+    ) && instruction.op0_kind() == OpKind::Register
+        && instruction.op1_kind() == OpKind::Immediate8
+        && bits >= 32
+        && (1..bits).contains(&instruction.immediate(1))
+}
+
+fn faults_without_memory(instruction: &Instruction) -> bool {
+    use {CpuidFeature::*, Mnemonic::*};
+    let always_present =
+        |feature| matches!(feature, &(INTEL8086 | INTEL186 | INTEL386 | X64 | CMOV));
+    matches!(instruction.mnemonic(), Div | Idiv | Wait | Lahf | Sahf)
+        || !instruction.cpuid_features().iter().all(always_present)
+}
+
+/// `Kind::Plain` stands for all that the allow list has to decide.
+fn classify(instruction: &Instruction, bytes: &[u8]) -> Kind {
     use Mnemonic::*;
     if matches!(
         instruction.mnemonic(),
         Nop | Endbr64 | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw
     ) {
-        return (Kind::Hint, up_insn::default());
+        return Kind::Hint;
     }
-    if !addresses_are_plain(instruction) {
-        return (Kind::Unsupported, up_insn::default());
+    if instruction.is_invalid() || !addresses_are_plain(instruction) {
+        return Kind::Unsupported;
     }
     let kind = match instruction.code() {
+        Code::Push_r64 | Code::Push_rm64 | Code::Pushq_imm8 | Code::Pushq_imm32 => {
+            return Kind::Push;
+        }
+        Code::Pop_r64 if instruction.op0_register() != Register::RSP => return Kind::Pop,
         Code::Syscall => Kind::SystemCall,
-        Code::Push_r64 | Code::Push_rm64 | Code::Pushq_imm8 | Code::Pushq_imm32 => Kind::Push,
-        Code::Pop_r64 if instruction.op0_register() != Register::RSP => Kind::Pop,
         Code::Leaveq => Kind::Leave,
         Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => Kind::Jump,
         Code::Call_rel32_64 => Kind::Call,
@@ -111,24 +226,20 @@ fn classify(instruction: &Instruction, bytes: &[u8]) -> (Kind, up_insn) {
         Code::Call_rm64 => Kind::IndirectCall,
         Code::Retnq => Kind::Return,
         code if code.is_jcc_short_or_near() => Kind::Branch,
-        _ => return classify_by_allow_list(instruction),
+        _ => return Kind::Plain,
     };
     // Intel ignores an operand-size prefix on a branch and AMD does not, unless REX.W follows it.
-    let is_stack = matches!(kind, Kind::Push | Kind::Pop);
-    let disputed = !is_stack && {
+    let disputed = bytes.contains(&0x66) && {
         let amd = Decoder::new(64, bytes, DecoderOptions::AMD).decode();
         amd.code() != instruction.code()
     };
     // A branch to an address that is not canonical faults before it has any effect.
     let astray = instruction.near_branch_target() >> UP_ADDRESS_BITS != 0;
-    (
-        if disputed || astray {
-            Kind::Unsupported
-        } else {
-            kind
-        },
-        up_insn::default(),
-    )
+    if disputed || astray {
+        Kind::Unsupported
+    } else {
+        kind
+    }
 }
 
 fn addresses_are_plain(instruction: &Instruction) -> bool {
@@ -145,28 +256,13 @@ fn addresses_are_plain(instruction: &Instruction) -> bool {
         && (instruction.next_ip() >> UP_ADDRESS_BITS) == 0
 }
 
-/// Asks the verifier, so that there is one allow list.
-fn classify_by_allow_list(instruction: &Instruction) -> (Kind, up_insn) {
-    let in_fs = instruction.segment_prefix() == Register::FS;
+/// What the verifier makes of the instruction, once it is encoded with no needless prefix.
+fn listed_without_prefixes(instruction: &Instruction) -> Option<up_insn> {
     let mut bare = *instruction;
     bare.set_segment_prefix(Register::None);
-    let mut encoder = Encoder::new(64);
-    let listed = encoder.encode(&bare, bare.ip()).ok();
-    let Some(listed) = listed.and_then(|_| underpass_verifier::decode(&encoder.take_buffer()))
-    else {
-        return (Kind::Unsupported, up_insn::default());
-    };
-    let x87 = listed.flags & UP_X87 != 0;
-    let string = instruction.is_string_instruction();
-    // The x87 unit records an operand's offset within its segment, which a trace does not keep.
-    let kind = if listed.flags & UP_JUMP != 0 || (in_fs && (x87 || string)) {
-        Kind::Unsupported
-    } else if string {
-        Kind::String
-    } else {
-        Kind::Plain
-    };
-    (kind, listed)
+    let mut code = Vec::new();
+    Assembler::default().assemble(&bare, &mut code)?;
+    underpass_verifier::decode(&code)
 }
 
 #[cfg(test)]

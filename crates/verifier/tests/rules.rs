@@ -103,7 +103,7 @@ fn instructions_are_whole_and_listed() {
         &[0x0f, 0x01, 0xf8],       // swapgs
         &[0x65, 0x8b, 0x00],       // a load through %gs
         &[0x67, 0x8b, 0x00],       // a 32-bit address
-        &[0x0f, 0xab, 0x08],       // bts %ecx, (%rax)
+        &[0x66, 0x0f, 0xab, 0x08], // bts %cx, (%rax)
         &[0x66, 0xe9, 0, 0, 0, 0], // a jump on whose length CPUs disagree
     ];
     for bytes in unlisted {
@@ -188,6 +188,28 @@ fn an_index_is_small() {
         &after(&[0x83, 0xf9, 1]),
         UP_RULE_INDEX,
     );
+}
+
+#[test]
+fn a_bit_offset_is_tiny() {
+    let (from_byte, from_word) = ([0x0f, 0xb6, 0xc9], [0x0f, 0xb7, 0xc9]);
+    for opcode in [0xa3, 0xab, 0xb3, 0xbb] {
+        let test = |wide| indexed(wide, &[0x0f, opcode], RCX, RAX, RSP, 0);
+        for wide in [false, true] {
+            let after = |setup: &[u8]| code![mask(RAX), setup, test(wide)];
+            differ(&after(&from_byte), &after(&from_word), UP_RULE_INDEX);
+        }
+        let sized = |prefix: &[u8]| code![mask(RAX), from_byte, prefix, test(false)];
+        differ(&sized(&[]), &sized(&[0x66]), UP_RULE_ENCODING);
+    }
+}
+
+#[test]
+fn a_landing_cannot_pay_for_more_instructions() {
+    let stretch = [CLC; UP_MAX_LANDING as usize - 6];
+    assert_eq!(landed(&[], &stretch), UP_RULE_NONE);
+    let renewed = code![stretch, paid(100), stretch];
+    assert_eq!(landed(&[], &renewed), UP_RULE_LANDING);
 }
 
 #[test]

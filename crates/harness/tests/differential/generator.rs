@@ -21,6 +21,8 @@ pub struct Generator {
     pub start: State,
     pub targets: BTreeMap<u64, Vec<u64>>,
     pub unpredictable: Vec<usize>,
+    /// Functions lie in another object, which only an indirect call can reach.
+    pub calls_afar: bool,
     code: Vec<u8>,
     data: Vec<u8>,
     table_used: usize,
@@ -50,6 +52,7 @@ impl Generator {
             },
             targets: BTreeMap::new(),
             unpredictable: Vec::new(),
+            calls_afar: false,
             code: Vec::new(),
             data,
             table_used: 0,

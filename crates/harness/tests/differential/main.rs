@@ -7,6 +7,7 @@ mod generator;
 mod memory;
 mod operands;
 mod program;
+mod relocation;
 mod sequence;
 mod trial;
 mod values;

@@ -34,9 +34,21 @@ impl Generator {
         for attempt in 0.. {
             assert!(attempt < 1000, "cannot encode {form}");
             let instruction = self.vary(form);
+            self.aim_bit_offset(&instruction);
             if self.try_emit(instruction) {
                 break;
             }
+        }
+    }
+
+    /// Most often brings the offset of a bit test near enough to reach mapped memory.
+    fn aim_bit_offset(&mut self, instruction: &Instruction) {
+        use iced_x86::Mnemonic::{Bt, Btc, Btr, Bts};
+        let offset = instruction.op1_register();
+        let is_bit_test = matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc);
+        if is_bit_test && has_memory(instruction) && offset.is_gpr() && self.rng.u8(..4) != 0 {
+            let (code, bits) = (Code::Mov_rm64_imm32, self.rng.i32(-3000..3000));
+            self.try_emit(Instruction::with2(code, offset.full_register(), bits).unwrap());
         }
     }
 

@@ -21,24 +21,30 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn step(&self, ip: u64) -> Step {
+    fn bytes(&self, ip: u64) -> &[u8] {
         let rest = self.code.get(ip.wrapping_sub(self.base) as usize..);
-        Step::decode(rest.unwrap_or_default(), ip)
+        rest.unwrap_or_default()
+    }
+
+    pub fn step(&self, ip: u64) -> Step {
+        Step::decode(self.bytes(ip), ip)
     }
 
     /// Made from random walks, so it both misses parts of the real path and has others.
-    pub fn profile(&self, rng: &mut Rng) -> Profile {
+    /// `moved` says where the profile is to see the instruction that has a given address here.
+    pub fn profile(&self, rng: &mut Rng, moved: impl Fn(u64) -> u64) -> Profile {
         let mut steps = BTreeMap::new();
-        let mut profile = Profile::new(self.base);
+        let mut profile = Profile::new(moved(self.start.regs.ip));
         // Only a loop that seems busy is unrolled.
         let stays = [4, 7][rng.usize(..2)];
         for _ in 0..[1, 2, 4, 8][rng.usize(..4)] {
             let mut path = Vec::new();
             let mut returns = Vec::new();
-            let mut next = Some(self.base);
+            let mut next = Some(self.start.regs.ip);
             while let Some(ip) = next.filter(|_| path.len() < 300) {
-                let step = *steps.entry(ip).or_insert_with(|| self.step(ip));
-                path.push(step);
+                let decode = || (self.step(ip), Step::decode(self.bytes(ip), moved(ip)));
+                let (step, seen) = *steps.entry(ip).or_insert_with(decode);
+                path.push(seen);
                 let instruction = step.instruction;
                 if matches!(step.kind, Kind::Call | Kind::IndirectCall) {
                     returns.push(instruction.next_ip());

@@ -56,6 +56,25 @@ impl Generator {
         self.finish()
     }
 
+    /// Two objects: functions, and from the entry on, code that calls them through pointers.
+    pub fn two_objects(mut self) -> Program {
+        let mut functions = Vec::new();
+        for _ in 0..self.rng.u8(1..4) {
+            let start = self.here();
+            self.function(&functions);
+            functions.push(start);
+        }
+        // The address after an object's last instruction belongs to it too.
+        self.emit(Ok(Instruction::with(Code::Nopd)));
+        self.start.regs.ip = self.here();
+        self.calls_afar = true;
+        self.crowd();
+        for _ in 0..self.rng.u8(1..4) {
+            self.block(&functions, 2);
+        }
+        self.finish()
+    }
+
     /// Often uses each of r8 to r15, so that the translator has to borrow registers in use.
     fn crowd(&mut self) {
         let uses = self.rng.u8(..4);
@@ -298,7 +317,7 @@ impl Generator {
             return;
         };
         self.stack_access();
-        if self.rng.u8(..3) == 0 {
+        if self.rng.u8(..3) == 0 || self.calls_afar {
             let word = self.table_word(0);
             let call = self.indirect(Code::Call_rm64, word);
             self.aim(call, word, functions.to_vec());

@@ -10,7 +10,7 @@ use iced_x86::FlowControl;
 use nix::sys::signal::Signal;
 use underpass_abi::sys::*;
 use underpass_harness::{Cpu, Exit, Fpu, Loaded, Probe, State, Stop};
-use underpass_translate::{Kind, Masks, Options, translate};
+use underpass_translate::{Kind, Masks, Options, Trace, translate};
 
 use crate::memory::{BASES, Memory};
 use crate::program::{Listing, Program};
@@ -80,13 +80,18 @@ impl Rig {
                 _ => Masks::Shared,
             },
         };
-        let trace = translate(&program.profile(&mut rng), options).unwrap();
-        let loaded = self.loaded.replace(&trace, &self.probe);
+        let trace = translate(&program.profile(&mut rng, |ip| ip), options).unwrap();
+        self.try_trace(program, &trace, &format!("seed {seed}, {options:?}"))
+    }
+
+    /// Panics at any difference, and names the `case`.
+    pub fn try_trace(&mut self, program: &Program, trace: &Trace, case: &str) -> Verdict {
+        let loaded = self.loaded.replace(trace, &self.probe);
         let result = loaded.map_err(|refusal| refusal.to_string());
         let verdict = result.and_then(|()| self.compare(program));
         let verdict = verdict.unwrap_or_else(|problem| {
             panic!(
-                "{}\n{}\n{:x?}\nseed {seed}, {options:?}: {problem}",
+                "{}\n{}\n{:x?}\n{case}: {problem}",
                 Listing(&program.code, program.base),
                 Listing(&trace.code, 0),
                 program.start.regs,

@@ -5,8 +5,8 @@ use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, OpAccess, OpK
 use super::Snapshot;
 use super::memory::Memory;
 use super::vector::Vector;
-use crate::operands::is_high_byte;
-use crate::{Kind, Step};
+use crate::registers::is_high_byte;
+use crate::step::{Kind, Step, has_bit_offset};
 
 const RSP: usize = 4;
 const RBP: usize = 5;
@@ -90,7 +90,15 @@ impl<'a> Machine<'a> {
     }
 
     pub fn address(&self, instruction: &Instruction, operand: u32) -> Option<u64> {
-        instruction.virtual_address(operand, 0, |register, _, _| self.register(register))
+        let value = |register, _, _| self.register(register);
+        let address = instruction.virtual_address(operand, 0, value)?;
+        if !has_bit_offset(instruction) {
+            return Some(address);
+        }
+        let offset = instruction.op1_register();
+        let unused = 64 - 8 * offset.size();
+        let bits = (self.register(offset)? as i64) << unused >> unused;
+        Some(address.wrapping_add_signed(bits >> 3 & -(offset.size() as i64)))
     }
 
     /// An immediate comes sign-extended; the others zero-extended.

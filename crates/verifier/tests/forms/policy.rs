@@ -1,7 +1,7 @@
 //! Which instructions may run in ring 0.
 //!
 //! An instruction qualifies if it does the same in ring 0 as in ring 3, touches no memory but its
-//! one operand, and uses no register that the verifier cannot see.
+//! one operand or what a bit offset adds to that, and uses no register that the verifier cannot see.
 
 use iced_x86::CpuidFeature::*;
 use iced_x86::{Code, CpuidFeature, FlowControl, Instruction, Mnemonic as M, OpKind};
@@ -33,9 +33,15 @@ const EXCLUDED: &[M] = &[
     M::Fneni, M::Fndisi, M::Fnsetpm, M::Loop, M::Loope, M::Loopne,
 ];
 
+/// Whether a register picks a bit of memory, which may lie far from the operand.
+pub fn has_bit_offset(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), M::Bt | M::Bts | M::Btr | M::Btc)
+        && instruction.op0_kind() == OpKind::Memory
+        && instruction.op1_kind() == OpKind::Register
+}
+
 pub fn allows(instruction: &Instruction) -> bool {
     let mnemonic = instruction.mnemonic();
-    let bit_test = matches!(mnemonic, M::Bt | M::Bts | M::Btr | M::Btc);
     let foreign_register = (0..instruction.op_count()).any(|operand| {
         let register = instruction.op_register(operand);
         register.is_segment_register() || register.is_mm()
@@ -59,10 +65,8 @@ pub fn allows(instruction: &Instruction) -> bool {
         && !instruction.is_privileged()
         && !instruction.is_stack_instruction()
         && !instruction.is_vsib()
-        // A register's bit offset reaches far beyond the operand.
-        && !(bit_test
-            && instruction.op0_kind() == OpKind::Memory
-            && instruction.op1_kind() == OpKind::Register)
+        // Half of what the verifier takes for a small offset would be negative in 16 bits.
+        && !(has_bit_offset(instruction) && instruction.op1_register().is_gpr16())
         // One nop is enough, and 90 changes its meaning with REX.B.
         && (mnemonic != M::Nop || instruction.code() == Code::Nop_rm32)
 }

@@ -159,6 +159,7 @@ fn add_effects(effects: &mut Effects, instruction: &Instruction) {
         "UP_NO_ACCESS",
         matches!(instruction.mnemonic(), Mnemonic::Lea | Mnemonic::Nop),
     );
+    set("UP_BIT_OFFSET", crate::policy::has_bit_offset(instruction));
     set("UP_JUMP", instruction.flow_control() != FlowControl::Next);
     set(
         "UP_BRANCH",

@@ -55,6 +55,10 @@ impl Input {
             // mov %ecx, %ecx, and the same for %esi and %edi.
             self.code.extend([LOAD, 0xc9, LOAD, 0xf6, LOAD, 0xff]);
         }
+        if rng.bool() {
+            // movzbl %cl, %ecx, which makes a bit offset.
+            self.code.extend([0x0f, 0xb6, 0xc9]);
+        }
         if row.repeats {
             self.code.extend(spend(R8, 0, RCX).concat());
         } else {

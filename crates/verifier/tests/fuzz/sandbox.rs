@@ -187,7 +187,12 @@ impl Walk {
         } else if is_probe(it) {
             demand!(it, self.sum(it) < UP_PROBE_HOLE.into());
         } else if seen.accesses_operand && slot(it).is_none() {
-            demand!(it, self.sum(it) + (1 << 31) < REACH);
+            use Mnemonic::{Bt, Btc, Btr, Bts};
+            if matches!(it.mnemonic(), Bt | Bts | Btr | Btc) && it.op1_kind() == OpKind::Register {
+                let offset = it.op1_register();
+                demand!(it, offset.size() >= 4 && self.most(offset) < 1 << 17);
+            }
+            demand!(it, self.sum(it) + (1 << 31) + (1 << 14) < REACH);
             demand!(it, it.memory_displacement64() as i64 >= -(1 << 20));
         }
         Ok(())
@@ -219,6 +224,7 @@ impl Walk {
             _ => it.try_immediate(1).unwrap_or(u64::MAX),
         };
         match (it.mnemonic(), to.size()) {
+            (Movzx, 4 | 8) if it.op1_register().is_gpr8() || it.memory_size().size() == 1 => 0xff,
             (Mov | Movzx | Lea | Add | Adc | Sub | Sbb | And | Or | Xor, 4) | (Movzx, 8) => {
                 u32::MAX.into()
             }

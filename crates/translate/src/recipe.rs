@@ -1,10 +1,9 @@
 //! How the user's flags can be made again. Where they can, a guard is free to compare and to `and`,
 //! which is much quicker than the instructions that leave the flags alone.
 
-use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 
-use crate::assembler::{Borrowed, bit};
-use crate::operands::{is_high_byte, resized};
+use crate::registers::{Borrowed, bit, is_high_byte, named, operands, resized};
 use crate::step::has_memory;
 
 /// Code, in real registers, that sets the flags to what the user's are now.
@@ -48,16 +47,6 @@ impl Input {
     }
 }
 
-fn registers(instruction: &Instruction) -> impl Iterator<Item = (u32, Register)> {
-    (0..instruction.op_count())
-        .filter(|&operand| instruction.op_kind(operand) == OpKind::Register)
-        .map(|operand| (operand, instruction.op_register(operand)))
-}
-
-fn named(instruction: &Instruction) -> u16 {
-    registers(instruction).fold(0, |set, (_, register)| set | bit(register))
-}
-
 impl Recipe {
     /// Runs `operation` with `input` wherever it names `replaced`.
     pub fn redo(
@@ -66,12 +55,12 @@ impl Recipe {
         input: Input,
         own: Borrowed,
     ) -> Option<Self> {
-        for (operand, register) in registers(&operation.clone()) {
+        for (operand, register) in operands(&operation.clone()) {
             if is_high_byte(register) {
                 return None;
             } else if bit(register) == bit(replaced) {
                 operation.set_op_register(operand, resized(own.value, register));
-            } else if own.set() & bit(register) != 0 {
+            } else if own.set & bit(register) != 0 {
                 return None;
             }
         }
@@ -110,7 +99,8 @@ impl Recipe {
             && [test.op0_register(), test.op1_register()] == [register; 2])
     }
 
-    fn after(instruction: &Instruction, own: Borrowed) -> Option<Self> {
+    /// The recipe for the flags that `instruction` has just set, if there is one.
+    pub fn after(instruction: &Instruction, own: Borrowed) -> Option<Self> {
         use Mnemonic::*;
         let to = instruction.op0_register();
         let with_itself =
@@ -155,97 +145,4 @@ impl Recipe {
             _ => None,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Flags {
-    pub recipe: Option<Recipe>,
-    /// If the zero flag is set, all are as `Recipe::Equal` makes them.
-    pub zero_is_equal: bool,
-    /// The CPU's flags are not the user's. Without a recipe, those will be overwritten unseen.
-    pub stale: bool,
-}
-
-impl Flags {
-    /// The flags after an instruction that changes some.
-    pub fn after(instruction: &Instruction, own: Borrowed) -> Self {
-        use Mnemonic::*;
-        Self {
-            recipe: Recipe::after(instruction, own),
-            zero_is_equal: matches!(instruction.mnemonic(), Cmp | Sub | Test | And | Or | Xor),
-            stale: false,
-        }
-    }
-
-    /// What has to run before the user's flags can be seen.
-    pub fn pending(&self) -> Option<Recipe> {
-        self.recipe.filter(|_| self.stale)
-    }
-
-    /// Nothing can make the user's flags any more, so the trace must not end here.
-    pub fn are_lost(&self) -> bool {
-        self.stale && self.recipe.is_none()
-    }
-
-    /// Drops the recipe if it needs one of the registers in `written`.
-    pub fn clobber(&mut self, written: u16, own: Borrowed) {
-        self.recipe
-            .take_if(|recipe| recipe.needs(own) & written != 0);
-    }
-
-    /// Learns from the way that a branch went.
-    pub fn assume_zero(&mut self) {
-        if self.zero_is_equal {
-            self.recipe = Some(Recipe::Equal);
-        }
-    }
-
-    /// Neither may be pending.
-    pub fn merge(&mut self, other: &Self) {
-        self.stale |= other.stale;
-        let differs = self.stale || self.recipe != other.recipe;
-        self.recipe.take_if(|_| differs);
-        self.zero_is_equal &= other.zero_is_equal;
-    }
-}
-
-/// What an instruction does with the arithmetic flags.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effect {
-    Ignores,
-    Reads,
-    /// Changes some, and may read some or leave them as they were.
-    Updates,
-    Overwrites,
-}
-
-impl Effect {
-    pub fn of(instruction: &Instruction) -> Self {
-        use Mnemonic::*;
-        match instruction.mnemonic() {
-            Cmp | Test | Add | Sub | And | Or | Xor | Neg => Self::Overwrites,
-            _ if is_plain_shift(instruction) => Self::Overwrites,
-            // iced-x86 takes some counts to change nothing, where CPUs still set the overflow flag.
-            Rcl | Rcr | Rol | Ror | Sal | Sar | Shl | Shr | Shld | Shrd => Self::Updates,
-            _ if instruction.rflags_modified() != 0 => Self::Updates,
-            _ if instruction.rflags_read() & !RflagsBits::DF != 0 => Self::Reads,
-            _ => Self::Ignores,
-        }
-    }
-
-    pub fn changes(self) -> bool {
-        matches!(self, Self::Updates | Self::Overwrites)
-    }
-}
-
-/// A shift of a register by a constant that is not zero.
-pub(crate) fn is_plain_shift(instruction: &Instruction) -> bool {
-    let bits = 8 * instruction.op0_register().size() as u64;
-    matches!(
-        instruction.mnemonic(),
-        Mnemonic::Shl | Mnemonic::Shr | Mnemonic::Sar
-    ) && instruction.op0_kind() == OpKind::Register
-        && instruction.op1_kind() == OpKind::Immediate8
-        && bits >= 32
-        && (1..bits).contains(&instruction.immediate(1))
 }

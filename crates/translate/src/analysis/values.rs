@@ -1,9 +1,14 @@
 //! Which registers hold the same value, up to a constant. One mask can serve them all.
 
-use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
+use iced_x86::{Code, Instruction, OpKind, Register};
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::UP_SLOTS_SIZE;
 
+use crate::ir::{Holder, Machine};
+use crate::relocation::Absolute;
+
+/// From this one on, an unknown is how far an object has moved.
+const OBJECTS: u32 = 1 << 31;
 const REGISTERS: usize = 16;
 /// The general registers, and then the slots.
 const HOLDERS: usize = REGISTERS + UP_SLOTS_SIZE as usize / 8;
@@ -18,6 +23,19 @@ pub(crate) struct Value {
 impl Value {
     pub fn constant(value: u64) -> Self {
         Self::default().plus(value as i64)
+    }
+
+    pub fn absolute(Absolute { address, object }: Absolute) -> Self {
+        Self {
+            unknown: object.map_or(0, |object| OBJECTS + u32::from(object)),
+            offset: address as i64,
+        }
+    }
+
+    pub fn as_absolute(self) -> Option<Absolute> {
+        let object = self.unknown.checked_sub(OBJECTS).map(|it| it as u16);
+        let address = self.offset as u64;
+        (self.unknown == 0 || object.is_some()).then_some(Absolute { address, object })
     }
 
     pub fn as_constant(self) -> Option<u64> {
@@ -46,7 +64,7 @@ pub(crate) struct Unknowns {
 }
 
 impl Unknowns {
-    fn fresh(&mut self) -> Value {
+    pub fn fresh(&mut self) -> Value {
         self.last += 1;
         Value {
             unknown: self.last,
@@ -83,12 +101,11 @@ impl Values {
         }
     }
 
-    pub fn set(&mut self, register: Register, value: Value) {
-        self.0[register.number()] = value;
-    }
-
-    pub fn in_slot(&self, slot: MemoryOperand) -> Value {
-        self.0[REGISTERS + slot.displacement as usize / 8]
+    pub fn in_holder(&self, holder: Holder) -> Value {
+        match holder {
+            Holder::Register(register) => self.of(register),
+            Holder::Slot(offset) => self.0[REGISTERS + offset as usize / 8],
+        }
     }
 
     pub fn merge(&mut self, other: &Self, unknowns: &mut Unknowns) {
@@ -99,29 +116,36 @@ impl Values {
         }
     }
 
-    /// Follows one of the trace's instructions, which writes the registers in `written`.
-    pub fn apply(&mut self, instruction: &Instruction, written: u16, unknowns: &mut Unknowns) {
-        let result = self.result(instruction, unknowns);
-        let mut rest = written;
+    pub fn apply(&mut self, machine: &Machine, unknowns: &mut Unknowns) {
+        let result = self.result(machine, unknowns);
+        let mut rest = machine.written;
         while rest != 0 {
             self.0[rest.trailing_zeros() as usize] = unknowns.fresh();
             rest &= rest - 1;
         }
-        if let (Some(holder), Some(value)) = (holder(instruction, 0), result) {
+        if let Some(value) = result
+            && let Some(holder) = holder(&machine.instruction, 0)
+        {
             self.0[holder] = value;
         }
     }
 
-    fn result(&self, instruction: &Instruction, unknowns: &mut Unknowns) -> Option<Value> {
+    fn result(&self, machine: &Machine, unknowns: &mut Unknowns) -> Option<Value> {
+        let instruction = &machine.instruction;
         let operand = |number| Some(self.0[holder(instruction, number)?]);
         let immediate = || instruction.immediate(1);
         Some(match instruction.code() {
             Code::Mov_r64_rm64 | Code::Mov_rm64_r64 => operand(1)?,
             Code::Mov_r32_imm32 | Code::Mov_r64_imm64 | Code::Mov_rm64_imm32 => {
-                Value::constant(immediate())
+                Value::absolute(Absolute {
+                    address: immediate(),
+                    object: machine.object(),
+                })
             }
             Code::Add_rm64_imm8 | Code::Add_rm64_imm32 => operand(0)?.plus(immediate() as i64),
-            Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 => operand(0)?.plus(-(immediate() as i64)),
+            Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 => {
+                operand(0)?.plus((immediate() as i64).wrapping_neg())
+            }
             Code::Lea_r64_m => {
                 let base = self.of(instruction.memory_base());
                 let index = self.of(instruction.memory_index());

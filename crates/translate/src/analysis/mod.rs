@@ -1,0 +1,8 @@
+//! What the passes work out about the IR. Nothing here changes it.
+
+pub(crate) mod bounds;
+pub(crate) mod flow;
+pub(crate) mod liveness;
+pub(crate) mod loops;
+pub(crate) mod values;
+pub(crate) mod weight;

@@ -1,0 +1,54 @@
+//! A trace on its way through the passes, and what they all may look at.
+
+use super::op::{Label, Op};
+use crate::profile::{Node, Profile};
+use crate::recipe::Recipe;
+use crate::registers::Borrowed;
+use crate::relocation::Objects;
+use crate::trace::Masks;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub profile: &'a Profile,
+    pub objects: Objects<'a>,
+    pub masks: Masks,
+    pub own: Borrowed,
+}
+
+impl<'a> Input<'a> {
+    pub fn node(&self, number: u32) -> &'a Node {
+        &self.profile.nodes[number as usize]
+    }
+}
+
+/// A node that cannot be translated, so that the trace has to end before it with this kind of exit.
+pub(crate) type Cut = (u32, u32);
+
+#[derive(Default)]
+pub(crate) struct Body {
+    /// In the order of the final code. Only the jumps to a head lead backwards.
+    pub ops: Vec<Op>,
+    /// Every label is below this.
+    pub labels: Label,
+    pub recipes: Vec<Recipe>,
+    /// If a pass leaves any, the translation starts again with these nodes left out.
+    pub cuts: Vec<Cut>,
+    /// The memory of an earlier pass's operations, for the next pass to write to.
+    spare: Vec<Op>,
+}
+
+impl Body {
+    pub fn new_label(&mut self) -> Label {
+        self.labels += 1;
+        self.labels - 1
+    }
+
+    /// Empties the body, so that `pass` can fill it again from the operations that it had.
+    pub fn rewrite(&mut self, pass: impl FnOnce(&[Op], &mut Self)) {
+        let old = std::mem::replace(&mut self.ops, std::mem::take(&mut self.spare));
+        self.ops.clear();
+        self.ops.reserve(self.labels as usize * 4);
+        pass(&old, self);
+        self.spare = old;
+    }
+}

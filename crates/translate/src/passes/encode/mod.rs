@@ -1,0 +1,197 @@
+//! Writes the final operations as bytes, and their snapshots as points.
+//!
+//! The body comes first. After it come the exits that a condition leads to, then a *landing* for each
+//! recipe that a fault has to run, and last the epilogue, which gives the borrowed registers back.
+
+mod output;
+
+use iced_x86::{Code, MemoryOperand, OpKind, Register};
+use rustc_hash::FxHashMap;
+use underpass_abi::sys::*;
+
+use crate::ir::{
+    ALWAYS, Body, Charge, Input, Machine, Op, Operand, Snapshot, Target, make_flags, probe,
+};
+use crate::registers::{at, bit, slot};
+use crate::relocation::Relocation;
+use crate::trace::{Masks, Trace};
+use output::{Jump, Output};
+
+#[derive(Clone, Copy, PartialEq)]
+struct Exit {
+    snapshot: Snapshot,
+    kind: u32,
+    report: Option<Target>,
+}
+
+struct Encoder<'a> {
+    input: &'a Input<'a>,
+    out: Output<'a>,
+    snapshot: Snapshot,
+    /// By label, its offset.
+    offsets: Vec<u32>,
+    jumps: Vec<(Jump, u32)>,
+    cold_exits: Vec<(Jump, Exit)>,
+    jumps_to_epilogue: Vec<Jump>,
+}
+
+/// Adds a cut to the body for each node that has an instruction with no encoding.
+pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> (Trace, Vec<Relocation>) {
+    let mut encoder = Encoder {
+        input,
+        out: Output::new(input.profile),
+        snapshot: Snapshot {
+            place: input.profile.entry(),
+            sp_delta: 0,
+            x87_opcode: 0,
+            recipe: None,
+        },
+        offsets: vec![0; body.labels as usize],
+        jumps: Vec::new(),
+        cold_exits: Vec::new(),
+        jumps_to_epilogue: Vec::new(),
+    };
+    encoder.open();
+    let mut node = 0;
+    for op in &body.ops {
+        if let Op::Origin(number) = *op {
+            node = number;
+        }
+        if encoder.op(op).is_none() {
+            body.cuts.push((node, UP_EXIT_UNSUPPORTED));
+        }
+    }
+    encoder.cold_exits(body);
+    encoder.close(body);
+    encoder.out.finish()
+}
+
+impl Encoder<'_> {
+    /// Names the borrowed registers whose user values need no saving.
+    fn open(&mut self) {
+        let own = self.input.own;
+        self.out.point(&self.snapshot, UP_EXIT_FAULT);
+        if !own.stack_is_spilled() {
+            let masks = [(own.set & !own.spilled) >> 8, bit(own.stack) >> 8, 0, 0];
+            self.out.bytes(&UP_BORROW_OPCODE.to_le_bytes());
+            self.out.bytes(&masks.map(|mask| mask as u8));
+        }
+    }
+
+    fn op(&mut self, op: &Op) -> Option<()> {
+        match *op {
+            Op::Machine(ref machine) => {
+                if machine.faults {
+                    self.out.point(&self.snapshot, UP_EXIT_FAULT);
+                }
+                self.out.instruction(machine)?;
+            }
+            Op::Snapshot(snapshot) => self.snapshot = snapshot,
+            Op::Origin(number) => self.out.origin(self.input.node(number).place.ip),
+            Op::Label(label) => self.offsets[label as usize] = self.out.offset(),
+            Op::Head(label, kept) => {
+                self.offsets[label as usize] = self.out.offset();
+                let kept = at(Register::RAX, kept.into());
+                self.out
+                    .own(Machine::reading(Code::Nop_rm32, [kept.into()]));
+            }
+            Op::Jump(condition, label) => self.jumps.push((self.out.jump(condition), label)),
+            Op::Exit(condition, kind, report) => {
+                let exit = Exit {
+                    snapshot: self.snapshot,
+                    kind,
+                    report,
+                };
+                match condition {
+                    ALWAYS => self.exit(&exit),
+                    _ => self.cold_exits.push((self.out.jump(condition), exit)),
+                }
+            }
+            Op::Spend(charge, amount) => self.spend(charge, amount),
+            _ => unreachable!("an earlier pass has replaced {op:?}"),
+        }
+        Some(())
+    }
+
+    fn spend(&mut self, charge: Charge, amount: u32) {
+        let (own, budget) = (self.input.own, slot(UP_SLOT_BUDGET));
+        let sum = match charge {
+            Charge::Round(_) => at(own.value, amount.into()),
+            Charge::Repeats => MemoryOperand::with_base_index(own.value, Register::RCX),
+        };
+        self.out.point(&self.snapshot, UP_EXIT_BUDGET);
+        self.out.own(Machine::load(own.value, budget));
+        self.out.own(Machine::lea(own.value, sum));
+        self.out.own(Machine::store(budget, own.value));
+        if self.input.masks != Masks::None {
+            (probe(own.value, own).into_iter()).for_each(|it| self.out.own(it));
+        }
+    }
+
+    /// The CPU's flags are the user's by now.
+    fn exit(&mut self, exit: &Exit) {
+        let snapshot = Snapshot {
+            recipe: None,
+            ..exit.snapshot
+        };
+        let target = exit.report.map(|target| match target {
+            Target::Memory(memory) => {
+                self.out.point(&snapshot, UP_EXIT_FAULT);
+                self.out.own(Machine::load(self.input.own.value, memory));
+                self.input.own.value
+            }
+            Target::Register(register) => register,
+            Target::Pending => unreachable!("`guards` leaves no target pending"),
+        });
+        if let Some(target) = target {
+            self.out.own(Machine::store(slot(UP_SLOT_TARGET), target));
+        }
+        let number = self.out.point(&snapshot, exit.kind);
+        let number = Operand::Immediate(OpKind::Immediate32, number.into());
+        let operands = [slot(UP_SLOT_EXIT).into(), number];
+        (self.out).own(Machine::reading(Code::Mov_rm32_imm32, operands));
+        self.jumps_to_epilogue.push(self.out.jump(ALWAYS));
+    }
+
+    fn cold_exits(&mut self, body: &Body) {
+        for alike in std::mem::take(&mut self.cold_exits).chunk_by(|a, b| a.1 == b.1) {
+            for &(jump, _) in alike {
+                self.out.aim(jump, self.out.offset());
+            }
+            let exit = &alike[0].1;
+            if let Some(number) = exit.snapshot.recipe {
+                let recipe = &body.recipes[number as usize];
+                make_flags(recipe, self.input.own, |it| self.out.own(it));
+            }
+            self.exit(exit);
+        }
+    }
+
+    fn close(&mut self, body: &Body) {
+        let own = self.input.own;
+        let mut starts = vec![0; body.recipes.len()];
+        let mut landings = FxHashMap::default();
+        for number in self.out.awaited_recipes() {
+            let recipe = &body.recipes[number];
+            starts[number] = *landings.entry(recipe).or_insert_with(|| {
+                let start = self.out.offset();
+                make_flags(recipe, own, |it| self.out.own(it));
+                self.jumps_to_epilogue.push(self.out.jump(ALWAYS));
+                start
+            });
+        }
+        let epilogue = self.out.start_epilogue(&starts);
+        if own.stack_is_spilled() {
+            self.out.own(Machine::store(slot(UP_SLOT_SP), own.stack));
+        }
+        for (register, slot) in own.spills() {
+            self.out.own(Machine::load(register, slot));
+        }
+        for &jump in &self.jumps_to_epilogue {
+            self.out.aim(jump, epilogue);
+        }
+        for &(jump, label) in &self.jumps {
+            self.out.aim(jump, self.offsets[label as usize]);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The bytes, points and relocations of a trace, as they are written.
+
+use iced_x86::Code;
+use underpass_abi::sys::up_point;
+
+use crate::assembler::Assembler;
+use crate::ir::{ALWAYS, Machine, Snapshot, Source};
+use crate::profile::Profile;
+use crate::relocation::Relocation;
+use crate::trace::Trace;
+
+/// A jump that is still to be aimed.
+#[derive(Clone, Copy)]
+pub(super) struct Jump {
+    end: u32,
+    is_short: bool,
+}
+
+pub(super) struct Output<'a> {
+    profile: &'a Profile,
+    /// Until the epilogue, a point's `landing` is one more than the number of its recipe.
+    trace: Trace,
+    relocations: Vec<Relocation>,
+    assembler: Assembler,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let size = profile.len() + 4;
+        Self {
+            profile,
+            trace: Trace {
+                code: Vec::with_capacity(20 * size),
+                epilogue: 0,
+                points: Vec::with_capacity(size),
+                places: Vec::with_capacity(size),
+                origins: Vec::with_capacity(size),
+            },
+            relocations: Vec::new(),
+            assembler: Assembler::default(),
+        }
+    }
+
+    pub fn offset(&self) -> u32 {
+        self.trace.code.len() as u32
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.trace.code.extend_from_slice(bytes);
+    }
+
+    pub fn origin(&mut self, ip: u64) {
+        self.trace.origins.push((ip, self.offset()));
+    }
+
+    /// Returns `None` if the instruction has no encoding.
+    pub fn instruction(&mut self, machine: &Machine) -> Option<()> {
+        if let Source::Copied(number) = machine.source {
+            self.bytes(self.profile.nodes[usize::from(number)].step.bytes());
+            return Some(());
+        }
+        (self.assembler).assemble(&machine.instruction, &mut self.trace.code)?;
+        if let Some(object) = machine.object() {
+            let offset = self.offset() - 8;
+            self.relocations.push(Relocation { offset, object });
+        }
+        Some(())
+    }
+
+    pub fn own(&mut self, machine: Machine) {
+        let written = self.instruction(&machine);
+        written.expect("the passes' own instructions have encodings");
+    }
+
+    pub fn jump(&mut self, condition: Code) -> Jump {
+        match condition {
+            Code::Jrcxz_rel8_64 => self.bytes(&[0xe3, 0]),
+            ALWAYS => self.bytes(&[0xe9, 0, 0, 0, 0]),
+            // iced-x86 numbers the conditions as the opcodes do, but from 1.
+            _ => self.bytes(&[0x0f, 0x7f + condition.condition_code() as u8, 0, 0, 0, 0]),
+        }
+        Jump {
+            end: self.offset(),
+            is_short: condition == Code::Jrcxz_rel8_64,
+        }
+    }
+
+    pub fn aim(&mut self, jump: Jump, target: u32) {
+        let (end, distance) = (jump.end as usize, target.wrapping_sub(jump.end));
+        match jump.is_short {
+            true => self.trace.code[end - 1] = distance as u8,
+            false => self.trace.code[end - 4..end].copy_from_slice(&distance.to_le_bytes()),
+        }
+    }
+
+    /// From here on, the trace ends at `snapshot`. Returns the value that names this point.
+    pub fn point(&mut self, snapshot: &Snapshot, kind: u32) -> u32 {
+        let point = up_point {
+            ip: snapshot.place.ip,
+            offset: self.offset(),
+            sp_delta: snapshot.sp_delta,
+            ask_at: 0,
+            landing: snapshot.recipe.map_or(0, |number| number + 1),
+            reserved: 0,
+            kind: kind as u16,
+            x87_opcode: snapshot.x87_opcode,
+        };
+        let Trace { points, places, .. } = &mut self.trace;
+        let last = points.last().map(|last| up_point {
+            offset: point.offset,
+            ..*last
+        });
+        if last != Some(point) || places.last() != Some(&snapshot.place) {
+            points.push(point);
+            places.push(snapshot.place);
+        }
+        points.len() as u32
+    }
+
+    /// The numbers of the recipes that a fault may have to run.
+    pub fn awaited_recipes(&self) -> Vec<usize> {
+        let landings = self.trace.points.iter().map(|point| point.landing as usize);
+        let mut numbers = Vec::from_iter(landings.filter_map(|landing| landing.checked_sub(1)));
+        numbers.dedup();
+        numbers
+    }
+
+    /// `landings` has the offset of each recipe's landing. Returns that of the epilogue.
+    pub fn start_epilogue(&mut self, landings: &[u32]) -> u32 {
+        let epilogue = self.offset();
+        for point in &mut self.trace.points {
+            if let Some(number) = point.landing.checked_sub(1) {
+                point.landing = epilogue - landings[number as usize];
+            }
+        }
+        self.trace.epilogue = epilogue;
+        epilogue
+    }
+
+    pub fn finish(self) -> (Trace, Vec<Relocation>) {
+        (self.trace, self.relocations)
+    }
+}
