@@ -25,6 +25,10 @@ fn with_modrm(code: Code) -> Option<(Code, bool)> {
         Add_RAX_imm32 => (Add_rm64_imm32, true),
         Sub_EAX_imm32 => (Sub_rm32_imm32, true),
         Sub_RAX_imm32 => (Sub_rm64_imm32, true),
+        // With %r8 as a stand-in, the short form would be a nop.
+        Xchg_r16_AX => (Xchg_rm16_r16, true),
+        Xchg_r32_EAX => (Xchg_rm32_r32, true),
+        Xchg_r64_RAX => (Xchg_rm64_r64, true),
         _ => return None,
     })
 }
