@@ -5,12 +5,6 @@
  */
 #include "bounds.h"
 
-bool up_insn_is_slot(const struct up_insn *insn, __u16 key, __s32 slot)
-{
-	return insn->key == key && insn->wide && insn->base == UP_RSP &&
-	       insn->index == UP_NONE && insn->disp == slot;
-}
-
 /* No set has UP_NONE or UP_RIP in it. */
 static __u16 only(__u8 reg)
 {

@@ -18,7 +18,11 @@ struct up_bounds {
 };
 
 /* Whether this is the 64-bit instruction with this key, on this slot. */
-bool up_insn_is_slot(const struct up_insn *insn, __u16 key, __s32 slot);
+static inline bool up_insn_is_slot(const struct up_insn *insn, __u16 key, __s32 slot)
+{
+	return insn->base == UP_RSP && insn->key == key && insn->wide &&
+	       insn->index == UP_NONE && insn->disp == slot;
+}
 
 /* Turns the bounds before an instruction into those after it. */
 void up_bounds_apply(struct up_bounds *bounds, const struct up_insn *insn);

@@ -22,6 +22,11 @@ static const struct form forms[] = {
 #include "forms.inc"
 };
 
+/* Where the search for each one-byte opcode starts. Most instructions have one. */
+static const __u16 first_rows[256] = {
+#include "first_rows.inc"
+};
+
 struct cursor {
 	const __u8 *code;
 	__u32 size, at;
@@ -41,15 +46,18 @@ static __u8 take(struct cursor *c)
 	return at < c->size ? c->code[at] : 0;
 }
 
-static __s64 take_signed(struct cursor *c, unsigned int size)
+static inline __s64 take_signed(struct cursor *c, unsigned int size)
 {
-	unsigned int i, spare = 64 - 8 * size;
+	unsigned int spare = 64 - 8 * size;
 	__u64 value = 0;
 
 	if (!size)
 		return 0;
-	for (i = 0; i < size; i++)
-		value |= (__u64)take(c) << 8 * i;
+	if (c->at + sizeof(value) <= c->size)
+		memcpy(&value, c->code + c->at, sizeof(value));
+	else if (c->at + size <= c->size)
+		memcpy(&value, c->code + c->at, size);
+	c->at += size;
 	return (__s64)(value << spare) >> spare;
 }
 
@@ -139,10 +147,12 @@ static bool form_matches(const struct form *form, const struct prefix *p, __u8 m
 	return memory ? form->flags & UP_MEM : form->rms & BIT(modrm & 7);
 }
 
-static const struct form *form_find(__u16 key, const struct prefix *p, __u8 modrm)
+static unsigned int first_row(__u16 key)
 {
 	unsigned int low = 0, high = ARRAY_SIZE(forms);
 
+	if (key < ARRAY_SIZE(first_rows))
+		return first_rows[key];
 	while (low < high) {
 		unsigned int middle = (low + high) / 2;
 
@@ -151,9 +161,16 @@ static const struct form *form_find(__u16 key, const struct prefix *p, __u8 modr
 		else
 			high = middle;
 	}
-	for (; low < ARRAY_SIZE(forms) && forms[low].first <= key; low++)
-		if (form_matches(&forms[low], p, modrm))
-			return &forms[low];
+	return low;
+}
+
+static const struct form *form_find(__u16 key, const struct prefix *p, __u8 modrm)
+{
+	unsigned int row;
+
+	for (row = first_row(key); row < ARRAY_SIZE(forms) && forms[row].first <= key; row++)
+		if (form_matches(&forms[row], p, modrm))
+			return &forms[row];
 	return NULL;
 }
 

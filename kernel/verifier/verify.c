@@ -194,7 +194,8 @@ static void apply(struct walk *w)
 {
 	const struct up_insn *insn = &w->insn;
 
-	up_bounds_apply(&w->now.bounds, insn);
+	if (insn->written)
+		up_bounds_apply(&w->now.bounds, insn);
 	w->verdict->registers |= insn->named;
 	w->verdict->fpu |= !!(insn->flags & UP_FPU);
 	w->verdict->x87 |= !!(insn->flags & UP_X87);

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use underpass_abi::sys::{UP_MAX_CODE, UP_MAX_POINTS};
 
-use crate::analysis::weight::weight;
 use crate::ir::{Body, Input, Level, check, print};
 use crate::passes::{blocks, borrow, budget, encode, flags, guards, lower, unroll};
 use crate::profile::Profile;
@@ -89,13 +88,10 @@ fn run(
             }
             after(name, &body, level);
         }
-        let (trace, relocations) = encode::run(&mut body, input);
+        let mut translation = encode::run(&mut body, input);
         if body.cuts.is_empty() {
-            return Translation {
-                trace,
-                relocations: keeps_to_objects(profile, objects).then_some(relocations),
-                weight: weight(&body, profile),
-            };
+            (translation.relocations).take_if(|_| !keeps_to_objects(profile, objects));
+            return translation;
         }
         cuts.append(&mut body.cuts);
     }

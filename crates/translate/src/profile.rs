@@ -132,7 +132,7 @@ impl Profile {
     /// Returns whether that taught the profile anything. A full profile keeps the path's start.
     pub fn record(&mut self, from: Place, path: &[Step]) -> Result<bool, Full> {
         if self.is_empty() {
-            *self = Self::starting_at(self.entry, path.len().min(Self::MAX_INSTRUCTIONS / 4));
+            *self = Self::starting_at(self.entry, path.len().min(Self::MAX_INSTRUCTIONS));
         }
         let (mut place, mut grew) = (from, false);
         for (position, step) in path.iter().enumerate() {

@@ -59,13 +59,17 @@ pub(crate) fn loops(ops: &[Op]) -> FxHashMap<Label, Loop> {
     let mut starts = FxHashMap::default();
     // For each register, the latest position that scrambles it.
     let mut latest = [0; 16];
-    for (position, op) in ops.iter().enumerate() {
+    let is_round = |op: &Op| matches!(op, Op::Spend(Charge::Round(_), _));
+    let end = ops.iter().rposition(is_round).map_or(0, |last| last + 1);
+    let from_first_head =
+        (ops[..end].iter().enumerate()).skip_while(|(_, op)| !matches!(op, Op::Head(..)));
+    for (position, op) in from_first_head {
         match op {
             Op::Head(head, _) => {
                 starts.insert(*head, position);
                 loops.entry(*head).or_default().first_bases = first_bases(&ops[position + 1..]);
             }
-            Op::Machine(machine) if !starts.is_empty() => {
+            Op::Machine(machine) => {
                 let mut rest = scrambles(machine);
                 while rest != 0 {
                     latest[rest.trailing_zeros() as usize] = position;

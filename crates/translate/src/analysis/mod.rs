@@ -5,4 +5,3 @@ pub(crate) mod flow;
 pub(crate) mod liveness;
 pub(crate) mod loops;
 pub(crate) mod values;
-pub(crate) mod weight;

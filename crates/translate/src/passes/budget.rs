@@ -8,7 +8,7 @@ use underpass_abi::sys::{UP_EXIT_BUDGET, UP_MAX_DEPTH};
 
 use crate::ir::{Body, Charge, Input, Op};
 
-pub(crate) const SPEND_LENGTH: u32 = 5;
+const SPEND_LENGTH: u32 = 5;
 /// More than the code for one node, with the exit and the epilogue after it.
 const MARGIN: u32 = 600;
 

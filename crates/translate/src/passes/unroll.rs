@@ -38,55 +38,51 @@ fn short_loop(profile: &Profile, branch: u32) -> Option<Vec<u32>> {
 }
 
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
-    if input.masks == Masks::Naive || !body.ops.iter().any(|op| matches!(op, Op::Head(..))) {
+    if input.masks == Masks::Naive {
         return;
     }
-    let profile = input.profile;
-    // By node, whether its instruction is in the body at all, and whether it has been passed.
-    let mut present = vec![false; profile.len()];
-    let mut passed = vec![false; profile.len()];
-    for op in &body.ops {
-        if let Op::Original(number) = *op {
-            present[number as usize] = true;
+    // By node, the position of its instruction in the body.
+    let mut positions = vec![None; input.profile.len()];
+    let mut branches = Vec::new();
+    for (position, op) in body.ops.iter().enumerate() {
+        match *op {
+            Op::Original(number) => positions[number as usize] = Some(position),
+            // Nothing lies between a node's instruction and its first jump.
+            Op::Jump(..) | Op::At(_) if position > 0 => {
+                if let Op::Original(number) = body.ops[position - 1] {
+                    branches.push((position, number));
+                }
+            }
+            _ => {}
         }
     }
-    body.rewrite(|ops, body| {
-        for &op in ops {
-            body.ops.push(op);
-            let (Op::Original(number) | Op::Label(number)) = op else {
-                continue;
-            };
-            let Some(is_passed) = passed.get_mut(number as usize) else {
-                continue;
-            };
-            *is_passed = true;
-            let members = matches!(op, Op::Original(_)).then(|| short_loop(profile, number));
-            let Some(members) = members.flatten() else {
-                continue;
-            };
-            let branch = input.node(number);
-            let end = profile.number(branch.next());
-            if end.is_some_and(|end| passed[end]) || members.iter().any(|&it| !present[it as usize])
-            {
-                continue;
-            }
-            let leaves = branch
-                .step
-                .instruction
-                .code()
-                .as_near_branch()
-                .negate_condition_code();
-            for _ in 1..ROUNDS {
-                match end {
-                    Some(end) => body.ops.push(Op::Jump(leaves, end as u32)),
-                    None => body.ops.extend([
-                        Op::At(branch.next()),
-                        Op::Exit(leaves, UP_EXIT_UNKNOWN_TARGET, None),
-                    ]),
-                }
-                body.ops
-                    .extend(members.iter().chain([&number]).copied().map(Op::Original));
-            }
+    for &(position, number) in branches.iter().rev() {
+        if let Some(rounds) = more_rounds(input, number, &positions) {
+            body.ops.splice(position..position, rounds);
         }
-    });
+    }
+}
+
+/// What follows the first test of the node `number`, if that closes a loop to unroll.
+fn more_rounds(input: &Input<'_>, number: u32, positions: &[Option<usize>]) -> Option<Vec<Op>> {
+    let members = short_loop(input.profile, number)?;
+    let branch = input.node(number);
+    let end = input.profile.number(branch.next());
+    // The way out has to lead forwards, and no member may have been cut.
+    if end.is_some_and(|end| positions[end] < positions[number as usize])
+        || members.iter().any(|&it| positions[it as usize].is_none())
+    {
+        return None;
+    }
+    let stays = branch.step.instruction.code().as_near_branch();
+    let leaves = stays.negate_condition_code();
+    let mut round = match end {
+        Some(end) => vec![Op::Jump(leaves, end as u32)],
+        None => vec![
+            Op::At(branch.next()),
+            Op::Exit(leaves, UP_EXIT_UNKNOWN_TARGET, None),
+        ],
+    };
+    round.extend(members.into_iter().chain([number]).map(Op::Original));
+    Some(round.repeat(ROUNDS - 1))
 }

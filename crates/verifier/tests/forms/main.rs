@@ -96,14 +96,32 @@ fn table() -> String {
     text
 }
 
+/// For each one-byte opcode, the first row of `table` that does not end before it.
+fn index(table: &str) -> String {
+    let rows = table.lines().filter(|line| line.starts_with('{'));
+    let last_key = |row: &str| u16::from_str_radix(&row[12..16], 16).unwrap();
+    let last_keys = Vec::from_iter(rows.map(last_key));
+    let mut text = String::from(
+        "/* SPDX-License-Identifier: GPL-2.0 OR MIT */\n/* Generated along with forms.inc. */\n",
+    );
+    for opcode in 0..256 {
+        text += &last_keys.partition_point(|&key| key < opcode).to_string();
+        text += if opcode % 16 == 15 { ",\n" } else { ", " };
+    }
+    text
+}
+
 #[test]
 fn the_committed_allow_list_follows_the_policy() {
     let table = table();
-    if env::var_os("UNDERPASS_UPDATE").is_some() {
-        fs::write(TABLE, &table).unwrap();
+    let index_path = TABLE.replace("forms.inc", "first_rows.inc");
+    for (path, text) in [(index_path.as_str(), index(&table)), (TABLE, table)] {
+        if env::var_os("UNDERPASS_UPDATE").is_some() {
+            fs::write(path, &text).unwrap();
+        }
+        assert!(
+            fs::read_to_string(path).unwrap() == text,
+            "the allow list is out of date; its header says how to regenerate it"
+        );
     }
-    assert!(
-        fs::read_to_string(TABLE).unwrap() == table,
-        "the allow list is out of date; its header says how to regenerate it"
-    );
 }

@@ -13,8 +13,7 @@ use crate::ir::{
     ALWAYS, Body, Charge, Input, Machine, Op, Operand, Snapshot, Target, make_flags, probe,
 };
 use crate::registers::{at, bit, slot};
-use crate::relocation::Relocation;
-use crate::trace::{Masks, Trace};
+use crate::trace::{Masks, Translation};
 use output::{Jump, Output};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +35,7 @@ struct Encoder<'a> {
 }
 
 /// Adds a cut to the body for each node that has an instruction with no encoding.
-pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> (Trace, Vec<Relocation>) {
+pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> Translation {
     let mut encoder = Encoder {
         input,
         out: Output::new(input.profile),
@@ -52,18 +51,21 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> (Trace, Vec<Relocation>
         jumps_to_epilogue: Vec::new(),
     };
     encoder.open();
-    let mut node = 0;
     for op in &body.ops {
-        if let Op::Origin(number) = *op {
-            node = number;
-        }
         if encoder.op(op).is_none() {
-            body.cuts.push((node, UP_EXIT_UNSUPPORTED));
+            body.cuts
+                .push((encoder.out.node as u32, UP_EXIT_UNSUPPORTED));
         }
     }
+    let weight = encoder.out.weight();
     encoder.cold_exits(body);
     encoder.close(body);
-    encoder.out.finish()
+    let (trace, relocations) = encoder.out.finish();
+    Translation {
+        trace,
+        relocations: Some(relocations),
+        weight,
+    }
 }
 
 impl Encoder<'_> {
@@ -87,7 +89,7 @@ impl Encoder<'_> {
                 self.out.instruction(machine)?;
             }
             Op::Snapshot(snapshot) => self.snapshot = snapshot,
-            Op::Origin(number) => self.out.origin(self.input.node(number).place.ip),
+            Op::Origin(number) => self.out.origin(number),
             Op::Label(label) => self.offsets[label as usize] = self.out.offset(),
             Op::Head(label, kept) => {
                 self.offsets[label as usize] = self.out.offset();

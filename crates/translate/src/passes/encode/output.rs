@@ -7,7 +7,7 @@ use crate::assembler::Assembler;
 use crate::ir::{ALWAYS, Machine, Snapshot, Source};
 use crate::profile::Profile;
 use crate::relocation::Relocation;
-use crate::trace::Trace;
+use crate::trace::{Trace, Weight};
 
 /// A jump that is still to be aimed.
 #[derive(Clone, Copy)]
@@ -22,6 +22,10 @@ pub(super) struct Output<'a> {
     trace: Trace,
     relocations: Vec<Relocation>,
     assembler: Assembler,
+    /// The node that is being written.
+    pub node: usize,
+    /// By node: how many copies of it the body has, and their instructions.
+    sizes: Vec<(u32, u32)>,
 }
 
 impl<'a> Output<'a> {
@@ -38,6 +42,8 @@ impl<'a> Output<'a> {
             },
             relocations: Vec::new(),
             assembler: Assembler::default(),
+            node: 0,
+            sizes: vec![(0, 0); size],
         }
     }
 
@@ -49,12 +55,28 @@ impl<'a> Output<'a> {
         self.trace.code.extend_from_slice(bytes);
     }
 
-    pub fn origin(&mut self, ip: u64) {
+    pub fn origin(&mut self, number: u32) {
+        self.node = number as usize;
+        self.sizes[self.node].0 += 1;
+        let ip = self.profile.nodes[self.node].place.ip;
         self.trace.origins.push((ip, self.offset()));
+    }
+
+    /// That of the code so far, with each node counted as often as the profile's paths ran it.
+    pub fn weight(&self) -> Weight {
+        let mut weight = Weight::default();
+        for (node, &(copies, instructions)) in self.profile.nodes.iter().zip(&self.sizes) {
+            let (visits, copies) = (u64::from(node.visits), u64::from(copies));
+            let all = visits * u64::from(instructions);
+            weight.original += visits * copies.min(1);
+            weight.translated += if copies > 1 { all / copies } else { all };
+        }
+        weight
     }
 
     /// Returns `None` if the instruction has no encoding.
     pub fn instruction(&mut self, machine: &Machine) -> Option<()> {
+        self.sizes[self.node].1 += 1;
         if let Source::Copied(number) = machine.source {
             self.bytes(self.profile.nodes[usize::from(number)].step.bytes());
             return Some(());
@@ -73,6 +95,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn jump(&mut self, condition: Code) -> Jump {
+        self.sizes[self.node].1 += 1;
         match condition {
             Code::Jrcxz_rel8_64 => self.bytes(&[0xe3, 0]),
             ALWAYS => self.bytes(&[0xe9, 0, 0, 0, 0]),
