@@ -2,11 +2,12 @@
 /*
  * The objects of bypass. References point one way:
  *
- *	thread -> process -> session -> module		trace -> session
+ *	thread -> process -> session -> module		trace -> image -> session
  *
  * A process owns its sites, which last as long as it does; a site owns its
- * trace. Threads and traces are found under RCU. Each of the four is freed on
- * up_workqueue, so a reference can be put in any context.
+ * trace and its fragments, which are traces too. Threads and traces are found
+ * under RCU. All but images are freed on up_workqueue, so a reference to them
+ * can be put in any context.
  *
  * Lock order: the sessions' mutex; session->mutex; mmap_lock; the writers' mutex;
  * process->lock or session->lock; thread->lock.
@@ -32,7 +33,13 @@ extern struct workqueue_struct *up_workqueue;
 struct up_session {
 	refcount_t refs;
 	struct up_config config;	/* constant once configured */
+	struct up_pace pace;		/* the same, and so is this: */
+	bool is_extended;		/* by UP_IOC_PACE */
 	struct up_totals __percpu *totals;
+	struct up_times __percpu *times;
+	atomic_t free_starts;
+	struct xarray images;		/* by number; the entries hold no reference */
+	atomic64_t last_image;
 	struct pid_namespace *pid_ns;
 	u64 first_bypassed;
 	bool configured, closed;
@@ -84,13 +91,16 @@ struct up_process {
 
 	/* Sampling, shared by its threads without a lock: a lost update is harmless. */
 	u32 window, window_calls;
-	unsigned int answers;
+	unsigned int answers, installs;
+	u64 gain_ns, quiet_until;
+	atomic64_t cpu_ns;
 	atomic_t questions;
 	bool greets;			/* its new sites ask UP_EVENT_NEW */
 
-	spinlock_t lock;		/* for these, and for each site's trace: */
+	spinlock_t lock;		/* for these, and for each site's traces: */
 	DECLARE_HASHTABLE(sites, 6);
-	unsigned int site_count, trace_count;
+	struct hlist_head *fragments;	/* a hash table, from the first fragment on */
+	unsigned int site_count, trace_count, fragment_count, point_count;
 	u64 generation;
 	bool ended;
 	u64 quiet_generation;		/* no trace from before it is still running */
@@ -104,14 +114,25 @@ struct up_process {
 	struct work_struct free_work;
 };
 
+#define UP_FRAGMENT_BITS	9
+
+struct up_site_tally {
+	struct up_counts counts;
+	u64 links;
+};
+
 struct up_site {
 	struct up_trace __rcu *trace;
-	struct up_counts __percpu *counts;	/* from its first trace on */
+	struct up_site_tally __percpu *tally;	/* from its first trace on */
 	unsigned long ip;
 	struct hlist_node node;
 	unsigned long asking;		/* bit 0 */
 	u32 nr, window, skip_calls, review_samples;
 	struct up_samples samples;
+	struct hlist_head fragments;
+	/* As in struct up_site_census. Threads that race may lose a count. */
+	u64 native, timed_runs, timed_ns;
+	u32 timed;
 	bool greeted;
 };
 
@@ -121,22 +142,62 @@ struct up_site {
 /* A struct up_point, with what the chain needs at it. */
 struct up_stop {
 	unsigned long ip;
-	struct up_site *site;		/* only for a call */
 	unsigned long nr;		/* an inner call that was made here, or UP_NO_CALL */
 	s32 sp_delta;
-	u32 offset, landing, hits, ask_at;
+	u32 offset, landing, ask_at, link;
+	u32 call, earlier_call;		/* for a call: which it is, and the stop of the one before */
 	u16 kind, x87_opcode;
 } ____cacheline_aligned;
 
-struct up_trace {
-	struct up_outcome (*entry)(struct pt_regs *regs, unsigned long fs_base);
+typedef struct up_outcome up_entry_t(struct pt_regs *regs, unsigned long fs_base);
+
+/* Verified code in the arena. Nothing in it belongs to one process. */
+struct up_image {
+	refcount_t refs;
+	up_entry_t *entry;
 	bool fpu, x87;
-	u32 code_size, landings, epilogue, stop_count;
-	u8 *code;			/* in the arena */
+	u32 code_size, landings, epilogue, stop_count, call_count, last_call;
+	u8 *code;
+	u64 number;
+	kuid_t user;
 	struct up_session *session;
 	struct up_extent *extent;
-	struct rcu_work free_work;
 	struct up_stop stops[];		/* from 1, as UP_SLOT_EXIT counts; 0 is a fault */
+};
+
+/* How often something has happened, and when that next asks. A lost count only delays it. */
+struct up_tally {
+	u32 hits, ask_at;
+};
+
+/* An image in one process. */
+struct up_trace {
+	up_entry_t *entry;		/* these three are the image's */
+	struct up_stop *stops;
+	bool fpu;
+	u32 id;
+	struct up_image *image;
+	struct up_tally *tallies;	/* by stop; an ask_at of 0 stands for the stop's */
+	struct up_site *site;
+	struct up_key key;
+	struct up_tally runs;		/* these three only for a fragment */
+	struct hlist_node node, in_site;
+	struct rcu_work free_work;
+	struct up_site *sites[];	/* by call */
+};
+
+/* What a question says of the run that raised it. */
+struct up_cause {
+	u32 kind, point, fragment, linked, hits;
+	u64 target;
+};
+
+/* A path from one call towards the next, through a trace and its fragments. */
+struct up_path {
+	unsigned int number, links;
+	enum up_exit exit;		/* if it has not reached a call */
+	bool asks;
+	struct up_cause cause;
 };
 
 /* How a call that was interrupted for the module's sake goes on. */
@@ -157,8 +218,14 @@ struct up_thread {
 	bool inside;			/* in the hook, which holds a reference */
 	struct up_site *timed_site;
 	u64 timed_at, stage_start;
-	u32 stage_calls, bypassed, untimed, rest_ms, answers;
-	bool coarse;
+	u32 stage_calls, stage_near, bypassed, rest_ms, answers, installs;
+	u32 stride, until_timed, timed_installs;
+	u64 charged_at, entered, chained;	/* the time, and the calls since */
+	s64 debt_ns;
+	struct {
+		u64 calls, ns;
+	} rate;				/* while it was hooked */
+	bool coarse, resting;
 	bool safe_calls;		/* it has used safecall's gate */
 	enum up_release release;	/* set only while it sleeps */
 
@@ -225,18 +292,17 @@ void up_code_release(struct up_process *process);
 long up_bypass_control(struct up_session *session, unsigned int cmd, void __user *user);
 
 /* event.c */
-void up_event_ask(struct up_thread *thread, struct up_site *site, enum up_event_kind kind,
-		  u32 point, u64 target);
+void up_event_ask(struct up_thread *thread, struct up_site *site, const struct up_cause *cause);
 void up_event_answered(struct up_process *process, struct up_site *site);
 bool up_event_gone(struct up_process *process);
-ssize_t up_event_read(struct up_session *session, char __user *buffer, bool nonblock);
+ssize_t up_event_read(struct up_session *session, char __user *buffer, size_t size, bool nonblock);
 void up_event_discard(struct up_session *session);
 
 /* fault.c */
 int up_fault_init(void);
 void up_fault_exit(void);
-u32 up_fault_stop(const struct up_trace *trace, unsigned long ip);
-void up_fault_hide_x87_pointer(const struct up_trace *trace);
+u32 up_fault_stop(const struct up_image *image, unsigned long ip);
+void up_fault_hide_x87_pointer(const struct up_image *image);
 
 /* hook.c */
 int up_hook_init(void);
@@ -244,6 +310,25 @@ void up_hook_exit(void);
 void up_hook_arm(struct task_struct *task);
 void up_hook_disarm(void);
 bool up_hook_is_foreign(void);
+
+/* image.c */
+int up_refuse(struct up_install *install, int err, const char *reason);
+struct up_image *up_image_create(struct up_process *process, struct up_fragment *request);
+struct up_image *up_image_get(struct up_process *process, struct up_fragment *request);
+void up_image_put(struct up_image *image);
+
+/* link.c */
+struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
+				struct up_stop *stop, u64 target, struct pt_regs *regs,
+				bool may_go_on);
+
+/* pace.c */
+void up_pace_charge(struct up_thread *thread);
+bool up_pace_start(struct up_thread *thread);
+bool up_pace_wake(struct up_thread *thread);
+int up_pace_steer(struct up_process *process, const struct up_steer *steer);
+bool up_pace_is_quiet(struct up_process *process);
+void up_pace_times(struct up_session *session, struct up_times *times);
 
 /* process.c */
 struct up_process *up_process_join(struct up_session *session);
@@ -257,12 +342,13 @@ void up_process_unlist_all(struct up_session *session);
 /* profile.c */
 void up_profile_restart(struct up_thread *thread);
 bool up_profile_entry(struct up_thread *thread);
-bool up_profile_wants(struct up_site *site);
+bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr);
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr);
 void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns);
 
 /* session.c */
 struct up_session *up_session_create(void);
+int up_session_pace(struct up_session *session, const struct up_pace *pace);
 int up_session_configure(struct up_session *session, const struct up_config *config);
 u64 up_session_entered(struct up_session *session);
 void up_session_total(struct up_session *session, struct up_totals *totals);
@@ -280,6 +366,7 @@ void up_site_count(const struct up_site *site, struct up_counts *sum);
 void up_site_count_all(struct up_process *process, struct up_counts *sum);
 int up_site_decide(struct up_process *process, const struct up_decide *decide);
 int up_site_report(struct up_process *process, struct up_site_counts *query);
+int up_site_census(struct up_process *process, struct up_census *census);
 void up_site_free_all(struct up_process *process);
 
 /* sleeper.c */
@@ -300,8 +387,12 @@ void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 void up_thread_exited(void *data, struct task_struct *task);
 
 /* trace.c */
-int up_trace_install(struct up_process *process, struct up_install *install);
-void up_trace_retire(struct up_trace *trace);
+int up_trace_install(struct up_process *process, struct up_fragment *request);
+int up_trace_answer(struct up_process *process, struct up_install *install);
+struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
+			       const struct up_key *key);
+void up_trace_unlink(struct up_process *process, struct up_trace *fragment);
+void up_trace_retire(struct up_process *process, struct up_trace *trace);
 
 /* writer.c */
 int up_writer_init(void);

@@ -17,7 +17,6 @@
 #include "../safecall/run.h"
 #include "bypass.h"
 
-#define SYSCALL_INSN_SIZE	2
 #define HARMLESS_FLAGS		(UP_IMAGE_FLAGS & ~(X86_EFLAGS_IF | X86_EFLAGS_FIXED))
 #define NO_OBJECTION		UP_DECLINE_KINDS
 
@@ -30,9 +29,6 @@
 
 /* One read after a barrier. Unlike READ_ONCE(), it folds into its comparison. */
 #define PEEK(value)		data_race(value)
-
-/* At most one run in this many calls is timed. */
-#define CALLS_PER_TIMED_RUN	32
 
 static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
 static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
@@ -47,15 +43,8 @@ struct chain {
 	unsigned long work;		/* the task's syscall_work, when last checked */
 	unsigned long fs_base;
 	unsigned int calls;
+	struct up_path path;
 	bool finished;			/* the latest call has had its exit work */
-};
-
-/* Where a run ended, if not at a call. The trace itself may be gone by now. */
-struct exit {
-	enum up_exit kind;
-	bool ask;
-	u32 point;
-	u64 target;
 };
 
 static unsigned long read_fs_base(void)
@@ -110,7 +99,7 @@ static void skip_call_exit_work(void)
 
 static void count_exit(struct up_site *site, enum up_exit kind)
 {
-	this_cpu_inc(site->counts->exits[kind]);
+	this_cpu_inc(site->tally->counts.exits[kind]);
 }
 
 /* Everything that can stand between a call and its trace. False ends the chain. */
@@ -126,7 +115,7 @@ static noinline bool prepare(struct chain *chain)
 		if (!rcu_access_pointer(site->trace))
 			return false;
 	}
-	/* Pairs with publishing the trace, which the site's counts precede. */
+	/* Pairs with publishing the trace, which the site's tally precedes. */
 	smp_rmb();
 	if (task_sigpending(current)) {
 		count_exit(site, UP_EXIT_SIGNAL);
@@ -150,46 +139,40 @@ static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct ch
 	if (test_thread_flag(TIF_NEED_FPU_LOAD))
 		switch_fpu_return();
 	outcome = trace->entry(chain->regs, chain->fs_base);
-	if (trace->x87)
-		up_fault_hide_x87_pointer(trace);
+	if (trace->image->x87)
+		up_fault_hide_x87_pointer(trace->image);
 	fpregs_unlock();
 	return outcome;
 }
 
-static noinline void stop_short(struct up_stop *stop, u64 target, struct pt_regs *regs,
-				struct exit *exit)
+/*
+ * Returns the fragment that goes on from @stop, if any. Preemption stays off, so
+ * a link is taken only while the scheduler, like all else, has nothing to do.
+ */
+static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop *stop, u64 target,
+					    unsigned int path_number)
 {
-	struct up_trace *trace = __this_cpu_read(up_running.trace);
-	u32 hits;
+	const struct thread_info *info = current_thread_info();
+	struct up_path *path = &chain->path;
 
-	if (stop == trace->stops)
-		stop += up_fault_stop(trace, __this_cpu_read(up_running.fault_ip));
-	/* A count that another thread loses only delays a question. */
-	hits = data_race(++stop->hits);
-	regs->ip = stop->ip;
-	regs->sp += stop->sp_delta;
-	exit->kind = stop->kind;
-	if (stop->kind == UP_POINT_CALL) {
-		/* The program makes this call itself. */
-		regs->ip -= SYSCALL_INSN_SIZE;
-		exit->kind = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_UNSUPPORTED;
+	if (path->number != path_number) {
+		path->number = path_number;
+		path->links = 0;
 	}
-	exit->ask = stop->ask_at && hits >= stop->ask_at;
-	if (exit->ask)
-		stop->ask_at = hits + min_t(u32, hits, UP_MAX_ASK_GAP);
-	exit->point = stop - trace->stops - 1;
-	exit->target = target;
+	return up_link_follow(chain->thread, path, stop, target, chain->regs,
+			      READ_ONCE(info->syscall_work) == chain->work &&
+			      !(READ_ONCE(info->flags) & UP_CALL_EXIT_WORK));
 }
 
 /* The thread is between two of its own instructions, and no call is in progress. */
-static noinline void leave_in_code(struct chain *chain, const struct exit *exit)
+static noinline void leave_in_code(struct chain *chain)
 {
 	/* Or a signal would take %rax for a call's result, and might restart it. */
 	chain->regs->orig_ax = -1;
 	chain->finished = true;
-	count_exit(chain->site, exit->kind);
-	if (exit->ask)
-		up_event_ask(chain->thread, chain->site, UP_EVENT_EXIT, exit->point, exit->target);
+	count_exit(chain->site, chain->path.exit);
+	if (chain->path.asks)
+		up_event_ask(chain->thread, chain->site, &chain->path.cause);
 }
 
 /*
@@ -217,7 +200,7 @@ static __always_inline void end_run(void)
 /* Whether the stop is a call that may be chained. If so, it remembers the number. */
 static __always_inline bool learn_call(struct up_stop *stop, u32 nr, const struct pt_regs *regs)
 {
-	if (!stop->site || !up_call_is_inner(nr, regs))
+	if (stop->kind != UP_POINT_CALL || !up_call_is_inner(nr, regs))
 		return false;
 	if (up_call_ignores_arguments(nr))
 		WRITE_ONCE(stop->nr, nr);
@@ -236,8 +219,8 @@ static __always_inline struct up_site *reach_call(struct up_site *from, const st
 	struct up_site *site;
 
 	regs->orig_ax = nr;
-	this_cpu_inc(from->counts->bypassed);
-	site = stop->site;
+	this_cpu_inc(from->tally->counts.bypassed);
+	site = __this_cpu_read(up_running.trace)->sites[stop->call];
 	regs->cx = stop->ip;
 	regs->ip = regs->cx;
 	regs->r11 = regs->flags;
@@ -266,8 +249,8 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	struct up_outcome outcome;
 	struct up_trace *trace;
 	struct up_stop *stop;
-	struct exit exit;
 	bool ended = false;
+	u64 start;
 	unsigned long ax;
 
 	OPTIMIZER_HIDE_VAR(info);
@@ -281,21 +264,23 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 			break;
 		}
 
-		__this_cpu_write(up_running.trace, trace);
 		if (ns)
-			*ns = local_clock();
+			start = local_clock();
+linked:
+		__this_cpu_write(up_running.trace, trace);
 		if (trace->fpu)
 			outcome = run_with_fpu(trace, chain);
 		else
 			outcome = trace->entry(regs, chain->fs_base);
 		if (ns)
-			*ns = local_clock() - *ns;
+			*ns = local_clock() - start;
 
 		/* The verifier has seen that the number is one of the trace's. */
 		stop = &__this_cpu_read(up_running.trace)->stops[outcome.exit];
 		OPTIMIZER_HIDE_VAR(stop);
 		ax = regs->ax;
-		if (safe && ax == __NR_ioctl && likely(stop->site && !interrupted(info, work)) &&
+		if (safe && ax == __NR_ioctl &&
+		    likely(stop->kind == UP_POINT_CALL && !interrupted(info, work)) &&
 		    up_safe_match_ioctl(regs, &target)) {
 			site = reach_call(site, stop, regs, ax);
 			up_safe_enter(target.cpu, UP_SAFE_DIRECT);
@@ -307,7 +292,9 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 		/* The entry code, too, takes the lower half for the call's number. */
 		if (unlikely(interrupted(info, work) ||
 			     (PEEK(stop->nr) != (u32)ax && !learn_call(stop, ax, regs)))) {
-			stop_short(stop, outcome.target, regs, &exit);
+			trace = stop_short(chain, stop, outcome.target, limit - left);
+			if (trace)
+				goto linked;
 			end_run();
 			ended = true;
 			break;
@@ -321,23 +308,23 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	chain->calls += before - left;
 	chain->finished &= left == before;
 	if (ended)
-		leave_in_code(chain, &exit);
+		leave_in_code(chain);
 	return !ended;
 }
 
-static noinline bool run_plain(struct chain *chain)
+static noinline bool run_plain(struct chain *chain, unsigned int limit)
 {
-	return run(chain, UP_MAX_CHAIN, true, false, NULL);
+	return run(chain, limit, true, false, NULL);
 }
 
-static noinline bool run_safe(struct chain *chain)
+static noinline bool run_safe(struct chain *chain, unsigned int limit)
 {
-	return run(chain, UP_MAX_CHAIN, true, true, NULL);
+	return run(chain, limit, true, true, NULL);
 }
 
-static noinline bool run_checked(struct chain *chain)
+static noinline bool run_checked(struct chain *chain, unsigned int limit)
 {
-	return run(chain, UP_MAX_CHAIN, false, false, NULL);
+	return run(chain, limit, false, false, NULL);
 }
 
 /* An audited call has exit work even when no flag says so. False ends the chain. */
@@ -346,39 +333,46 @@ static bool close_audit_record(struct chain *chain)
 	return !(chain->work & SYSCALL_WORK_SYSCALL_AUDIT) || chain->finished || prepare(chain);
 }
 
-/* Makes one call, and times the run that reached it. False ends the chain. */
-static noinline bool run_timed(struct chain *chain, u64 *ns)
+/* Follows one path, and times it. False ends the chain. */
+static noinline bool run_timed(struct chain *chain)
 {
-	while (run(chain, 2, false, false, ns)) {
-		if (chain->calls == 2)
-			return close_audit_record(chain);
-		if (!prepare(chain))
-			break;
-	}
-	return false;
+	struct up_site *site = chain->site;
+	u64 ns = U64_MAX;
+	bool goes_on = run(chain, chain->calls + 1, false, false, &ns);
+
+	if (ns != U64_MAX)
+		up_profile_run(chain->thread, site, ns);
+	return goes_on;
+}
+
+/* Follows paths until the next is due to be timed. False ends the chain. */
+static bool run_untimed(struct chain *chain)
+{
+	struct up_thread *thread = chain->thread;
+	unsigned int before = chain->calls;
+	unsigned int limit = min_t(u32, before + thread->until_timed, UP_MAX_CHAIN);
+	bool goes_on;
+
+	if (chain->work != SYSCALL_WORK_SYSCALL_USER_DISPATCH)
+		goes_on = run_checked(chain, limit);
+	else
+		goes_on = thread->safe_calls ? run_safe(chain, limit) : run_plain(chain, limit);
+	thread->until_timed -= chain->calls - before + !goes_on;
+	return goes_on;
 }
 
 /*
  * The chain's length is bounded because RCU Tasks counts a return to user space
- * as a quiescent state, and because objection() is not asked at every call. The
- * bound is prime, so that the sites of a loop take turns at the timed run.
+ * as a quiescent state, and because objection() is not asked at every call.
  */
 static void follow(struct chain *chain)
 {
 	struct up_thread *thread = chain->thread;
 	struct up_session *session = thread->session;
-	struct up_site *first = chain->site;
-	bool timed = thread->untimed >= CALLS_PER_TIMED_RUN;
 	bool goes_on = close_audit_record(chain);
-	u64 ns = 0;
 
-	if (goes_on && timed)
-		goes_on = run_timed(chain, &ns);
 	while (goes_on) {
-		if (chain->work != SYSCALL_WORK_SYSCALL_USER_DISPATCH)
-			goes_on = run_checked(chain);
-		else
-			goes_on = thread->safe_calls ? run_safe(chain) : run_plain(chain);
+		goes_on = thread->until_timed ? run_untimed(chain) : run_timed(chain);
 		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
 	}
 	if (chain->calls == 1)
@@ -387,9 +381,7 @@ static void follow(struct chain *chain)
 	if (unlikely(!READ_ONCE(session->first_bypassed)))
 		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
 	thread->bypassed += chain->calls - 1;
-	thread->untimed = (timed ? 0 : thread->untimed) + chain->calls;
-	if (timed)
-		up_profile_run(thread, first, ns);
+	thread->chained += chain->calls - 1;
 }
 
 /* From now on the current thread's chains look out for the gate, which costs its other calls. */
@@ -406,12 +398,20 @@ void up_chain_expect_safe_calls(void)
 /* Returns false, having changed nothing, to leave the call to the entry code. */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 {
-	struct chain chain = { .thread = thread, .regs = regs, .calls = 1 };
+	struct chain chain;
 
 	if (!up_call_is_inner(regs->orig_ax, regs))
 		return false;
 	chain.site = up_site_get(thread->process, regs->ip);
-	if (!chain.site || !up_profile_wants(chain.site) || !may_go_on(&chain))
+	if (!chain.site || !up_profile_wants(thread->process, chain.site, regs->orig_ax))
+		return false;
+	chain.thread = thread;
+	chain.regs = regs;
+	chain.calls = 1;
+	chain.finished = false;
+	chain.path.number = 0;
+	chain.path.asks = false;
+	if (!may_go_on(&chain))
 		return false;
 
 	up_call_make(regs, regs->orig_ax, chain.work);

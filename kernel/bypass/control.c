@@ -13,6 +13,11 @@ union request {
 	struct up_site_counts site;
 	struct up_totals totals;
 	struct up_cgroup cgroup;
+	struct up_pace pace;
+	struct up_steer steer;
+	struct up_fragment fragment;
+	struct up_census census;
+	struct up_times times;
 	u32 process;
 	s32 pidfd;
 };
@@ -30,7 +35,16 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 		err = up_code_read(process, &request->read);
 		break;
 	case UP_IOC_INSTALL:
-		err = up_trace_install(process, &request->install);
+		err = up_trace_answer(process, &request->install);
+		break;
+	case UP_IOC_FRAGMENT:
+		err = up_trace_install(process, &request->fragment);
+		break;
+	case UP_IOC_STEER:
+		err = up_pace_steer(process, &request->steer);
+		break;
+	case UP_IOC_CENSUS:
+		err = up_site_census(process, &request->census);
 		break;
 	case UP_IOC_DECIDE:
 		err = up_site_decide(process, &request->decide);
@@ -55,6 +69,11 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 		return 0;
 	case UP_IOC_CONFIGURE:
 		return up_session_configure(session, &request->config);
+	case UP_IOC_PACE:
+		return up_session_pace(session, &request->pace);
+	case UP_IOC_TIMES:
+		up_pace_times(session, &request->times);
+		return 0;
 	case UP_IOC_ENROL:
 		return up_thread_enrol(session);
 	case UP_IOC_ATTACH:
@@ -72,6 +91,9 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	case UP_IOC_INSTALL:
 	case UP_IOC_DECIDE:
 	case UP_IOC_SITE:
+	case UP_IOC_FRAGMENT:
+	case UP_IOC_STEER:
+	case UP_IOC_CENSUS:
 	case UP_IOC_FORGET:
 		return process_request(session, cmd, request);
 	default:
@@ -92,7 +114,7 @@ long up_bypass_control(struct up_session *session, unsigned int cmd, void __user
 		return -EFAULT;
 	err = dispatch(session, cmd, &request);
 	/* A refused trace comes back too, for its reason. */
-	if ((cmd & IOC_OUT) && (!err || cmd == UP_IOC_INSTALL) &&
+	if ((cmd & IOC_OUT) && (!err || cmd == UP_IOC_INSTALL || cmd == UP_IOC_FRAGMENT) &&
 	    copy_to_user(user, &request, size))
 		return -EFAULT;
 	return err;

@@ -12,16 +12,16 @@
 
 struct up_queued_event {
 	struct list_head node;
-	struct up_event event;
+	struct up_question question;
 };
 
-static struct up_queued_event *event_create(struct up_process *process, enum up_event_kind kind)
+static struct up_queued_event *event_create(struct up_process *process, u32 kind)
 {
 	struct up_queued_event *queued = kzalloc(sizeof(*queued), GFP_KERNEL | __GFP_NOWARN);
 
 	if (queued) {
-		queued->event.kind = kind;
-		queued->event.process = process->id;
+		queued->question.event.kind = kind;
+		queued->question.event.process = process->id;
 	}
 	return queued;
 }
@@ -78,8 +78,7 @@ static void describe(struct up_event *event, struct up_process *process, struct 
 }
 
 /* Losing a question is harmless: the site asks again later. */
-void up_event_ask(struct up_thread *thread, struct up_site *site, enum up_event_kind kind,
-		  u32 point, u64 target)
+void up_event_ask(struct up_thread *thread, struct up_site *site, const struct up_cause *cause)
 {
 	struct up_process *process = thread->process;
 	struct up_session *session = thread->session;
@@ -89,12 +88,16 @@ void up_event_ask(struct up_thread *thread, struct up_site *site, enum up_event_
 		return;
 	if (!test_and_set_bit(0, &site->asking)) {
 		atomic_inc(&process->questions);
-		queued = event_create(process, kind);
+		queued = event_create(process, cause->kind);
 		if (!queued)
 			return up_event_answered(process, site);
-		queued->event.point = point;
-		queued->event.target = target;
-		describe(&queued->event, process, site);
+		queued->question.event.point = cause->point;
+		queued->question.event.target = cause->target;
+		queued->question.fragment = cause->fragment;
+		queued->question.linked = cause->linked;
+		queued->question.hits = cause->hits;
+		describe(&queued->question.event, process, site);
+		up_pace_charge(thread);
 		event_post(session, queued);
 	}
 	if (session->config.flags & UP_CONFIG_HOLD)
@@ -135,10 +138,13 @@ static struct up_queued_event *event_take(struct up_session *session)
 	return queued;
 }
 
-ssize_t up_event_read(struct up_session *session, char __user *buffer, bool nonblock)
+ssize_t up_event_read(struct up_session *session, char __user *buffer, size_t size, bool nonblock)
 {
+	size_t needed = session->is_extended ? sizeof(struct up_question) : sizeof(struct up_event);
 	struct up_queued_event *queued;
 
+	if (size < needed)
+		return -EINVAL;
 	for (;;) {
 		if (READ_ONCE(session->closed))
 			return -ESHUTDOWN;
@@ -151,12 +157,12 @@ ssize_t up_event_read(struct up_session *session, char __user *buffer, bool nonb
 					     READ_ONCE(session->closed)))
 			return -ERESTARTSYS;
 	}
-	if (copy_to_user(buffer, &queued->event, sizeof(queued->event))) {
+	if (copy_to_user(buffer, &queued->question, needed)) {
 		event_post(session, queued);
 		return -EFAULT;
 	}
 	kfree(queued);
-	return sizeof(struct up_event);
+	return needed;
 }
 
 void up_event_discard(struct up_session *session)

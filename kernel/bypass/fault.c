@@ -24,22 +24,24 @@ static DEFINE_PER_CPU_ALIGNED(struct fxregs_state, x87_state);
 /* A trace runs with preemption off, so its own exceptions see the right CPU. */
 static notrace bool is_in_trace(unsigned long ip)
 {
-	struct up_trace *trace = this_cpu_read(up_running.trace);
+	const struct up_image *image;
 
-	return up_arena_contains(ip) && this_cpu_read(up_running.mm_mark) &&
-	       ip - (unsigned long)trace->code < trace->epilogue;
+	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm_mark))
+		return false;
+	image = this_cpu_read(up_running.trace)->image;
+	return ip - (unsigned long)image->code < image->epilogue;
 }
 
 /* Records a fault of the running trace, and returns where that goes on. */
 static notrace unsigned long land(unsigned long ip)
 {
-	const struct up_trace *trace = __this_cpu_read(up_running.trace);
-	unsigned long code = (unsigned long)trace->code;
+	const struct up_image *image = __this_cpu_read(up_running.trace)->image;
+	unsigned long code = (unsigned long)image->code;
 
 	__this_cpu_write(up_running.fault_ip, ip);
-	if (ip - code >= trace->landings)
-		return code + trace->epilogue;
-	return code + trace->epilogue - trace->stops[up_fault_stop(trace, ip)].landing;
+	if (ip - code >= image->landings)
+		return code + image->epilogue;
+	return code + image->epilogue - image->stops[up_fault_stop(image, ip)].landing;
 }
 
 static notrace const struct exception_table_entry *search_trace(unsigned long ip)
@@ -75,15 +77,15 @@ static int on_die(struct notifier_block *block, unsigned long reason, void *data
 static struct notifier_block die_notifier = { .notifier_call = on_die };
 
 /* The number of the last stop at or before @ip. The first is at offset 0. */
-notrace u32 up_fault_stop(const struct up_trace *trace, unsigned long ip)
+notrace u32 up_fault_stop(const struct up_image *image, unsigned long ip)
 {
-	unsigned long offset = ip - (unsigned long)trace->code;
-	u32 low = 1, high = trace->stop_count;
+	unsigned long offset = ip - (unsigned long)image->code;
+	u32 low = 1, high = image->stop_count;
 
 	while (low < high) {
 		u32 middle = (low + high + 1) / 2;
 
-		if (trace->stops[middle].offset <= offset)
+		if (image->stops[middle].offset <= offset)
 			low = middle;
 		else
 			high = middle - 1;
@@ -92,15 +94,15 @@ notrace u32 up_fault_stop(const struct up_trace *trace, unsigned long ip)
 }
 
 /* The x87 unit records its last instruction. It must be the program's, not ours. */
-void up_fault_hide_x87_pointer(const struct up_trace *trace)
+void up_fault_hide_x87_pointer(const struct up_image *image)
 {
 	struct fxregs_state *state = this_cpu_ptr(&x87_state);
 	const struct up_stop *stop;
 
 	asm volatile("fxsaveq %0" : "=m" (*state));
-	if (state->rip - (unsigned long)trace->code >= trace->code_size)
+	if (state->rip - (unsigned long)image->code >= image->code_size)
 		return;
-	stop = &trace->stops[up_fault_stop(trace, state->rip)];
+	stop = &image->stops[up_fault_stop(image, state->rip)];
 	state->rip = stop->ip;
 	/* Some CPUs record the opcode only for an unmasked exception. */
 	if (state->fop)

@@ -14,6 +14,7 @@ static void process_free(struct work_struct *work)
 
 	up_code_release(process);
 	up_site_free_all(process);
+	kfree(process->fragments);
 	kfree(process->last_event);
 	mmdrop(process->mm);
 	up_session_put(process->session);
@@ -44,6 +45,7 @@ static struct up_process *process_create(struct up_session *session)
 	mmgrab(current->mm);
 	process->mm = current->mm;
 	process->greets = session->config.flags & UP_CONFIG_GREET;
+	process->gain_ns = session->pace.gain_ns;
 	spin_lock_init(&process->lock);
 	mutex_init(&process->code_mutex);
 	INIT_WORK(&process->free_work, process_free);

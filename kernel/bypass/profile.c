@@ -10,21 +10,28 @@
 
 #include "bypass.h"
 
+/* The untimed runs between two timed ones grow from the first of these to the second. */
+#define MIN_STRIDE	6
+#define MAX_STRIDE	1020
+
 void up_profile_restart(struct up_thread *thread)
 {
 	thread->coarse = thread->session->config.coarse_calls;
 	thread->timed_site = NULL;
 	thread->stage_calls = 0;
+	thread->stage_near = 0;
 	thread->bypassed = 0;
 }
 
-static void add_sample(struct up_site *site, u64 ns, const struct up_config *config)
+/* Returns whether the sample is near. */
+static bool add_sample(struct up_site *site, u64 ns, const struct up_config *config)
 {
 	site->samples.count++;
-	if (ns <= config->near_ns) {
-		site->samples.near++;
-		site->samples.near_ns += ns;
-	}
+	if (ns > config->near_ns)
+		return false;
+	site->samples.near++;
+	site->samples.near_ns += ns;
+	return true;
 }
 
 /* The coarse stage only counts. Returns whether the thread stays armed. */
@@ -39,20 +46,39 @@ static bool count_coarse(struct up_thread *thread, const struct up_config *confi
 	return local_clock() - thread->stage_start <= config->coarse_ns;
 }
 
-/* A thread keeps its hook while it profits, or while its process is still learning. */
-static bool end_window(struct up_thread *thread, const struct up_config *config)
+static bool keeps_hook(struct up_thread *thread, const struct up_config *config)
 {
-	struct up_process *process = thread->process;
-	unsigned int answers = READ_ONCE(process->answers);
+	unsigned int answers = READ_ONCE(thread->process->answers);
 	bool profits = 100ULL * thread->bypassed >= (u64)config->keep_percent * thread->stage_calls;
-	bool learning = atomic_read(&process->questions) || answers != thread->answers;
+	bool was_answered = answers != thread->answers;
 
 	if (profits)
 		thread->rest_ms = 0;
 	thread->answers = answers;
+	return profits || was_answered;
+}
+
+/* Near samples soon make their site ask, and the answer ends them one way or the other. */
+static bool keeps_paced_hook(struct up_thread *thread)
+{
+	unsigned int installs = READ_ONCE(thread->process->installs);
+	bool has_grown = installs != thread->installs;
+
+	thread->installs = installs;
+	return thread->debt_ns <= 0 || has_grown || thread->stage_near >= thread->stage_calls / 4;
+}
+
+/* A thread keeps its hook while it profits, or while its process is still learning. */
+static noinline bool end_window(struct up_thread *thread, const struct up_config *config)
+{
+	bool stays;
+
+	up_pace_charge(thread);
+	stays = thread->session->pace.enabled ? keeps_paced_hook(thread) : keeps_hook(thread, config);
 	thread->stage_calls = 0;
+	thread->stage_near = 0;
 	thread->bypassed = 0;
-	return profits || learning;
+	return stays || atomic_read(&thread->process->questions);
 }
 
 static void sample_gap(struct up_thread *thread, const struct up_config *config)
@@ -63,7 +89,7 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 	thread->timed_site = NULL;
 	if (rcu_access_pointer(site->trace))
 		return;
-	if (++process->window_calls >= config->window_calls) {
+	if (!thread->session->pace.enabled && ++process->window_calls >= config->window_calls) {
 		process->window_calls = 0;
 		process->window++;
 	}
@@ -71,7 +97,7 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 		site->window = process->window;
 		site->samples = (struct up_samples){ 0 };
 	}
-	add_sample(site, local_clock() - thread->timed_at, config);
+	thread->stage_near += add_sample(site, local_clock() - thread->timed_at, config);
 }
 
 /* At each entry from user space. Returns whether to look at the call's site. */
@@ -83,6 +109,7 @@ bool up_profile_entry(struct up_thread *thread)
 	if (thread->timed_site)
 		sample_gap(thread, config);
 	thread->stage_calls++;
+	thread->entered++;
 	if (thread->coarse)
 		stays = count_coarse(thread, config);
 	else if (thread->stage_calls >= config->window_calls)
@@ -92,56 +119,91 @@ bool up_profile_entry(struct up_thread *thread)
 	return stays && !thread->coarse;
 }
 
-static bool is_skipped(struct up_site *site)
+static bool is_skipped(struct up_process *process, struct up_site *site)
 {
 	u32 left = READ_ONCE(site->skip_calls);
 
 	if (left)
 		WRITE_ONCE(site->skip_calls, left - 1);
-	return left;
+	return left || up_pace_is_quiet(process);
+}
+
+static void count_native(struct up_site *site, unsigned int nr)
+{
+	data_race(site->native++);
+	WRITE_ONCE(site->nr, nr);
 }
 
 /* Whether the chain should make this site's call, to follow it or to time it. */
-bool up_profile_wants(struct up_site *site)
+bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr)
 {
-	return rcu_access_pointer(site->trace) || !is_skipped(site);
+	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
+		return true;
+	count_native(site, nr);
+	return false;
+}
+
+static noinline void ask(struct up_thread *thread, struct up_site *site, enum up_event_kind kind)
+{
+	up_event_ask(thread, site, &(struct up_cause){ .kind = kind });
 }
 
 /* Gives the supervisor a chance to install what it knows from an earlier run. */
-static noinline void greet(struct up_thread *thread, struct up_site *site, unsigned int nr)
+static noinline void greet(struct up_thread *thread, struct up_site *site)
 {
 	/* One question at a time, so that a process of no interest asks only once. */
 	if (site->greeted || atomic_read(&thread->process->questions))
 		return;
 	site->greeted = true;
-	site->nr = nr;
-	up_event_ask(thread, site, UP_EVENT_NEW, 0, 0);
+	ask(thread, site, UP_EVENT_NEW);
 }
 
 /* A call is about to return to a site that has no trace. */
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr)
 {
-	if (is_skipped(site))
+	count_native(site, nr);
+	if (is_skipped(thread->process, site))
 		return;
 	if (unlikely(READ_ONCE(thread->process->greets)))
-		greet(thread, site, nr);
+		greet(thread, site);
 	if (site->samples.near >= thread->session->config.hot_calls) {
-		site->nr = nr;
-		up_event_ask(thread, site, UP_EVENT_HOT, 0, 0);
-		return;
+		ask(thread, site, UP_EVENT_HOT);
+	} else {
+		thread->timed_site = site;
+		thread->timed_at = local_clock();
 	}
-	thread->timed_site = site;
-	thread->timed_at = local_clock();
+	/* A thread that was held has its trace now. */
+	if (rcu_access_pointer(site->trace))
+		data_race(site->native--);
 }
 
-/* The site's trace reached a call in @ns. */
+/* New code is timed often. The strides vary, so that the sites of a loop take turns. */
+static void choose_stride(struct up_thread *thread)
+{
+	unsigned int installs = READ_ONCE(thread->process->installs);
+
+	if (installs != thread->timed_installs)
+		thread->stride = MIN_STRIDE;
+	else if (thread->stride < MAX_STRIDE)
+		thread->stride += thread->stride / 8 + 1;
+	else
+		thread->stride = MAX_STRIDE + (thread->stride + 1 - MAX_STRIDE) % 16;
+	thread->timed_installs = installs;
+	thread->until_timed = thread->stride;
+}
+
+/* A path from the site took @ns. */
 void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns)
 {
-	u32 review = READ_ONCE(site->review_samples);
+	u32 review = READ_ONCE(site->review_samples), runs = thread->stride + 1;
 
+	data_race(site->timed++);
+	data_race(site->timed_runs += runs);
+	data_race(site->timed_ns += runs * min(ns, thread->session->pace.clip_ns));
+	choose_stride(thread);
 	if (!review || !rcu_access_pointer(site->trace))
 		return;
 	add_sample(site, ns, &thread->session->config);
 	if (site->samples.count >= review)
-		up_event_ask(thread, site, UP_EVENT_REVIEW, 0, 0);
+		ask(thread, site, UP_EVENT_REVIEW);
 }

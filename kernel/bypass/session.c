@@ -16,10 +16,12 @@ static void session_free(struct work_struct *work)
 
 	up_event_discard(session);
 	xa_destroy(&session->processes);
+	xa_destroy(&session->images);
 	put_pid_ns(session->pid_ns);
 	put_pid(session->watcher);
 	kfree(session->cgroup);
 	free_percpu(session->totals);
+	free_percpu(session->times);
 	kfree(session);
 	/* Unloading drains the workqueue before it frees this code. */
 	module_put(THIS_MODULE);
@@ -38,7 +40,10 @@ struct up_session *up_session_create(void)
 	if (!session)
 		return NULL;
 	session->totals = alloc_percpu(struct up_totals);
-	if (!session->totals) {
+	session->times = alloc_percpu(struct up_times);
+	if (!session->totals || !session->times) {
+		free_percpu(session->totals);
+		free_percpu(session->times);
 		kfree(session);
 		return NULL;
 	}
@@ -47,6 +52,7 @@ struct up_session *up_session_create(void)
 	session->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	mutex_init(&session->mutex);
 	xa_init_flags(&session->processes, XA_FLAGS_ALLOC1);
+	xa_init(&session->images);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->running);
 	INIT_LIST_HEAD(&session->watching);
@@ -56,6 +62,25 @@ struct up_session *up_session_create(void)
 	init_waitqueue_head(&session->answer_wait);
 	INIT_WORK(&session->free_work, session_free);
 	return session;
+}
+
+int up_session_pace(struct up_session *session, const struct up_pace *pace)
+{
+	int err = -EBUSY;
+
+	if (pace->enabled > 1 || pace->free_starts > INT_MAX ||
+	    (pace->start_ns | pace->call_ns | pace->gain_ns | pace->hook_ns | pace->clip_ns) >=
+	    UP_MAX_PACE_NS)
+		return -EINVAL;
+	mutex_lock(&sessions_mutex);
+	if (!session->configured && !session->is_extended) {
+		session->pace = *pace;
+		session->is_extended = true;
+		atomic_set(&session->free_starts, pace->free_starts);
+		err = 0;
+	}
+	mutex_unlock(&sessions_mutex);
+	return err;
 }
 
 int up_session_configure(struct up_session *session, const struct up_config *config)

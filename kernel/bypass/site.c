@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A process's system-call instructions. Sites are only ever added, so finding one takes no lock. */
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "bypass.h"
 
@@ -46,10 +47,15 @@ void up_site_set_trace(struct up_process *process, struct up_site *site, struct 
 {
 	struct up_trace *old = rcu_replace_pointer(site->trace, trace,
 						   lockdep_is_held(&process->lock));
+	struct up_trace *fragment;
+	struct hlist_node *next;
 
 	process->trace_count += !!trace - !!old;
 	if (old)
-		up_trace_retire(old);
+		up_trace_retire(process, old);
+	if (!trace)
+		hlist_for_each_entry_safe(fragment, next, &site->fragments, in_site)
+			up_trace_unlink(process, fragment);
 }
 
 /* Each site that loses its trace is sampled afresh. */
@@ -67,13 +73,13 @@ void up_site_drop_all(struct up_process *process)
 
 void up_site_count(const struct up_site *site, struct up_counts *sum)
 {
-	struct up_counts __percpu *counts = READ_ONCE(site->counts);
+	struct up_site_tally __percpu *tally = READ_ONCE(site->tally);
 	int cpu, kind;
 
-	if (!counts)
+	if (!tally)
 		return;
 	for_each_possible_cpu(cpu) {
-		const struct up_counts *part = per_cpu_ptr(counts, cpu);
+		const struct up_counts *part = &per_cpu_ptr(tally, cpu)->counts;
 
 		sum->bypassed += part->bypassed;
 		for (kind = 0; kind < UP_EXIT_KINDS; kind++)
@@ -126,6 +132,44 @@ int up_site_report(struct up_process *process, struct up_site_counts *query)
 	return 0;
 }
 
+static void describe(const struct up_site *site, struct up_site_census *row)
+{
+	struct up_site_tally __percpu *tally = READ_ONCE(site->tally);
+	int cpu;
+
+	*row = (struct up_site_census){
+		.site = site->ip,
+		.native = READ_ONCE(site->native),
+		.timed_runs = READ_ONCE(site->timed_runs),
+		.timed_ns = READ_ONCE(site->timed_ns),
+		.timed = READ_ONCE(site->timed),
+		.nr = READ_ONCE(site->nr),
+	};
+	up_site_count(site, &row->counts);
+	if (tally)
+		for_each_possible_cpu(cpu)
+			row->links += per_cpu_ptr(tally, cpu)->links;
+}
+
+int up_site_census(struct up_process *process, struct up_census *census)
+{
+	struct up_site_census __user *rows = u64_to_user_ptr(census->sites);
+	unsigned int bucket, room = census->count;
+	struct up_site_census row;
+	struct up_site *site;
+
+	census->count = 0;
+	census->cpu_ns = atomic64_read(&process->cpu_ns);
+	for_each_site(process, bucket, site) {
+		if (census->count == room)
+			return 0;
+		describe(site, &row);
+		if (copy_to_user(rows + census->count++, &row, sizeof(row)))
+			return -EFAULT;
+	}
+	return 0;
+}
+
 /* The process has ended, so no site has a trace. */
 void up_site_free_all(struct up_process *process)
 {
@@ -134,7 +178,7 @@ void up_site_free_all(struct up_process *process)
 	unsigned int bucket;
 
 	hash_for_each_safe(process->sites, bucket, next, site, node) {
-		free_percpu(site->counts);
+		free_percpu(site->tally);
 		kfree(site);
 	}
 }

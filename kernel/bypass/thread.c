@@ -65,9 +65,10 @@ void up_thread_put(struct up_thread *thread)
 static void rest_again(struct up_thread *thread)
 {
 	const struct up_config *config = &thread->session->config;
+	s64 ms = max_t(s64, 2LL * thread->rest_ms, thread->debt_ns / NSEC_PER_MSEC);
 
-	thread->rest_ms = clamp_t(u64, 2ULL * thread->rest_ms, config->rest_ms,
-				  config->max_rest_ms);
+	thread->resting = true;
+	thread->rest_ms = clamp_t(s64, ms, config->rest_ms, config->max_rest_ms);
 	mod_timer(&thread->timer, jiffies + msecs_to_jiffies(thread->rest_ms));
 }
 
@@ -75,7 +76,14 @@ static void rest_again(struct up_thread *thread)
 void up_thread_rest(struct up_thread *thread)
 {
 	up_hook_disarm();
+	up_pace_charge(thread);
 	rest_again(thread);
+}
+
+static void arm(struct up_thread *thread)
+{
+	thread->resting = false;
+	up_hook_arm(thread->task);
 }
 
 /* Runs in the thread, on its way to user space. */
@@ -87,8 +95,12 @@ static void wake(struct callback_head *head)
 	if (current->ptrace || up_hook_is_foreign()) {
 		rest_again(thread);
 	} else if (!READ_ONCE(thread->detached) && !test_syscall_work(SYSCALL_USER_DISPATCH)) {
-		up_profile_restart(thread);
-		up_hook_arm(current);
+		if (up_pace_wake(thread)) {
+			up_profile_restart(thread);
+			arm(thread);
+		} else {
+			rest_again(thread);
+		}
 	}
 	up_thread_put(thread);
 }
@@ -204,8 +216,24 @@ static int add(struct up_thread *thread, struct up_session *session, struct task
 	return err;
 }
 
+/* The child has not run yet. A new thread of a process that has traces can use them at once. */
+static void start_child(struct up_thread *child, const struct up_thread *parent)
+{
+	const struct up_process *process = parent->process;
+
+	child->rate = parent->rate;
+	if (up_pace_start(child) && !(process && READ_ONCE(process->trace_count) &&
+				      same_thread_group(child->task, current))) {
+		rest_again(child);
+	} else {
+		child->debt_ns = 0;
+		arm(child);
+	}
+}
+
 /* With @running, the task may be anywhere, and is asked to arm itself. */
-static int follow(struct up_session *session, struct task_struct *task, bool running, gfp_t gfp)
+static int follow(struct up_session *session, struct task_struct *task, bool running,
+		  const struct up_thread *parent, gfp_t gfp)
 {
 	struct up_thread *thread = kzalloc(sizeof(*thread), gfp | __GFP_NOWARN);
 	int err;
@@ -213,6 +241,8 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 	if (!thread)
 		return -ENOMEM;
 	refcount_set(&thread->refs, 1);
+	thread->resting = true;
+	thread->charged_at = READ_ONCE(task->se.sum_exec_runtime);
 	spin_lock_init(&thread->lock);
 	timer_setup(&thread->timer, rest_ended, 0);
 	init_task_work(&thread->wake, wake);
@@ -231,6 +261,8 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 		} else {
 			request_wake(thread);
 		}
+	} else if (parent) {
+		start_child(thread, parent);
 	}
 	spin_unlock(&session->lock);
 	return err;
@@ -242,7 +274,7 @@ int up_thread_enrol(struct up_session *session)
 
 	if (!up_session_is_configured(session))
 		return -EINVAL;
-	err = follow(session, current, false, GFP_KERNEL);
+	err = follow(session, current, false, NULL, GFP_KERNEL);
 	return err == -EEXIST ? -EBUSY : err;
 }
 
@@ -255,7 +287,7 @@ int up_thread_attach(struct up_session *session, struct task_struct *task)
 		return -EOPNOTSUPP;
 	if (flags & PF_EXITING)
 		return -ESRCH;
-	return vacancy(session, task) ?: follow(session, task, true, GFP_ATOMIC);
+	return vacancy(session, task) ?: follow(session, task, true, NULL, GFP_ATOMIC);
 }
 
 /* The rest are tracepoint probes, which run in the task and may not sleep. */
@@ -265,9 +297,8 @@ void up_thread_forked(void *data, struct task_struct *parent, struct task_struct
 	struct up_thread *thread = up_thread_get(current);
 
 	if (thread) {
-		if (!READ_ONCE(thread->detached) &&
-		    !follow(thread->session, child, false, GFP_ATOMIC))
-			up_hook_arm(child);
+		if (!READ_ONCE(thread->detached))
+			follow(thread->session, child, false, thread, GFP_ATOMIC);
 		up_thread_put(thread);
 	}
 	up_cgroup_settle(child);
@@ -283,8 +314,13 @@ void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 	if (!thread)
 		return;
 	if (!READ_ONCE(thread->detached)) {
+		up_pace_charge(thread);
 		thread->rest_ms = 0;
-		up_hook_arm(current);
+		/* It takes a call through the hook to leave the former process. */
+		if (up_pace_start(thread) && !thread->process)
+			rest_again(thread);
+		else
+			arm(thread);
 	}
 	up_thread_put(thread);
 }
@@ -298,6 +334,8 @@ void up_thread_exited(void *data, struct task_struct *task)
 	hash_for_each_possible_rcu(threads, thread, node, (unsigned long)task) {
 		if (thread->task != task || !refcount_inc_not_zero(&thread->refs))
 			continue;
+		if (!READ_ONCE(thread->detached))
+			up_pace_charge(thread);
 		up_thread_detach(thread);
 		/* Killed by seccomp or a signal within a chain, it never returns to the hook. */
 		if (thread->inside)

@@ -27,9 +27,7 @@ static ssize_t device_read(struct file *file, char __user *buffer, size_t size, 
 {
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
-	if (size < sizeof(struct up_event))
-		return -EINVAL;
-	return up_event_read(file->private_data, buffer, file->f_flags & O_NONBLOCK);
+	return up_event_read(file->private_data, buffer, size, file->f_flags & O_NONBLOCK);
 }
 
 static __poll_t device_poll(struct file *file, poll_table *table)

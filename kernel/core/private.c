@@ -12,6 +12,7 @@ DEFINE_PRIVATE(__secure_computing);
 DEFINE_PRIVATE(__audit_syscall_entry);
 DEFINE_PRIVATE(__audit_syscall_exit);
 DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
+DEFINE_PRIVATE(task_sched_runtime);
 DEFINE_PRIVATE(task_work_add);
 DEFINE_PRIVATE(task_work_cancel);
 DEFINE_PRIVATE(pidfd_get_pid);
@@ -46,6 +47,7 @@ static bool __init bind_all(void)
 	       BIND(__audit_syscall_entry) &&
 	       BIND(__audit_syscall_exit) &&
 	       BIND(syscall_exit_to_user_mode_work) &&
+	       BIND(task_sched_runtime) &&
 	       BIND(task_work_add) &&
 	       BIND(task_work_cancel) &&
 	       BIND(pidfd_get_pid) &&

@@ -339,6 +339,7 @@ struct up_grants {
 #define UP_IOC_OFF		_IO(UP_IOC_MAGIC, 11)
 #define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)
 
+#include "bypass_learning.h"
 #include "safecall_control.h"
 #include "underpass_anycall.h"
 

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What follows a run that has reached no call: a fragment, or an exit. All of it
+ * happens with preemption off, so the traces cannot be freed meanwhile.
+ */
+#include <linux/sched/signal.h>
+
+#include "bypass.h"
+
+#define SYSCALL_INSN_SIZE	2
+
+/* A question that cannot be asked now is kept for the next time. */
+static bool is_welcome(struct up_thread *thread, struct up_site *site)
+{
+	return !thread->session->pace.enabled ||
+	       (!test_bit(0, &site->asking) && !up_pace_is_quiet(thread->process));
+}
+
+static void ask(struct up_path *path, u32 kind, struct up_trace *trace, struct up_stop *stop,
+		u64 target)
+{
+	path->asks = true;
+	path->cause = (struct up_cause){
+		.kind = kind,
+		.point = stop - trace->stops - 1,
+		.fragment = trace->id,
+		.target = target,
+	};
+}
+
+static void leave(struct up_thread *thread, struct up_path *path, struct up_trace *trace,
+		  struct up_stop *stop, u64 target)
+{
+	struct up_tally *tally = &trace->tallies[stop - trace->stops];
+	u32 hits = data_race(++tally->hits), ask_at = data_race(tally->ask_at) ?: stop->ask_at;
+
+	if (ask_at && hits >= ask_at && is_welcome(thread, trace->site)) {
+		WRITE_ONCE(tally->ask_at, hits + min_t(u32, hits, UP_MAX_ASK_GAP));
+		ask(path, UP_EVENT_EXIT, trace, stop, target);
+		path->cause.hits = hits;
+	}
+}
+
+/*
+ * Puts the thread at @stop. Returns the fragment that goes on from there, or NULL
+ * with the kind of exit in @path.
+ */
+struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
+				struct up_stop *stop, u64 target, struct pt_regs *regs,
+				bool may_go_on)
+{
+	struct up_trace *trace = __this_cpu_read(up_running.trace), *next = NULL;
+	u32 runs, ask_at;
+
+	if (stop == trace->stops)
+		stop += up_fault_stop(trace->image, __this_cpu_read(up_running.fault_ip));
+	regs->ip = stop->ip;
+	regs->sp += stop->sp_delta;
+	if (stop->link) {
+		struct up_key key = {
+			.ip = stop->ip,
+			.target = stop->link & UP_LINK_TARGET ? target : 0,
+			.link = stop->link,
+		};
+
+		next = up_trace_find(thread->process, trace->site, &key);
+	}
+	if (!next) {
+		path->exit = stop->kind;
+		if (stop->kind == UP_POINT_CALL) {
+			/* The program makes this call itself. */
+			regs->ip -= SYSCALL_INSN_SIZE;
+			path->exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_UNSUPPORTED;
+		}
+		leave(thread, path, trace, stop, target);
+		return NULL;
+	}
+	if (!may_go_on || ++path->links > UP_MAX_LINKS) {
+		path->exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_BUDGET;
+		return NULL;
+	}
+
+	this_cpu_inc(trace->site->tally->links);
+	runs = data_race(++next->runs.hits);
+	ask_at = data_race(next->runs.ask_at);
+	if (unlikely(ask_at && runs >= ask_at) && is_welcome(thread, trace->site)) {
+		/* The question cannot be asked with preemption off, so this one path ends here. */
+		WRITE_ONCE(next->runs.ask_at, runs <= U32_MAX / 2 ? 2 * runs : 0);
+		ask(path, UP_QUESTION_LINK, trace, stop, target);
+		path->cause.linked = next->id;
+		path->cause.hits = runs;
+		path->exit = UP_EXIT_BUDGET;
+		return NULL;
+	}
+	return next;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * What a supervisor needs to learn a program piece by piece, and at a bounded
+ * cost. underpass.h includes this.
+ */
+#ifndef _UAPI_BYPASS_LEARNING_H
+#define _UAPI_BYPASS_LEARNING_H
+
+#define UP_MAX_FRAGMENTS	16384		/* linked traces in a process */
+#define UP_MAX_PROCESS_POINTS	(1024 * 1024)	/* points in all its traces */
+#define UP_MAX_LINKS		1024		/* links between two calls */
+
+/*
+ * Pacing
+ *
+ * A thread has a debt, in nanoseconds of its own CPU time. Each call that enters
+ * the hook adds call_ns, each bypassed call takes off its process's gain_ns, and
+ * running pays it back. A thread that is in debt after a window of calls rests
+ * until it has paid, unless its process is learning. A site's samples then add
+ * up over all windows, and keep_percent has no meaning.
+ */
+#define UP_MAX_PACE_NS		(1ULL << 36)	/* every time here is below this */
+
+struct up_pace {
+	__u32 enabled;		/* 0: sample as struct up_config says */
+	__u32 free_starts;	/* new threads and programs that start without debt */
+	__u64 start_ns;		/* the debt with which the later ones start */
+	__u64 call_ns;
+	__u64 gain_ns;		/* until UP_IOC_STEER sets a process's own */
+	__u64 hook_ns;		/* what the hook adds to a call, for estimates */
+	__u64 clip_ns;		/* a timed run counts for at most this */
+};
+
+struct up_steer {
+	__u32 process;
+	__u32 reserved;
+	__u64 gain_ns;
+	__u64 quiet_ns;		/* for this long it samples nothing, and asks only for reviews */
+};
+
+/*
+ * Fragments
+ *
+ * Beside its own trace, a site may have fragments: traces that go on where
+ * another has left. A point that has a link, a number other than zero, leads to
+ * the site's fragment with that link and the point's address, if there is one.
+ * With UP_LINK_TARGET the fragment must have the reported target too.
+ */
+#define UP_LINK_TARGET		0x80000000
+
+struct up_key {
+	__u64 ip;
+	__u64 target;		/* 0 without UP_LINK_TARGET */
+	__u32 link;		/* 0, like the rest, for the site's own trace */
+	__u32 reserved;
+};
+
+#define UP_FRAGMENT_REMOVE	1	/* take the fragment away, and install nothing */
+
+/*
+ * Installs as UP_IOC_INSTALL does, in place of what has the same key, but answers
+ * no question. A site that loses its trace loses its fragments.
+ *
+ * An image is verified code with its points. It lasts while a process has it.
+ * With an image's number the request needs no code, points or links, and fails
+ * with ENOKEY if that is gone, or belongs to another user. Whether it is a
+ * translation of this process's code is for the supervisor to know.
+ */
+struct up_fragment {
+	struct up_install install;
+	struct up_key key;
+	__u64 links;		/* the address of a __u32 for each point */
+	__u64 image;		/* in: 0, or one to share; out: the one installed */
+	__u32 id;		/* the supervisor's name for it */
+	__u32 ask_at;		/* ask UP_QUESTION_LINK at this many runs; 0 never */
+	__u32 flags;
+	__u32 reserved;
+};
+
+/* A kind of event: a fragment's runs have reached its ask_at, or doubled since. */
+#define UP_QUESTION_LINK	0x100
+
+/* What a read gives after UP_IOC_PACE. */
+struct up_question {
+	struct up_event event;
+	__u32 fragment;		/* the id of the trace that event.point belongs to */
+	__u32 linked;		/* for a link, the id of the fragment that it led to */
+	__u32 hits;		/* how often the exit was taken, or that fragment ran */
+	__u32 reserved;
+};
+
+/* All that a site has counted. */
+struct up_site_census {
+	__u64 site;
+	__u64 native;		/* calls that returned to it while it had no trace */
+	__u64 links;
+	__u64 timed_runs;	/* the runs that its timed ones stand for */
+	__u64 timed_ns;		/* and their time */
+	struct up_counts counts;
+	__u32 timed;
+	__u32 nr;		/* of its latest call from user space */
+};
+
+struct up_census {
+	__u32 process;
+	__u32 count;		/* in: room at sites; out: how many were written */
+	__u64 sites;		/* the address of an array of struct up_site_census */
+	__u64 cpu_ns;		/* out: of its threads, since they first came through the hook */
+};
+
+/* A thread's time is added when it asks, wakes, ends a window or exits. */
+struct up_times {
+	__u64 cpu_ns;		/* of all threads, while they were followed */
+	__u64 unhooked_ns;	/* the part of it in which they rested */
+	__u64 rated_ns;		/* the part of that for which a rate of calls was known */
+	__u64 unhooked_calls;	/* estimated from that rate */
+	__u64 starts;		/* threads followed, and programs executed */
+	__u64 wakes;
+};
+
+/* Once, before UP_IOC_CONFIGURE. */
+#define UP_IOC_PACE		_IOW(UP_IOC_MAGIC, 13, struct up_pace)
+#define UP_IOC_STEER		_IOW(UP_IOC_MAGIC, 14, struct up_steer)
+#define UP_IOC_FRAGMENT		_IOWR(UP_IOC_MAGIC, 15, struct up_fragment)
+#define UP_IOC_CENSUS		_IOWR(UP_IOC_MAGIC, 16, struct up_census)
+#define UP_IOC_TIMES		_IOR(UP_IOC_MAGIC, 17, struct up_times)
+
+#endif /* _UAPI_BYPASS_LEARNING_H */
