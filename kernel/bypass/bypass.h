@@ -99,7 +99,7 @@ struct up_process {
 
 	spinlock_t lock;		/* for these, and for each site's traces: */
 	DECLARE_HASHTABLE(sites, 6);
-	struct hlist_head *fragments;	/* a hash table, from the first fragment on */
+	struct up_links *links;		/* from its first trace with links on */
 	unsigned int site_count, trace_count, fragment_count, point_count;
 	u64 generation;
 	bool ended;
@@ -155,7 +155,7 @@ typedef struct up_outcome up_entry_t(struct pt_regs *regs, unsigned long fs_base
 struct up_image {
 	refcount_t refs;
 	up_entry_t *entry;
-	bool fpu, x87;
+	bool fpu, x87, has_links;
 	u32 code_size, landings, epilogue, stop_count, call_count, last_call;
 	u8 *code;
 	u64 number;
@@ -168,6 +168,15 @@ struct up_image {
 /* How often something has happened, and when that next asks. A lost count only delays it. */
 struct up_tally {
 	u32 hits, ask_at;
+};
+
+/* Two hash tables: of a process's fragments, and of the targets that have none. */
+struct up_links {
+	struct hlist_head fragments[1 << UP_FRAGMENT_BITS];
+	struct up_miss {
+		u32 hash;
+		struct up_tally tally;
+	} misses[1 << UP_FRAGMENT_BITS];
 };
 
 /* An image in one process. */
@@ -389,6 +398,7 @@ void up_thread_exited(void *data, struct task_struct *task);
 /* trace.c */
 int up_trace_install(struct up_process *process, struct up_fragment *request);
 int up_trace_answer(struct up_process *process, struct up_install *install);
+u32 up_trace_hash(const struct up_site *site, const struct up_key *key);
 struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
 			       const struct up_key *key);
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment);

@@ -102,6 +102,7 @@ static int take_links(struct build *build, u64 address)
 
 	if (!address)
 		return 0;
+	build->image->has_links = true;
 	links = vmemdup_user(u64_to_user_ptr(address), count * sizeof(*links));
 	if (IS_ERR(links))
 		return PTR_ERR(links);

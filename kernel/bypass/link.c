@@ -28,10 +28,28 @@ static void ask(struct up_path *path, u32 kind, struct up_trace *trace, struct u
 	};
 }
 
-static void leave(struct up_thread *thread, struct up_path *path, struct up_trace *trace,
-		  struct up_stop *stop, u64 target)
+/* Each target counts by itself. Of two that share a place, the more frequent keeps it. */
+static struct up_tally *tally_of_target(struct up_process *process, struct up_site *site,
+					const struct up_key *key)
 {
-	struct up_tally *tally = &trace->tallies[stop - trace->stops];
+	u32 hash = up_trace_hash(site, key), hits;
+	struct up_miss *miss = &process->links->misses[hash >> (32 - UP_FRAGMENT_BITS)];
+
+	if (READ_ONCE(miss->hash) == hash)
+		return &miss->tally;
+	hits = READ_ONCE(miss->tally.hits);
+	if (hits) {
+		WRITE_ONCE(miss->tally.hits, hits - 1 - hits / 64);
+		return NULL;
+	}
+	WRITE_ONCE(miss->hash, hash);
+	WRITE_ONCE(miss->tally.ask_at, 0);
+	return &miss->tally;
+}
+
+static void count(struct up_thread *thread, struct up_path *path, struct up_trace *trace,
+		  struct up_stop *stop, u64 target, struct up_tally *tally)
+{
 	u32 hits = data_race(++tally->hits), ask_at = data_race(tally->ask_at) ?: stop->ask_at;
 
 	if (ask_at && hits >= ask_at && is_welcome(thread, trace->site)) {
@@ -50,21 +68,21 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 				bool may_go_on)
 {
 	struct up_trace *trace = __this_cpu_read(up_running.trace), *next = NULL;
+	struct up_tally *tally;
+	struct up_key key;
 	u32 runs, ask_at;
 
 	if (stop == trace->stops)
 		stop += up_fault_stop(trace->image, __this_cpu_read(up_running.fault_ip));
 	regs->ip = stop->ip;
 	regs->sp += stop->sp_delta;
-	if (stop->link) {
-		struct up_key key = {
-			.ip = stop->ip,
-			.target = stop->link & UP_LINK_TARGET ? target : 0,
-			.link = stop->link,
-		};
-
+	key = (struct up_key){
+		.ip = stop->ip,
+		.target = stop->link & UP_LINK_TARGET ? target : 0,
+		.link = stop->link,
+	};
+	if (stop->link)
 		next = up_trace_find(thread->process, trace->site, &key);
-	}
 	if (!next) {
 		path->exit = stop->kind;
 		if (stop->kind == UP_POINT_CALL) {
@@ -72,7 +90,12 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 			regs->ip -= SYSCALL_INSN_SIZE;
 			path->exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_UNSUPPORTED;
 		}
-		leave(thread, path, trace, stop, target);
+		if (stop->link & UP_LINK_TARGET)
+			tally = tally_of_target(thread->process, trace->site, &key);
+		else
+			tally = &trace->tallies[stop - trace->stops];
+		if (tally)
+			count(thread, path, trace, stop, target, tally);
 		return NULL;
 	}
 	if (!may_go_on || ++path->links > UP_MAX_LINKS) {

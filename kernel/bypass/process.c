@@ -14,7 +14,7 @@ static void process_free(struct work_struct *work)
 
 	up_code_release(process);
 	up_site_free_all(process);
-	kfree(process->fragments);
+	kvfree(process->links);
 	kfree(process->last_event);
 	mmdrop(process->mm);
 	up_session_put(process->session);

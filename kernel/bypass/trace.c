@@ -24,22 +24,26 @@ void up_trace_retire(struct up_process *process, struct up_trace *trace)
 	queue_rcu_work(up_workqueue, &trace->free_work);
 }
 
-static struct hlist_head *bucket(struct hlist_head *table, const struct up_site *site,
+u32 up_trace_hash(const struct up_site *site, const struct up_key *key)
+{
+	return hash_64((key->ip ^ site->ip << 21) + (key->target << 7) + ((u64)key->link << 32), 32);
+}
+
+static struct hlist_head *bucket(struct up_links *links, const struct up_site *site,
 				 const struct up_key *key)
 {
-	return &table[hash_64((key->ip ^ (unsigned long)site) + (key->target << 7) + key->link,
-			      UP_FRAGMENT_BITS)];
+	return &links->fragments[up_trace_hash(site, key) >> (32 - UP_FRAGMENT_BITS)];
 }
 
 /* Under RCU, or the process's lock. */
 struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
 			       const struct up_key *key)
 {
-	struct hlist_head *table = READ_ONCE(process->fragments);
+	struct up_links *links = READ_ONCE(process->links);
 	struct up_trace *trace = NULL;
 
-	if (table)
-		hlist_for_each_entry_rcu(trace, bucket(table, site, key), node, true)
+	if (links)
+		hlist_for_each_entry_rcu(trace, bucket(links, site, key), node, true)
 			if (trace->key.ip == key->ip && trace->key.target == key->target &&
 			    trace->key.link == key->link && trace->site == site)
 				break;
@@ -93,11 +97,11 @@ static int find_sites(struct up_process *process, struct up_trace *trace,
 	return 0;
 }
 
-/* Allocates what the first trace of a site, and the first fragment of a process, need. */
-static int make_room(struct up_process *process, struct up_site *site, bool is_fragment)
+/* Allocates what the first trace of a site, and the first link of a process, need. */
+static int make_room(struct up_process *process, struct up_site *site, bool has_links)
 {
 	struct up_site_tally __percpu *tally;
-	struct hlist_head *table;
+	struct up_links *links;
 
 	if (!READ_ONCE(site->tally)) {
 		tally = alloc_percpu(struct up_site_tally);
@@ -107,12 +111,12 @@ static int make_room(struct up_process *process, struct up_site *site, bool is_f
 		if (cmpxchg(&site->tally, NULL, tally))
 			free_percpu(tally);
 	}
-	if (is_fragment && !READ_ONCE(process->fragments)) {
-		table = kcalloc(1 << UP_FRAGMENT_BITS, sizeof(*table), GFP_KERNEL);
-		if (!table)
+	if (has_links && !READ_ONCE(process->links)) {
+		links = kvzalloc(sizeof(*links), GFP_KERNEL);
+		if (!links)
 			return -ENOMEM;
-		if (cmpxchg(&process->fragments, NULL, table))
-			kfree(table);
+		if (cmpxchg(&process->links, NULL, links))
+			kvfree(links);
 	}
 	return 0;
 }
@@ -134,7 +138,7 @@ static int publish(struct up_process *process, struct up_trace *trace, struct up
 		old = up_trace_find(process, site, &trace->key);
 		if (!old && process->fragment_count == UP_MAX_FRAGMENTS)
 			return up_refuse(install, -ENOSPC, "the process has too many fragments");
-		hlist_add_head_rcu(&trace->node, bucket(process->fragments, site, &trace->key));
+		hlist_add_head_rcu(&trace->node, bucket(process->links, site, &trace->key));
 		hlist_add_head(&trace->in_site, &site->fragments);
 		process->fragment_count++;
 		if (old)
@@ -151,25 +155,12 @@ static int publish(struct up_process *process, struct up_trace *trace, struct up
 	return 0;
 }
 
-static int remove_fragment(struct up_process *process, struct up_site *site,
-			   const struct up_key *key)
-{
-	struct up_trace *fragment;
-
-	spin_lock(&process->lock);
-	fragment = up_trace_find(process, site, key);
-	if (fragment)
-		up_trace_unlink(process, fragment);
-	spin_unlock(&process->lock);
-	return fragment ? 0 : -ENOENT;
-}
-
 static bool is_well_formed(const struct up_fragment *request)
 {
 	const struct up_key *key = &request->key;
 
-	return !(request->flags & ~UP_FRAGMENT_REMOVE) && !request->reserved && !key->reserved &&
-	       (key->link || !key->ip) && ((key->link & UP_LINK_TARGET) || !key->target);
+	return !request->reserved && !key->reserved && (key->link || !key->ip) &&
+	       ((key->link & UP_LINK_TARGET) || !key->target);
 }
 
 int up_trace_install(struct up_process *process, struct up_fragment *request)
@@ -183,11 +174,9 @@ int up_trace_install(struct up_process *process, struct up_fragment *request)
 	install->refused_at = 0;
 	memset(install->reason, 0, sizeof(install->reason));
 	if (!is_well_formed(request))
-		return up_refuse(install, -EINVAL, "the request has a malformed key or flags");
+		return up_refuse(install, -EINVAL, "the request is malformed");
 	if (!site)
 		return up_refuse(install, -ENOENT, "the process has made no call from this site");
-	if (request->flags & UP_FRAGMENT_REMOVE)
-		return remove_fragment(process, site, &request->key);
 
 	image = request->image ? up_image_get(process, request) : up_image_create(process, request);
 	if (IS_ERR(image))
@@ -196,7 +185,8 @@ int up_trace_install(struct up_process *process, struct up_fragment *request)
 	trace = trace_create(image, site, request);
 	if (!trace)
 		return -ENOMEM;
-	err = find_sites(process, trace, install) ?: make_room(process, site, request->key.link);
+	err = find_sites(process, trace, install);
+	err = err ?: make_room(process, site, image->has_links || request->key.link);
 	if (!err) {
 		spin_lock(&process->lock);
 		err = publish(process, trace, install);

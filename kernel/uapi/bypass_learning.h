@@ -44,7 +44,8 @@ struct up_steer {
  * Beside its own trace, a site may have fragments: traces that go on where
  * another has left. A point that has a link, a number other than zero, leads to
  * the site's fragment with that link and the point's address, if there is one.
- * With UP_LINK_TARGET the fragment must have the reported target too.
+ * With UP_LINK_TARGET the fragment must have the reported target too, and the
+ * point counts its exits for each target apart.
  */
 #define UP_LINK_TARGET		0x80000000
 
@@ -54,8 +55,6 @@ struct up_key {
 	__u32 link;		/* 0, like the rest, for the site's own trace */
 	__u32 reserved;
 };
-
-#define UP_FRAGMENT_REMOVE	1	/* take the fragment away, and install nothing */
 
 /*
  * Installs as UP_IOC_INSTALL does, in place of what has the same key, but answers
@@ -73,8 +72,7 @@ struct up_fragment {
 	__u64 image;		/* in: 0, or one to share; out: the one installed */
 	__u32 id;		/* the supervisor's name for it */
 	__u32 ask_at;		/* ask UP_QUESTION_LINK at this many runs; 0 never */
-	__u32 flags;
-	__u32 reserved;
+	__u64 reserved;
 };
 
 /* A kind of event: a fragment's runs have reached its ask_at, or doubled since. */

@@ -12,6 +12,10 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use crate::PAGE_SIZE;
 use crate::sys::*;
 
+mod learning;
+
+pub use learning::Linkage;
+
 pub const DEVICE_PATH: &str = "/dev/underpass";
 
 pub type Page = [u8; PAGE_SIZE as usize];
@@ -53,6 +57,33 @@ pub struct Install<'a> {
     pub code: &'a [u8],
     pub epilogue: u32,
     pub points: &'a [up_point],
+}
+
+impl Install<'_> {
+    fn request(&self) -> up_install {
+        up_install {
+            process: self.process,
+            review_samples: self.review_samples,
+            generation: self.generation,
+            site: self.site,
+            code: self.code.as_ptr() as u64,
+            points: self.points.as_ptr() as u64,
+            code_size: self.code.len().try_into().unwrap_or(u32::MAX),
+            point_count: self.points.len().try_into().unwrap_or(u32::MAX),
+            epilogue: self.epilogue,
+            ..Default::default()
+        }
+    }
+}
+
+fn with_reason(result: Result<(), Error>, install: &up_install) -> Result<(), Error> {
+    let reason = install.reason.map(|byte| byte as u8);
+    match (result, CStr::from_bytes_until_nul(&reason)) {
+        (Err(Error::Request { .. }), Ok(reason)) if !reason.is_empty() => {
+            Err(Error::Refused(reason.to_string_lossy().into_owned()))
+        }
+        (result, _) => result,
+    }
 }
 
 /// Dropping it returns every enrolled thread to native execution.
@@ -156,18 +187,18 @@ impl Device {
 
     /// The next question, if one is waiting.
     pub fn event(&self) -> Result<Option<up_event>, Error> {
-        let mut event = up_event::default();
-        // SAFETY: the buffer has this size, and any bytes make a valid event.
-        let result = unsafe {
-            libc::read(
-                self.0.as_raw_fd(),
-                (&raw mut event).cast(),
-                size_of::<up_event>(),
-            )
-        };
+        let mut question = up_question::default();
+        Ok(self.question(&mut question)?.then_some(question.event))
+    }
+
+    /// The same with all that the module says after [`Self::pace`]. False if none is waiting.
+    pub fn question(&self, question: &mut up_question) -> Result<bool, Error> {
+        let (buffer, size) = ((&raw mut *question).cast(), size_of::<up_question>());
+        // SAFETY: the buffer has this size, and any bytes make a valid question.
+        let result = unsafe { libc::read(self.0.as_raw_fd(), buffer, size) };
         match Errno::result(result) {
-            Ok(_) => Ok(Some(event)),
-            Err(Errno::EAGAIN) => Ok(None),
+            Ok(_) => Ok(true),
+            Err(Errno::EAGAIN) => Ok(false),
             Err(Errno::ESHUTDOWN) => Err(Error::Off),
             Err(errno) => Err(Error::Request {
                 action: "deliver an event",
@@ -197,27 +228,10 @@ impl Device {
     }
 
     pub fn install(&self, trace: &Install<'_>) -> Result<(), Error> {
-        let mut install = up_install {
-            process: trace.process,
-            review_samples: trace.review_samples,
-            generation: trace.generation,
-            site: trace.site,
-            code: trace.code.as_ptr() as u64,
-            points: trace.points.as_ptr() as u64,
-            code_size: trace.code.len().try_into().unwrap_or(u32::MAX),
-            point_count: trace.points.len().try_into().unwrap_or(u32::MAX),
-            epilogue: trace.epilogue,
-            ..Default::default()
-        };
+        let mut install = trace.request();
         // SAFETY: the module only reads the two slices, and no further than their ends.
         let result = unsafe { self.request("install a trace", UP_IOC_INSTALL, &mut install) };
-        let reason = install.reason.map(|byte| byte as u8);
-        match (result, CStr::from_bytes_until_nul(&reason)) {
-            (Err(Error::Request { .. }), Ok(reason)) if !reason.is_empty() => {
-                Err(Error::Refused(reason.to_string_lossy().into_owned()))
-            }
-            (result, _) => result,
-        }
+        with_reason(result, &install)
     }
 
     pub fn decide(&self, decision: up_decide) -> Result<(), Error> {

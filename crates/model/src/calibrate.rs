@@ -21,8 +21,8 @@ fn fastest_ns(mut batch: impl FnMut()) -> f64 {
         .max(1) as f64
 }
 
-pub fn transition_ns() -> f64 {
-    const CALLS: u32 = 64;
+pub fn transition_ns(instruction_ns: f64) -> f64 {
+    const CALLS: u32 = 16;
     // The cheapest handler there is, and one that any seccomp policy allows.
     let batch = || {
         for _ in 0..CALLS {
@@ -32,12 +32,12 @@ pub fn transition_ns() -> f64 {
     };
     const HANDLER_INSTRUCTIONS: f64 = 70.0;
     let call_ns = fastest_ns(batch) / f64::from(CALLS);
-    (call_ns - HANDLER_INSTRUCTIONS * instruction_ns()).max(call_ns / 2.0)
+    (call_ns - HANDLER_INSTRUCTIONS * instruction_ns).max(call_ns / 2.0)
 }
 
 /// Dependent additions run at one a cycle, about the pace of code just after a system call.
 pub fn instruction_ns() -> f64 {
-    const ROUNDS: u64 = 1000;
+    const ROUNDS: u64 = 256;
     let batch = || {
         // SAFETY: only the two named registers and the flags change.
         unsafe {

@@ -1,12 +1,21 @@
 //! The cost model: a path pays when the transition that it saves costs more than the chain and
 //! the slowdown of its translation.
 
+mod account;
 mod calibrate;
+mod work;
+
+pub use account::Account;
+pub use work::{Runs, Work};
 
 /// What the chain executes for each call, besides the trace and the call's handler.
-const CHAIN_INSTRUCTIONS: f64 = 110.0;
+pub const CHAIN_INSTRUCTIONS: f64 = 92.0;
 /// What the hook adds to a call that comes from user space.
-const HOOK_INSTRUCTIONS: f64 = 350.0;
+pub const HOOK_INSTRUCTIONS: f64 = 350.0;
+/// What it takes to leave one trace and enter the fragment that goes on from there.
+pub const LINK_INSTRUCTIONS: f64 = 150.0;
+/// What a native call executes in the kernel, besides its handler. A transition includes them.
+pub const ENTRY_INSTRUCTIONS: f64 = 210.0;
 /// Translated code's time over the original's: towards the slow end of what `underpass bench
 /// translation` measures for single programs.
 const SLOWDOWN: f64 = 1.3;
@@ -23,11 +32,12 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// Measures this machine, in about a millisecond and without privilege.
+    /// Measures this machine, in a tenth of a millisecond and without privilege.
     pub fn measure() -> Self {
+        let instruction_ns = calibrate::instruction_ns();
         Self {
-            transition_ns: calibrate::transition_ns(),
-            instruction_ns: calibrate::instruction_ns(),
+            transition_ns: calibrate::transition_ns(instruction_ns),
+            instruction_ns,
             slowdown: if calibrate::pext_is_slow() {
                 SLOWDOWN_WITH_SLOW_PEXT
             } else {
@@ -42,6 +52,10 @@ impl Costs {
 
     pub fn hook_ns(&self) -> f64 {
         HOOK_INSTRUCTIONS * self.instruction_ns
+    }
+
+    pub fn link_ns(&self) -> f64 {
+        LINK_INSTRUCTIONS * self.instruction_ns
     }
 
     /// The time saved by one run through a path that takes `path_ns` natively. Negative is a loss.

@@ -9,7 +9,8 @@ use object::Endianness;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID, NT_GO_BUILD_ID};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
-use procfs::process::{MMPermissions, MMapPath, Process};
+use procfs::FromBufRead;
+use procfs::process::{MMapPath, MemoryMaps};
 
 use crate::{MAX_HEADERS, open_regular};
 
@@ -19,41 +20,81 @@ const MAX_NOTE_SEGMENTS: usize = 16;
 /// An id in hexadecimal must fit in a file's name.
 const ID_BYTES: Range<usize> = 4..101;
 
-struct Mapping {
-    addresses: Range<u64>,
-    offset: u64,
-    id: String,
+/// A range of a process's code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    /// Within its file.
+    pub offset: u64,
+    /// The file's build id. Without one, a text that starts with `file` and holds only for now.
+    pub id: String,
+    pub name: String,
 }
 
-/// The code that a process had mapped at one moment, less the files that have no build id.
+impl Mapping {
+    /// Whether `id` names the same code after a reboot.
+    pub fn lasts(id: &str) -> bool {
+        !id.starts_with("file ")
+    }
+
+    /// Needs root. A user's path may lead anywhere, so this opens the very file that is mapped.
+    pub fn open(&self, pid: u32) -> Option<File> {
+        let Range { start, end } = self.addresses;
+        open_regular(format!("/proc/{pid}/map_files/{start:x}-{end:x}").as_ref())
+    }
+
+    /// The offset in its file of one of its addresses.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        (address - self.addresses.start).wrapping_add(self.offset)
+    }
+}
+
+/// The code that a process had mapped from files at one moment.
 #[derive(Default)]
 pub struct Layout(Vec<Mapping>);
 
 impl Layout {
     /// Needs root. It is empty for a process that has ended.
     pub fn of(pid: u32) -> Self {
-        let maps = Process::new(pid as i32).and_then(|process| process.maps());
-        let code = maps.into_iter().flatten();
-        let code = code.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-        let mappings = code.take(MAX_MAPPINGS).filter_map(|map| {
-            let (start, end) = map.address;
-            let id = match map.pathname {
-                MMapPath::Path(_) => build_id(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))?,
-                MMapPath::Vdso => vdso_id()?,
-                _ => return None,
-            };
-            Some(Mapping {
-                addresses: start..end,
+        let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        // Parsing is slow, so it gets only the lines of executable mappings.
+        let is_code = |line: &&[u8]| {
+            let permissions = line.split(|&byte| byte == b' ').nth(1);
+            permissions.is_some_and(|permissions| permissions.get(2) == Some(&b'x'))
+        };
+        let lines = text.split_inclusive(|&byte| byte == b'\n').filter(is_code);
+        let maps = lines.filter_map(|line| MemoryMaps::from_buf_read(line).ok());
+        let mappings = maps.flatten().take(MAX_MAPPINGS).filter_map(|map| {
+            let mut mapping = Mapping {
+                addresses: map.address.0..map.address.1,
                 offset: map.offset,
-                id,
-            })
+                id: format!("file {:?} {}", map.dev, map.inode),
+                name: "[vdso]".into(),
+            };
+            match map.pathname {
+                MMapPath::Path(path) => {
+                    mapping.name = path.file_name()?.to_string_lossy().into();
+                    mapping.id = mapping.open(pid).and_then(id_of).unwrap_or(mapping.id);
+                }
+                MMapPath::Vdso => mapping.id = vdso_id()?,
+                _ => return None,
+            }
+            Some(mapping)
         });
         Self(mappings.collect())
     }
 
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.0
+    }
+
+    pub fn holding(&self, address: u64) -> Option<&Mapping> {
+        self.0.iter().find(|map| map.addresses.contains(&address))
+    }
+
     /// The build id and the file offset of `address`.
     pub fn place(&self, address: u64) -> Option<(&str, u64)> {
-        let mapping = self.0.iter().find(|map| map.addresses.contains(&address))?;
+        let mapping = self.holding(address).filter(|map| Mapping::lasts(&map.id))?;
         let offset = (address - mapping.addresses.start).checked_add(mapping.offset)?;
         Some((&mapping.id, offset))
     }
@@ -81,7 +122,11 @@ pub fn executable_id(pid: u32) -> Option<String> {
 }
 
 fn build_id(path: impl AsRef<Path>) -> Option<String> {
-    let file: ReadCache<File> = ReadCache::new(open_regular(path.as_ref())?);
+    id_of(open_regular(path.as_ref())?)
+}
+
+fn id_of(file: File) -> Option<String> {
+    let file = ReadCache::new(file);
     let header = FileHeader64::<Endianness>::parse(&file).ok()?;
     let endian = header.endian().ok()?;
     (header.phnum(endian, &file).ok()? <= MAX_HEADERS).then_some(())?;

@@ -12,7 +12,7 @@ use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use procfs::process::{MMapPath, Process};
 
-pub use layout::{Layout, executable_id};
+pub use layout::{Layout, Mapping, executable_id};
 
 /// Beyond these a file is treated as having no symbols.
 const MAX_HEADERS: usize = 1 << 16;
@@ -97,7 +97,7 @@ fn open_regular(path: &Path) -> Option<File> {
 }
 
 /// Whether the tables that a lookup reads are of a sane size. The file says how large they are.
-fn is_modest(file: &ReadCache<File>) -> Option<bool> {
+fn is_modest(file: &ReadCache<&File>) -> Option<bool> {
     let header = FileHeader64::<Endianness>::parse(file).ok()?;
     let endian = header.endian().ok()?;
     if header.shnum(endian, file).ok()? > MAX_HEADERS
@@ -114,29 +114,40 @@ fn is_modest(file: &ReadCache<File>) -> Option<bool> {
 }
 
 fn symbol_at(file: File, offset: u64) -> Option<String> {
+    symbols_at(&file, &[offset])?.pop()?
+}
+
+/// For each offset in an ELF file, the `symbol` of its [`Location`], if a segment holds it.
+pub fn symbols_at(file: &File, offsets: &[u64]) -> Option<Vec<Option<String>>> {
     // Reads only the tables that it needs, however large the file.
     let cache = ReadCache::new(file);
     is_modest(&cache)?.then_some(())?;
     let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
-    let address = elf.segments().find_map(|segment| {
-        let (start, size) = segment.file_range();
-        let within = offset.checked_sub(start).filter(|&within| within < size)?;
-        segment.address().checked_add(within)
-    })?;
-    let covering = elf
-        .symbols()
-        .chain(elf.dynamic_symbols())
-        .filter_map(|symbol| {
-            let within = address
-                .checked_sub(symbol.address())
-                .filter(|&within| within < symbol.size())?;
+    let addresses = Vec::from_iter(offsets.iter().map(|offset| {
+        elf.segments().find_map(|segment| {
+            let (start, size) = segment.file_range();
+            let within = offset.checked_sub(start).filter(|&within| within < size)?;
+            segment.address().checked_add(within)
+        })
+    }));
+    let known = || addresses.iter().flatten().copied();
+    let (lowest, highest) = (known().min()?, known().max()?);
+    let near = elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| {
+        symbol.address() <= highest && symbol.address().saturating_add(symbol.size()) > lowest
+    });
+    let near = Vec::from_iter(near.map(|symbol| (symbol.address(), symbol.size(), symbol)));
+    let name = |address: u64| {
+        let covering = near.iter().filter_map(|(start, size, symbol)| {
+            let within = address.checked_sub(*start).filter(|within| within < size)?;
             (symbol.kind() == SymbolKind::Text).then_some((symbol.name().ok()?, within))
         });
-    // Of `read`, `__read` and `__libc_read`, people know the shortest.
-    Some(match covering.min_by_key(|(name, _)| name.len()) {
-        Some((name, within)) => format!("{name}+{within:#x}"),
-        None => format!("{address:#x}"),
-    })
+        // Of `read`, `__read` and `__libc_read`, people know the shortest.
+        match covering.min_by_key(|(name, _)| name.len()) {
+            Some((name, within)) => format!("{name}+{within:#x}"),
+            None => format!("{address:#x}"),
+        }
+    };
+    Some(addresses.iter().map(|address| address.map(name)).collect())
 }
 
 #[cfg(test)]

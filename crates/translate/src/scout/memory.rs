@@ -9,7 +9,14 @@ const SIZE: usize = PAGE_SIZE as usize;
 
 struct Copy {
     bytes: Page,
-    known: [bool; SIZE],
+    /// By byte. Most pages have no unknown byte, and so need no list.
+    unknown: Option<Box<[bool; SIZE]>>,
+}
+
+impl Copy {
+    fn forget(&mut self, part: std::ops::Range<usize>) {
+        self.unknown.get_or_insert_with(|| Box::new([false; SIZE]))[part].fill(true);
+    }
 }
 
 pub struct Memory<'a> {
@@ -42,10 +49,10 @@ impl<'a> Memory<'a> {
             let page = self.pages.entry(start).or_insert_with(|| {
                 let mut copy = Box::new(Copy {
                     bytes: [0; SIZE],
-                    known: [true; SIZE],
+                    unknown: None,
                 });
                 if !self.program.data(start, &mut copy.bytes) {
-                    copy.known.fill(false);
+                    copy.forget(0..SIZE);
                 }
                 copy
             });
@@ -58,7 +65,7 @@ impl<'a> Memory<'a> {
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
         let mut known = true;
         self.pieces(address, bytes.len(), |page, part, range| {
-            known &= !page.known[part.clone()].contains(&false);
+            known &= (page.unknown.as_ref()).is_none_or(|it| !it[part.clone()].contains(&true));
             bytes[range].copy_from_slice(&page.bytes[part]);
         });
         known.then_some(())
@@ -66,13 +73,15 @@ impl<'a> Memory<'a> {
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) {
         self.pieces(address, bytes.len(), |page, part, range| {
-            page.known[part.clone()].fill(true);
+            if let Some(unknown) = &mut page.unknown {
+                unknown[part.clone()].fill(false);
+            }
             page.bytes[part].copy_from_slice(&bytes[range]);
         });
     }
 
     pub fn forget(&mut self, address: u64, size: usize) {
-        self.pieces(address, size, |page, part, _| page.known[part].fill(false));
+        self.pieces(address, size, |page, part, _| page.forget(part));
     }
 
     pub fn load(&mut self, address: Option<u64>, size: usize) -> Option<u64> {

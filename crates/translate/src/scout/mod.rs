@@ -54,11 +54,40 @@ pub struct Path {
     pub end: End,
 }
 
+/// What is known of the paths so far.
+pub trait Guide {
+    /// How often they ran the instruction at `ip`.
+    fn visits(&self, ip: u64) -> u32;
+
+    /// Hears that `step` leads to `ip`. False ends the path with `step`, as [`End::Unknown`].
+    fn follows(&mut self, step: &Step, ip: u64) -> bool;
+}
+
+impl Guide for &Profile {
+    fn visits(&self, ip: u64) -> u32 {
+        Profile::visits(self, ip)
+    }
+
+    fn follows(&mut self, _: &Step, _: u64) -> bool {
+        true
+    }
+}
+
 /// Follows the thread for at most `limit` instructions.
 pub fn scout(
     program: &mut dyn Program,
     snapshot: &Snapshot<'_>,
-    profile: &Profile,
+    mut profile: &Profile,
+    limit: usize,
+) -> Path {
+    scout_with(program, snapshot, &mut profile, limit)
+}
+
+/// The same with any guide.
+pub fn scout_with(
+    program: &mut dyn Program,
+    snapshot: &Snapshot<'_>,
+    guide: &mut dyn Guide,
     limit: usize,
 ) -> Path {
     let mut machine = Machine::new(snapshot, Memory::new(program));
@@ -84,7 +113,7 @@ pub fn scout(
         };
         ip = match seen.or(next) {
             Some(next) => next,
-            None => match guess(&step, profile).filter(|_| guesses < MAX_GUESSES) {
+            None => match guess(&step, guide).filter(|_| guesses < MAX_GUESSES) {
                 Some(next) => {
                     guesses += 1;
                     first_guess.get_or_insert(steps.len());
@@ -93,6 +122,9 @@ pub fn scout(
                 None => break End::Unknown,
             },
         };
+        if !guide.follows(&step, ip) {
+            break End::Unknown;
+        }
     };
     match first_guess {
         // A dead end that follows from a guess says nothing about the real path.
@@ -107,12 +139,12 @@ pub fn scout(
     }
 }
 
-fn guess(step: &Step, profile: &Profile) -> Option<u64> {
+fn guess(step: &Step, guide: &dyn Guide) -> Option<u64> {
     let ways = [
         step.instruction.near_branch_target(),
         step.instruction.next_ip(),
     ];
     ways.into_iter()
-        .filter(|&ip| step.kind == Kind::Branch && profile.visits(ip) > 0)
-        .max_by_key(|&ip| profile.visits(ip))
+        .filter(|&ip| step.kind == Kind::Branch && guide.visits(ip) > 0)
+        .max_by_key(|&ip| guide.visits(ip))
 }

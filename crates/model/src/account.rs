@@ -1,0 +1,77 @@
+//! How much may be spent on a program, given what it has saved.
+
+use crate::Costs;
+
+/// A program may always lose the greater of these on being learned.
+const ADVANCE_INSTRUCTIONS: f64 = 3.2e6;
+const ADVANCE_TRANSITIONS: f64 = 3_000.0;
+/// One that runs for long may lose this share of its time, its start-up included.
+const LOSS_SHARE: f64 = 0.02;
+/// The share of its savings that may be spent again.
+const REINVESTED: f64 = 0.5;
+
+/// The account of one program, or of all that one supervisor follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Account {
+    /// How long it has run.
+    pub time_ns: f64,
+    /// What its traces have saved, less the cost of the hook. Negative is a loss.
+    pub saved_ns: f64,
+    /// The supervisor's time.
+    pub spent_ns: f64,
+    /// What it took to start the supervisor.
+    pub start_up_ns: f64,
+}
+
+impl Account {
+    pub fn net_ns(&self) -> f64 {
+        self.saved_ns - self.spent_ns - self.start_up_ns
+    }
+
+    /// What may be spent now. It is negative after a loss that no spending could have stopped.
+    pub fn funds_ns(&self, costs: &Costs) -> f64 {
+        let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns)
+            .max(ADVANCE_TRANSITIONS * costs.transition_ns)
+            .max(LOSS_SHARE * self.time_ns - self.start_up_ns);
+        advance + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
+    }
+
+    /// About how much longer it has to run until it has earned `ns`.
+    pub fn time_to_earn_ns(&self, ns: f64) -> f64 {
+        let saving = (REINVESTED * self.saved_ns / self.time_ns.max(1.0)).max(0.0);
+        ns / (LOSS_SHARE + saving)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COSTS: Costs = Costs {
+        transition_ns: 370.0,
+        instruction_ns: 1.0,
+        slowdown: 1.3,
+    };
+
+    fn funds(time_ns: f64, saved_ns: f64, spent_ns: f64) -> f64 {
+        let account = Account {
+            time_ns,
+            saved_ns,
+            spent_ns,
+            start_up_ns: 2e6,
+        };
+        account.funds_ns(&COSTS)
+    }
+
+    #[test]
+    fn spending_stops_until_savings_or_time_repay_it() {
+        assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
+        assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 10e6);
+    }
+
+    #[test]
+    fn a_loss_counts_in_full() {
+        assert_eq!(funds(1e6, -1e6, 0.0), ADVANCE_INSTRUCTIONS - 1e6);
+    }
+}

@@ -1,0 +1,87 @@
+//! What traces have saved, and what the work around them costs.
+
+use crate::{Costs, SLOWDOWN};
+
+/// What a timed run includes besides its path: the clock, and the trace's head and tail.
+const TIMING_INSTRUCTIONS: f64 = 65.0;
+/// What ending a chain in the middle of a path adds to the run.
+const EXIT_INSTRUCTIONS: f64 = 200.0;
+
+/// What a site's traces have done.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Runs {
+    /// The paths that reached a call, and those that left.
+    pub bypassed: u64,
+    pub exits: u64,
+    pub links: u64,
+    /// The mean time of those that were timed.
+    pub mean_ns: f64,
+    /// The instructions of the translation for each one of the original.
+    pub expansion: f64,
+}
+
+/// What is done for a program besides running its traces.
+#[derive(Clone, Copy, Debug)]
+pub enum Work {
+    /// Following a new thread or program, up to its end.
+    Start,
+    /// Hooking a thread again after a rest, or finding that it is too early.
+    Wake,
+    /// Waking the supervisor with a question, and going back.
+    Question,
+    /// Learning this many instructions from the start: reading, scouting, translating and storing.
+    Learn(usize),
+    /// Comparing and verifying this many that were translated before.
+    Reuse(usize),
+}
+
+impl Costs {
+    /// Less the chain and the slowdown, but before the hook.
+    pub fn saved_ns(&self, runs: &Runs) -> f64 {
+        let count = (runs.bypassed + runs.exits) as f64;
+        let links_ns = runs.links as f64 * self.link_ns();
+        let paths_ns = count * (runs.mean_ns - TIMING_INSTRUCTIONS * self.instruction_ns) - links_ns;
+        let slowdown = (runs.expansion * self.slowdown / SLOWDOWN).max(1.0);
+        runs.bypassed as f64 * self.transition_ns
+            - count * self.chain_ns()
+            - runs.exits as f64 * EXIT_INSTRUCTIONS * self.instruction_ns
+            - links_ns
+            - paths_ns.max(0.0) * (1.0 - 1.0 / slowdown)
+    }
+
+    pub fn work_ns(&self, work: Work) -> f64 {
+        let instructions = match work {
+            Work::Start => 4_000,
+            Work::Wake => 3_000,
+            Work::Question => 20_000,
+            Work::Learn(instructions) => 150_000 + 5_000 * instructions,
+            Work::Reuse(instructions) => 30_000 + 900 * instructions,
+        };
+        instructions as f64 * self.instruction_ns
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CHAIN_INSTRUCTIONS, LINK_INSTRUCTIONS};
+
+    #[test]
+    fn every_part_of_a_run_is_charged() {
+        let costs = Costs {
+            transition_ns: 1_000.0,
+            instruction_ns: 1.0,
+            slowdown: SLOWDOWN,
+        };
+        let runs = Runs {
+            bypassed: 3,
+            exits: 1,
+            links: 4,
+            mean_ns: TIMING_INSTRUCTIONS + LINK_INSTRUCTIONS + 500.0,
+            expansion: 1.25,
+        };
+        let each = CHAIN_INSTRUCTIONS + LINK_INSTRUCTIONS + 100.0;
+        let expected = 3_000.0 - 4.0 * each - EXIT_INSTRUCTIONS;
+        assert!((costs.saved_ns(&runs) - expected).abs() < 1e-6);
+    }
+}
