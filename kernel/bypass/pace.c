@@ -122,6 +122,7 @@ void up_pace_times(struct up_session *session, struct up_times *times)
 {
 	int cpu;
 
+	times->entered = up_session_entered(session);
 	for_each_possible_cpu(cpu) {
 		const struct up_times *part = per_cpu_ptr(session->times, cpu);
 

@@ -6,6 +6,7 @@
  *
  * A site's samples are shared by its threads without a lock. They only steer.
  */
+#include <linux/math64.h>
 #include <linux/sched/clock.h>
 
 #include "bypass.h"
@@ -63,9 +64,13 @@ static bool keeps_paced_hook(struct up_thread *thread)
 {
 	unsigned int installs = READ_ONCE(thread->process->installs);
 	bool has_grown = installs != thread->installs;
+	bool profits = thread->bypassed >=
+		       div64_u64(thread->stage_calls * thread->session->pace.call_ns,
+				 READ_ONCE(thread->process->gain_ns) + 1) + 1;
 
 	thread->installs = installs;
-	return thread->debt_ns <= 0 || has_grown || thread->stage_near >= thread->stage_calls / 4;
+	return thread->debt_ns <= 0 || profits || has_grown ||
+	       thread->stage_near >= thread->stage_calls / 4;
 }
 
 /* A thread keeps its hook while it profits, or while its process is still learning. */

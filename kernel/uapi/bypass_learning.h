@@ -16,8 +16,8 @@
  * A thread has a debt, in nanoseconds of its own CPU time. Each call that enters
  * the hook adds call_ns, each bypassed call takes off its process's gain_ns, and
  * running pays it back. A thread that is in debt after a window of calls rests
- * until it has paid, unless its process is learning. A site's samples then add
- * up over all windows, and keep_percent has no meaning.
+ * until it has paid, unless that window has gained or its process is learning.
+ * A site's samples then add up over all windows, and keep_percent has no meaning.
  */
 #define UP_MAX_PACE_NS		(1ULL << 36)	/* every time here is below this */
 
@@ -114,6 +114,7 @@ struct up_times {
 	__u64 unhooked_calls;	/* estimated from that rate */
 	__u64 starts;		/* threads followed, and programs executed */
 	__u64 wakes;
+	__u64 entered;		/* as in struct up_totals */
 };
 
 /* Once, before UP_IOC_CONFIGURE. */

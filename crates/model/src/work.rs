@@ -23,6 +23,8 @@ pub struct Runs {
 /// What is done for a program besides running its traces.
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
+    /// What starting a command under a supervisor takes, outside the supervisor's own time.
+    Launch,
     /// Following a new thread or program, up to its end.
     Start,
     /// Hooking a thread again after a rest, or finding that it is too early.
@@ -49,8 +51,14 @@ impl Costs {
             - paths_ns.max(0.0) * (1.0 - 1.0 / slowdown)
     }
 
+    /// What a run loses if it leaves at once.
+    pub fn exit_ns(&self) -> f64 {
+        self.chain_ns() + EXIT_INSTRUCTIONS * self.instruction_ns
+    }
+
     pub fn work_ns(&self, work: Work) -> f64 {
         let instructions = match work {
+            Work::Launch => 900_000,
             Work::Start => 4_000,
             Work::Wake => 3_000,
             Work::Question => 20_000,

@@ -1,9 +1,14 @@
 //! The user-space half of bypass. The module samples and asks; this decides, translates and
 //! reports. The program never depends on it: without a supervisor it just runs natively.
 
+mod book;
+mod context;
 pub mod doctor;
 mod launch;
+mod ledger;
 mod listing;
+mod native;
+mod places;
 mod policy;
 mod process;
 mod program;
@@ -11,7 +16,9 @@ mod rate;
 pub mod report;
 mod run;
 mod site;
+mod statement;
 mod supervisor;
+mod turn;
 mod warm;
 
 pub use launch::{Command, Error as LaunchError, answer_promptly, end_like};

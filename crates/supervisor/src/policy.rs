@@ -1,19 +1,29 @@
 //! Which sites to translate, and which traces to keep.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use underpass_abi::sys::*;
-use underpass_model::Costs;
+use underpass_model::{Account, Costs, Runs, Work};
 
 /// What a user may give as the cost of a transition.
 pub const TRANSITION_NS: RangeInclusive<f64> = 0.0..=1e12;
-/// No trace can be longer than this and still reach a call.
-const MAX_PATH: usize = 16_000;
-/// Runs that a verdict on a trace needs.
+/// No path is followed further than this.
+const MAX_PATH: usize = 128_000;
+/// The runs, and the timed ones among them, that a verdict on a trace needs.
 const MIN_RUNS: u64 = 64;
-/// Below this, as in an idle service's timer, a trace gains or loses microseconds each second.
-const MIN_RUNS_PER_SECOND: f64 = 32.0;
+const MIN_TIMED: u32 = 8;
+/// Timed runs between two reviews, at first and at last.
+const REVIEW_SAMPLES: (u32, u32) = (16, 256);
+/// The share of a thread's time that the hook may cost while it gains nothing.
+const HOOK_SHARE: f64 = 0.004;
+/// Most processes end before they have run this many instructions, and are never hooked.
+const START_INSTRUCTIONS: f64 = 4e6;
+/// A path is learned once its exits have lost one part in this many of its cost. A process that does
+/// not yet profit is given less time, since it is seldom hooked.
+const PATIENCE: f64 = 2.0;
+const PATIENCE_WITHOUT_PROFIT: f64 = 16.0;
+/// Two fragments are merged once their link has cost one part in this many of that.
+const PATIENCE_WITH_LINKS: f64 = 2.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +77,18 @@ pub enum Policy {
 /// A reason to leave a site native.
 pub type Objection = Option<String>;
 
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// It is too early to tell.
+    Open,
+    Pays,
+    Loses(String),
+}
+
+fn paced(ns: f64) -> u64 {
+    (ns as u64).min(UP_MAX_PACE_NS - 1)
+}
+
 fn near_mean_ns(samples: &up_samples) -> f64 {
     samples.near_ns as f64 / f64::from(samples.near.max(1))
 }
@@ -76,9 +98,9 @@ fn near_share(samples: &up_samples) -> f64 {
 }
 
 impl Policy {
-    pub fn new(choice: Choice) -> Self {
+    pub fn new(choice: Choice, measured: Costs) -> Self {
         match choice {
-            Choice::Model { transition_ns } => Self::model(Costs::measure(), transition_ns),
+            Choice::Model { transition_ns } => Self::model(measured, transition_ns),
             Choice::Paper(paper) => Self::Paper(paper),
             Choice::Eager => Self::Eager,
         }
@@ -115,13 +137,11 @@ impl Policy {
                 costs,
                 gap_overhead_ns,
             } => up_config {
-                window_calls: 512,
-                hot_calls: 24,
+                window_calls: 256,
+                // Enough calls to have lost what a question costs.
+                hot_calls: (3.0 * costs.work_ns(Work::Question) / costs.transition_ns).clamp(4.0, 64.0) as u32,
                 near_ns: ((gap_overhead_ns + costs.break_even_ns()) as u64).min(UP_MAX_NEAR_NS),
-                // What the bypassed calls gain must cover what the hook costs the others.
-                keep_percent: (100.0 * costs.hook_ns() / costs.gain_ns(0.0).max(1e-3)).max(1.0)
-                    as u32,
-                rest_ms: 100,
+                rest_ms: 2,
                 max_rest_ms: 3_200,
                 ..base
             },
@@ -153,6 +173,41 @@ impl Policy {
         }
     }
 
+    pub fn pace(&self, measured: &Costs) -> up_pace {
+        let longest_ns = 4.0 * self.max_path() as f64 * measured.instruction_ns;
+        let base = up_pace {
+            hook_ns: paced(measured.hook_ns()),
+            clip_ns: paced(longest_ns.max(8.0 * measured.transition_ns)),
+            ..Default::default()
+        };
+        let Some(costs) = self.costs() else {
+            return base;
+        };
+        // A call's own transition is part of the time that pays for its hook.
+        let call_ns = (costs.hook_ns() / HOOK_SHARE - costs.transition_ns).max(0.0);
+        up_pace {
+            enabled: 1,
+            free_starts: 8,
+            start_ns: paced((START_INSTRUCTIONS * costs.instruction_ns).min(64.0 * call_ns)),
+            call_ns: paced(call_ns),
+            gain_ns: paced(costs.gain_ns(0.0) / HOOK_SHARE),
+            ..base
+        }
+    }
+
+    /// What a bypassed call takes off a thread's debt, given what those so far have saved.
+    pub fn paced_gain_ns(&self, saved_ns: f64, bypassed: u64) -> Option<u64> {
+        // The first few calls say little, so they count beside some that gain all they can.
+        let (prior, costs) = (4.0 * MIN_RUNS as f64, self.costs()?);
+        let gain_ns = (saved_ns + prior * costs.gain_ns(0.0)) / (bypassed as f64 + prior);
+        Some(paced(gain_ns / HOOK_SHARE))
+    }
+
+    /// Only the model keeps to an account.
+    pub fn funds_ns(&self, account: &Account) -> f64 {
+        self.costs().map_or(f64::INFINITY, |costs| account.funds_ns(&costs))
+    }
+
     /// The most instructions that a path may have.
     pub fn max_path(&self) -> usize {
         match self {
@@ -164,18 +219,37 @@ impl Policy {
         }
     }
 
-    /// The exits at one point that justify translating again. Each time must be paid for.
-    pub fn ask_at(&self, translations: u32) -> u32 {
-        if self.is_eager() {
-            2
-        } else {
-            4 + translations / 2
+    /// The exits at one point that justify a question.
+    pub fn ask_at(&self) -> u32 {
+        match self {
+            Self::Model { costs, .. } => self.hits_to_learn(costs.work_ns(Work::Learn(40)), 0, false) | 3,
+            Self::Paper(_) => 4,
+            Self::Eager => 2,
         }
+    }
+
+    /// How often a path of `steps` has to be taken before it is worth `cost_ns` to learn it.
+    pub fn hits_to_learn(&self, cost_ns: f64, steps: usize, profits: bool) -> u32 {
+        let Some(costs) = self.costs() else {
+            return 0;
+        };
+        let gain_ns = costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns() - costs.link_ns();
+        let patience = if profits { PATIENCE } else { PATIENCE_WITHOUT_PROFIT };
+        (cost_ns / patience / gain_ns.max(0.0)) as u32
+    }
+
+    /// How often a link has to be taken before its two fragments, of `size` together, are merged.
+    pub fn links_to_merge(&self, costs: &Costs, size: usize) -> u32 {
+        (costs.work_ns(Work::Learn(size)) / PATIENCE_WITH_LINKS / costs.link_ns()) as u32
     }
 
     /// The timed runs before a trace's first review; zero for never.
     pub fn first_review(&self) -> u32 {
-        if self.costs().is_some() { 8 } else { 0 }
+        self.costs().map_or(0, |_| REVIEW_SAMPLES.0)
+    }
+
+    pub fn next_review(&self, samples: u32) -> u32 {
+        self.costs().map_or(0, |_| (2 * samples).clamp(REVIEW_SAMPLES.0, REVIEW_SAMPLES.1))
     }
 
     /// The time of a hot site's short paths, from the gaps that follow its calls.
@@ -190,10 +264,9 @@ impl Policy {
 
     /// What the model expects of each call of a hot site.
     pub fn expected_gain_ns(&self, gaps: &up_samples) -> Option<f64> {
-        Some(
-            self.costs()?
-                .mean_gain_ns(self.path_ns(gaps)?, near_share(gaps)),
-        )
+        // The hook costs the same with a trace as without, and a long path soon leaves the trace.
+        let (costs, near) = (self.costs()?, near_share(gaps));
+        Some(near * costs.gain_ns(self.path_ns(gaps)?) - (1.0 - near) * costs.exit_ns())
     }
 
     pub fn judge_gaps(&self, gaps: &up_samples) -> Objection {
@@ -207,36 +280,23 @@ impl Policy {
         })
     }
 
-    /// Whether a trace runs too seldom to be worth extending or judging.
-    pub fn is_idle(&self, runs: u64, time: Duration) -> bool {
-        self.costs().is_some() && (runs as f64) < MIN_RUNS_PER_SECOND * time.as_secs_f64()
-    }
-
-    /// Whether `runs` are enough to judge a trace by.
-    pub fn can_judge(runs: u64) -> bool {
-        runs >= MIN_RUNS
-    }
-
-    /// Judges a trace that reached a call in `complete`, a share of its runs, and took `timed`.
-    pub fn judge_runs(&self, complete: f64, timed: &up_samples) -> Objection {
-        let percent = 100.0 * complete;
-        let too_few = || format!("it did not pay: {percent:.0}% of its runs reached a call");
+    /// Judges a site's traces by their runs since the last verdict, of which `timed` were timed.
+    pub fn judge_runs(&self, runs: &Runs, timed: u32) -> Verdict {
+        let count = runs.bypassed + runs.exits;
+        let complete = runs.bypassed as f64 / count.max(1) as f64;
+        let too_few = format!("it did not pay: {:.0}% of its runs reached a call", 100.0 * complete);
         match self {
-            Self::Eager => None,
-            Self::Paper(_) => (complete < 0.5).then(too_few),
-            Self::Model { costs, .. } => {
-                // An interrupt makes a run look long, so only a majority of long ones counts.
-                let mostly_long = timed.count >= self.first_review() && near_share(timed) < 0.5;
-                let path_ns = (near_mean_ns(timed) - costs.chain_ns()).max(0.0) / costs.slowdown;
-                if mostly_long {
-                    Some("it did not pay: its runs took too long".into())
-                } else {
-                    (costs.mean_gain_ns(path_ns, complete) <= 0.0).then(|| match timed.near {
-                        0 => too_few(),
-                        _ => format!("{}, in {path_ns:.0} ns", too_few()),
-                    })
-                }
-            }
+            _ if count < MIN_RUNS => Verdict::Open,
+            Self::Paper(_) if complete < 0.5 => Verdict::Loses(too_few),
+            Self::Paper(_) | Self::Eager => Verdict::Pays,
+            Self::Model { .. } if timed < MIN_TIMED && runs.bypassed > 0 => Verdict::Open,
+            // A loss is borne until it is as large as the least cost of starting afresh.
+            Self::Model { costs, .. } => match costs.saved_ns(runs) {
+                0.0.. => Verdict::Pays,
+                saved_ns if -saved_ns < costs.work_ns(Work::Learn(0)) => Verdict::Open,
+                _ if complete > 0.5 => Verdict::Loses("it did not pay: its runs took too long".into()),
+                _ => Verdict::Loses(too_few),
+            },
         }
     }
 }
@@ -278,24 +338,28 @@ mod tests {
 
     #[test]
     fn a_trace_is_withdrawn_for_its_exits_or_for_its_time() {
-        let policy = model(1_000.0);
-        assert_eq!(policy.judge_runs(0.95, &samples(8, 7, 300)), None);
-        assert!(policy.judge_runs(0.1, &samples(8, 8, 300)).is_some());
-        assert!(policy.judge_runs(1.0, &samples(8, 1, 300)).is_some());
-        assert_eq!(
-            policy.judge_runs(0.0, &samples(0, 0, 0)).unwrap(),
-            "it did not pay: 0% of its runs reached a call"
-        );
-        assert_eq!(Policy::Eager.judge_runs(0.0, &samples(8, 0, 0)), None);
+        let runs = |bypassed, exits, mean_ns| Runs {
+            bypassed,
+            exits,
+            links: 0,
+            mean_ns,
+            expansion: 1.3,
+        };
+        let judge = |runs| model(1_000.0).judge_runs(&runs, 8);
+        assert_eq!(judge(runs(950, 50, 300.0)), Verdict::Pays);
+        assert_eq!(judge(runs(10, 90, 300.0)), Verdict::Open);
+        let loses = |reason: &str| Verdict::Loses(format!("it did not pay: {reason}"));
+        assert_eq!(judge(runs(100, 900, 300.0)), loses("10% of its runs reached a call"));
+        assert_eq!(judge(runs(1_000, 0, 9_000.0)), loses("its runs took too long"));
+        assert_eq!(Policy::Eager.judge_runs(&runs(0, 1_000, 0.0), 8), Verdict::Pays);
     }
 
     #[test]
-    fn only_the_model_leaves_a_timers_trace_alone() {
-        let minute = Duration::from_secs(60);
-        assert!(model(1_000.0).is_idle(600, minute));
-        assert!(!model(1_000.0).is_idle(6_000, minute));
-        assert!(!model(1_000.0).is_idle(4, Duration::from_millis(1)));
-        assert!(!Policy::Eager.is_idle(1, minute));
+    fn a_path_waits_until_its_exits_have_lost_a_part_of_its_cost() {
+        let hits = |transition_ns, steps| model(transition_ns).hits_to_learn(1e6, steps, true);
+        assert!(hits(1_000.0, 100) > 50 * hits(100_000.0, 100));
+        assert!(hits(1_000.0, 3_000) > 2 * hits(1_000.0, 100));
+        assert_eq!(hits(1_000.0, 10_000), u32::MAX);
     }
 
     #[test]

@@ -1,19 +1,28 @@
 //! What the supervisor knows of one process, and how it answers the process's questions.
 
-use std::rc::Rc;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
-use underpass_abi::{Device, Error, Install, PAGE_SIZE};
-use underpass_symbols::{Layout, executable_id, locate, syscall_name};
-use underpass_translate::Trace;
+use underpass_abi::{Error, PAGE_SIZE};
+use underpass_model::{Account, Work};
+use underpass_symbols::{Layout, executable_id};
 
-use crate::listing::{Names, listing};
-use crate::policy::Policy;
+use crate::context::Context;
+use crate::ledger::Ledger;
+use crate::listing::Names;
+use crate::places::Files;
 use crate::program::{CodeCache, Program};
 use crate::report::{self, State};
 use crate::site::{Answer, Site};
-use crate::warm::{Mismatch, Paths, SharedStore, StoredSite};
+use crate::statement::Statement;
+use crate::turn::Turn;
+use crate::warm::Place;
+
+/// Funds for fewer instructions than this are not worth a question.
+const LEAST_LEARNED: usize = 100;
+const QUIET_NS: (f64, f64) = (1e6, 2e9);
 
 /// Something that an operator would want to hear of.
 #[derive(Debug)]
@@ -22,49 +31,52 @@ pub enum Notice {
     Withdrawn { pid: u32, site: Box<report::Site> },
 }
 
-/// What a session's processes share.
-pub struct Context {
-    pub device: Device,
-    pub policy: Policy,
-    pub listings: bool,
-    pub store: Option<SharedStore>,
-    pub notices: Vec<Notice>,
+/// What the ledger has been told of a process.
+#[derive(Clone, Copy, Default)]
+struct Booked {
+    saved_ns: f64,
+    hook_ns: f64,
+    time_ns: f64,
+    bypassed: u64,
 }
 
 pub struct Process {
     id: u32,
     pub pid: u32,
+    /// Its executable's build id, or else a name for that file.
+    pub program_id: String,
     generation: u64,
     code: CodeCache,
     names: Names,
     sites: FxHashMap<u64, Site>,
-    /// Of its program, if profiles are stored.
-    build_id: Option<String>,
     layout: Layout,
-    /// The stored sites that have not been tried yet.
-    awaited: Vec<Rc<StoredSite>>,
+    files: Files,
+    /// The stored sites that have not been tried yet, once it has greeted.
+    awaited: Option<Vec<Place>>,
+    booked: Booked,
 }
 
-/// The site is named after its instruction, which is two bytes long.
-fn new_site(pid: u32, ip: u64, nr: u32) -> Site {
-    Site::new(ip, nr, locate(pid, ip - 2))
+fn program_id(pid: u32) -> String {
+    executable_id(pid).unwrap_or_else(|| {
+        let file = fs::metadata(format!("/proc/{pid}/exe"));
+        format!("file {:?}", file.map(|file| (file.dev(), file.ino())).ok())
+    })
 }
 
 impl Process {
-    pub fn new(event: &up_event, context: &Context) -> Self {
-        let store = context.store.as_ref();
-        let build_id = store.and_then(|_| executable_id(event.pid));
-        let awaited = store.zip(build_id.as_ref());
+    pub fn new(event: &up_event) -> Self {
         Self {
             id: event.process,
             pid: event.pid,
+            program_id: program_id(event.pid),
             generation: 0,
             code: CodeCache::default(),
             names: Names::default(),
             sites: FxHashMap::default(),
-            awaited: awaited.map_or(Vec::new(), |(store, id)| store.borrow_mut().sites(id)),
-            build_id,
             layout: Layout::default(),
+            files: Files::default(),
+            awaited: None,
+            booked: Booked::default(),
         }
     }
 
@@ -72,207 +84,169 @@ impl Process {
         self.code = CodeCache::default();
     }
 
-    /// Installs a trace, which answers the question, or returns another answer.
-    pub fn consider(&mut self, event: &up_event, context: &mut Context) -> Option<up_decide> {
+    /// Brings the ledger up to date with what the process has done.
+    pub fn settle(&mut self, context: &Context, ledger: &mut Ledger) -> Result<(), Error> {
+        let mut census = Vec::new();
+        let cpu_ns = context.device.census(self.id, &mut census)?;
+        let (mut now, mut entered) = (Booked::default(), 0);
+        for row in &census {
+            entered += row.native + row.counts.exits.iter().sum::<u64>();
+            now.bypassed += row.counts.bypassed;
+            if let Some(site) = self.sites.get_mut(&row.site) {
+                site.census = *row;
+                now.saved_ns += site.saved_ns(row, &context.costs);
+            }
+        }
+        now.hook_ns = entered as f64 * context.costs.hook_ns();
+        now.time_ns = ledger.time_ns(cpu_ns, entered);
+        let before = std::mem::replace(&mut self.booked, now);
+        ledger.saved_ns += now.saved_ns - before.saved_ns;
+        let account = ledger.program(&self.program_id);
+        account.saved_ns += (now.saved_ns - now.hook_ns) - (before.saved_ns - before.hook_ns);
+        account.time_ns += now.time_ns - before.time_ns;
+        Ok(())
+    }
+
+    /// Installs what it can pay for, and returns the answer.
+    pub fn consider(
+        &mut self,
+        question: &up_question,
+        context: &Context,
+        ledger: &mut Ledger,
+        notices: &mut Vec<Notice>,
+    ) -> Result<up_decide, Error> {
+        let event = &question.event;
         if event.generation > self.generation {
             self.generation = event.generation;
             self.forget_code();
             self.names = Names::default();
-            self.layout = Layout::default();
-            self.sites.values_mut().for_each(Site::forget_paths);
+            self.layout = Layout::of(self.pid);
+            self.sites.values_mut().for_each(Site::forget_code);
         }
-        if event.kind == UP_EVENT_NEW {
-            return Some(self.greet(event, context));
+        let warm_sites = (event.kind == UP_EVENT_NEW).then(|| self.stored_sites(event, context));
+        if warm_sites.is_none() && !self.sites.contains_key(&event.site) {
+            self.add_site(Site::new(event.site, event.nr), context);
         }
-        let site = self.sites.remove(&event.site);
-        let mut site = site.unwrap_or_else(|| new_site(self.pid, event.site, event.nr));
-        let was_translated = site.state == State::Translated;
+        self.settle(context, ledger)?;
+        let target = ledger.target(&context.device.times()?, ledger.saved_ns);
+        let accounts = [target, *ledger.program(&self.program_id)];
+        let funds_ns = accounts.map(|account| context.policy.funds_ns(&account));
 
-        let mut answer = Answer::Keep;
-        if event.generation == self.generation {
-            let mut program = Program::new(&context.device, self.id, &mut self.code);
-            answer = site.answer(event, &context.policy, &mut program);
+        let mut turn = Turn {
+            question,
+            context,
+            program: Program::new(&context.device, self.id, &mut self.code),
+            program_id: &self.program_id,
+            layout: &mut self.layout,
+            names: &mut self.names,
+            funds_ns: funds_ns[0].min(funds_ns[1]),
+            profits: self.booked.saved_ns > self.booked.hook_ns,
+            warmed: 0,
+        };
+        let (mut answer, mut is_withdrawn, mut added) = (Answer::Keep, false, Vec::new());
+        if let Some(addresses) = warm_sites {
+            let unknown = addresses.into_iter().filter(|ip| !self.sites.contains_key(ip));
+            added.extend(unknown.filter_map(|ip| warm_site(ip, &mut turn)));
+        } else if let Some(site) = self.sites.get_mut(&event.site)
+            && event.generation == self.generation
+        {
+            let was_translated = site.state == State::Translated;
+            answer = site.answer(&mut turn);
+            is_withdrawn = was_translated && site.state == State::Withdrawn;
         }
-        if let Answer::Install(trace) = &answer {
-            match self.install(&mut site, trace, &event.counts, context) {
-                Ok(()) => self.store(&site, context),
-                Err(Error::Stale | Error::Gone) => answer = Answer::Keep,
-                Err(refusal) => answer = site.refused(event, refusal.to_string()),
-            }
+        let (left_ns, warmed) = (turn.funds_ns, turn.warmed);
+        added.into_iter().for_each(|site| self.add_site(site, context));
+        notices.extend((warmed > 0).then_some(Notice::Warmed { sites: warmed }));
+        if is_withdrawn {
+            let site = self.statement(context, Some(event.site)).sites.pop();
+            let pid = self.pid;
+            notices.extend(site.map(|site| Notice::Withdrawn { pid, site: site.into() }));
         }
-        if was_translated && site.state == State::Withdrawn {
-            self.withdrawn(&site, context);
-        }
+        self.steer(context, &accounts[usize::from(funds_ns[1] < funds_ns[0])], left_ns)?;
 
-        let review_samples = site.review_samples;
-        self.sites.insert(event.site, site);
-        let (flags, skip_calls) = match answer {
-            Answer::Install(_) => return None,
+        let is_known = self.awaited.as_ref().is_some_and(Vec::is_empty);
+        let (drop, skip_calls) = match answer {
             Answer::Keep => (0, 0),
             Answer::Drop(calls) => (UP_DECIDE_DROP, calls),
         };
-        Some(up_decide {
-            flags,
+        Ok(up_decide {
+            flags: drop | (u32::from(is_known) * UP_DECIDE_KNOWN),
             skip_calls,
-            review_samples,
+            review_samples: (self.sites.get(&event.site)).map_or(0, |site| site.review_samples),
             ..Default::default()
         })
     }
 
-    fn install(
-        &mut self,
-        site: &mut Site,
-        trace: &Trace,
-        counts: &up_counts,
-        context: &Context,
-    ) -> Result<(), Error> {
-        context.device.install(&Install {
-            process: self.id,
-            generation: self.generation,
-            site: site.ip(),
-            review_samples: site.review_samples,
-            code: &trace.code,
-            epilogue: trace.epilogue,
-            points: &trace.points,
-        })?;
-        site.installed(counts, trace);
-        if context.listings {
-            site.code = listing(site.profile(), trace, self.pid, &mut self.names);
-        }
-        Ok(())
-    }
-
-    /// Done at each install, since a short command may be gone by any later time.
-    fn store(&mut self, site: &Site, context: &Context) {
-        let Some((store, build_id)) = context.store.as_ref().zip(self.build_id.as_ref()) else {
-            return;
-        };
-        let portable = |layout: &Layout| site.paths.store(layout, site.nr, site.path_ns);
-        let stored = portable(&self.layout).or_else(|| {
+    fn add_site(&mut self, site: Site, context: &Context) {
+        if self.layout.holding(site.ip).is_none() {
             self.layout = Layout::of(self.pid);
-            portable(&self.layout)
-        });
-        if let Some(stored) = stored {
-            store.borrow_mut().put(build_id, stored);
         }
+        if let Some(mapping) = self.layout.holding(site.ip) {
+            (context.places.borrow_mut()).keep_open(self.pid, mapping, &mut self.files);
+        }
+        self.sites.insert(site.ip, site);
     }
 
-    fn withdrawn(&self, site: &Site, context: &mut Context) {
-        let stored = context.store.as_ref().zip(self.build_id.as_ref());
-        if let Some(((store, build_id), place)) = stored.zip(self.layout.place(site.ip())) {
-            store.borrow_mut().remove(build_id, place);
-        }
-        let site = self.describe(site, context).into();
-        let pid = self.pid;
-        context.notices.push(Notice::Withdrawn { pid, site });
+    /// Tells the module what a bypassed call gains, and stops the questions that nothing can pay for.
+    fn steer(&self, context: &Context, account: &Account, funds_ns: f64) -> Result<(), Error> {
+        let Booked { saved_ns, bypassed, .. } = self.booked;
+        let Some(gain_ns) = context.policy.paced_gain_ns(saved_ns, bypassed) else {
+            return Ok(());
+        };
+        let lacking_ns = context.costs.work_ns(Work::Learn(LEAST_LEARNED)) - funds_ns;
+        // Savings that have only just begun do not show in the account's rate yet.
+        let pause_ns = account.time_to_earn_ns(lacking_ns).min(account.time_ns / 8.0);
+        context.device.steer(up_steer {
+            process: self.id,
+            reserved: 0,
+            gain_ns,
+            quiet_ns: match lacking_ns > 0.0 {
+                true => pause_ns.clamp(QUIET_NS.0, QUIET_NS.1) as u64,
+                false => 0,
+            },
+        })
     }
 
     /// Once the process uses any stored site, its libraries are there, and it gets them all.
-    fn greet(&mut self, event: &up_event, context: &mut Context) -> up_decide {
-        let in_page = |offset: u64| offset % PAGE_SIZE;
-        let mut awaited = self.awaited.iter();
-        if awaited.any(|site| in_page(site.offset) == in_page(event.site)) {
-            self.layout = Layout::of(self.pid);
-            let place = self.layout.place(event.site);
-            if self.awaited.iter().any(|site| Some(site.place()) == place) {
-                self.warm_up(event.site, context);
-            }
+    fn stored_sites(&mut self, event: &up_event, context: &Context) -> Vec<u64> {
+        let stored = || context.store.borrow_mut().places(&self.program_id);
+        let awaited = self.awaited.get_or_insert_with(stored);
+        if !awaited.iter().any(|it| it.1 % PAGE_SIZE == event.site % PAGE_SIZE) {
+            return Vec::new();
         }
-        let site = self.sites.get(&event.site);
-        up_decide {
-            flags: u32::from(self.awaited.is_empty()) * UP_DECIDE_KNOWN,
-            review_samples: site.map_or(0, |site| site.review_samples),
+        self.layout = Layout::of(self.pid);
+        let address = |(id, offset): &Place| self.layout.address(id, *offset);
+        let addresses = Vec::from_iter(awaited.iter().filter_map(address));
+        if !addresses.contains(&event.site) {
+            return Vec::new();
+        }
+        awaited.retain(|place| address(place).is_none());
+        addresses
+    }
+
+    /// What it has done so far, at one site or at all.
+    pub fn statement(&self, context: &Context, only: Option<u64>) -> Statement {
+        let mut census = Vec::new();
+        let _ = context.device.census(self.id, &mut census);
+        census.retain(|row| only.is_none_or(|ip| ip == row.site));
+        Statement::new(&census, &self.sites, context, |sites| {
+            (context.places.borrow_mut()).locate(sites, &self.layout, &self.files)
+        })
+    }
+}
+
+/// A site that the process need not have used yet, if the store has a trace for it.
+fn warm_site(ip: u64, turn: &mut Turn<'_>) -> Option<Site> {
+    let (device, event) = (&turn.context.device, &turn.question.event);
+    if device.site_counts(event.process, ip).is_err() {
+        let addition = up_decide {
+            process: event.process,
+            site: ip,
+            flags: UP_DECIDE_ADD,
             ..Default::default()
-        }
+        };
+        device.decide(addition).ok()?;
     }
-
-    fn warm_up(&mut self, asking: u64, context: &mut Context) {
-        let mut ready = Vec::new();
-        self.awaited.retain(|stored| {
-            let (object, offset) = stored.place();
-            let ip = self.layout.address(object, offset);
-            let found = ip.and_then(|ip| Some((ip, Paths::load(stored, &self.layout)?)));
-            let found = found.map(|(ip, paths)| ready.push((ip, paths, Rc::clone(stored))));
-            found.is_none()
-        });
-        // The last install lets a held thread go, and the others are then ready for it.
-        ready.sort_by_key(|&(ip, ..)| ip == asking);
-        let mut sites = 0;
-        for (ip, paths, stored) in ready {
-            if !self.sites.contains_key(&ip) {
-                sites += usize::from(self.restore(ip, paths, &stored, context).is_some());
-            }
-        }
-        if sites > 0 {
-            context.notices.push(Notice::Warmed { sites });
-        }
-    }
-
-    /// If this fails, the site is learned as any other is.
-    fn restore(
-        &mut self,
-        ip: u64,
-        paths: Paths,
-        stored: &StoredSite,
-        context: &Context,
-    ) -> Option<()> {
-        // The profile may date from a boot with dearer transitions.
-        let gain = context.policy.costs().zip(stored.path_ns);
-        let gain_ns = gain.map(|(costs, path_ns)| costs.gain_ns(path_ns));
-        gain_ns.is_none_or(|gain| gain > 0.0).then_some(())?;
-
-        let mut program = Program::new(&context.device, self.id, &mut self.code);
-        let profile = paths.replay(ip, &mut program).inspect_err(|mismatch| {
-            let store = context.store.as_ref().zip(self.build_id.as_ref());
-            if let (Mismatch::Wrong, Some((store, build_id))) = (mismatch, store) {
-                store.borrow_mut().reject(build_id, stored);
-            }
-        });
-        let mut site = new_site(self.pid, ip, stored.nr);
-        (site.path_ns, site.gain_ns) = (stored.path_ns, gain_ns);
-        let trace = site.restore(profile.ok()?, paths, &context.policy).ok()?;
-
-        let counts = context.device.site_counts(self.id, ip).or_else(|_| {
-            let added = context.device.decide(up_decide {
-                process: self.id,
-                site: ip,
-                flags: UP_DECIDE_ADD,
-                ..Default::default()
-            });
-            added.map(|()| up_counts::default())
-        });
-        self.install(&mut site, &trace, &counts.ok()?, context)
-            .ok()?;
-        self.sites.insert(ip, site);
-        Some(())
-    }
-
-    fn describe(&self, site: &Site, context: &Context) -> report::Site {
-        let counts = context.device.site_counts(self.id, site.ip());
-        let counts = counts.unwrap_or_default();
-        let exits = report::Exits::from(counts);
-        let costs = context.policy.costs().zip(site.path_ns);
-        report::Site {
-            object: site.location.object.clone(),
-            symbol: site.location.symbol.clone(),
-            syscall: syscall_name(site.nr),
-            state: site.state,
-            reason: site.reason.clone(),
-            warm: site.warm,
-            bypassed: counts.bypassed,
-            exits,
-            stops: site.stops.clone(),
-            gain_ns: site.gain_ns,
-            saved_ns: costs.map(|(costs, path_ns)| {
-                counts.bypassed as f64 * costs.gain_ns(path_ns)
-                    - exits.total() as f64 * costs.exit_loss_ns(path_ns)
-            }),
-            code: site.code.clone(),
-        }
-    }
-
-    /// Its sites, with their counts as they are now.
-    pub fn sites<'a>(&'a self, context: &'a Context) -> impl Iterator<Item = report::Site> + 'a {
-        self.sites.values().map(|site| self.describe(site, context))
-    }
+    let mut site = Site::new(ip, 0);
+    site.warm_up(turn).then_some(site)
 }

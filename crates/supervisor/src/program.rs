@@ -1,5 +1,7 @@
 //! A process's code and data, read through the module.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 use underpass_abi::{Device, PAGE_SIZE, Page};
@@ -7,12 +9,14 @@ use underpass_translate::{Step, scout};
 
 const MAX_INSTRUCTION_SIZE: usize = 15;
 /// Bounds the supervisor's memory for one process. Past it, the code is read again.
-const MAX_CACHED_STEPS: usize = 50_000;
+const MAX_CACHED_STEPS: usize = 100_000;
+const MAX_CACHED_PAGES: usize = 2_048;
 
 /// The code that has been read in one generation.
 #[derive(Default)]
 pub struct CodeCache {
     steps: FxHashMap<u64, Step>,
+    pages: FxHashMap<u64, Box<Page>>,
 }
 
 /// The process during one question.
@@ -20,7 +24,6 @@ pub struct Program<'a> {
     device: &'a Device,
     process: u32,
     code: &'a mut CodeCache,
-    pages: FxHashMap<u64, Option<Box<Page>>>,
     /// Why code was last refused.
     pub refusal: &'static str,
 }
@@ -39,33 +42,47 @@ fn explain(status: up_page) -> &'static str {
 
 impl<'a> Program<'a> {
     pub fn new(device: &'a Device, process: u32, code: &'a mut CodeCache) -> Self {
-        if code.steps.len() > MAX_CACHED_STEPS {
+        if code.steps.len() > MAX_CACHED_STEPS || code.pages.len() > MAX_CACHED_PAGES {
             *code = CodeCache::default();
         }
         Self {
             device,
             process,
             code,
-            pages: FxHashMap::default(),
-            refusal: "",
+            refusal: explain(UP_PAGE_ABSENT),
         }
     }
 
     /// The code from `ip` to the end of its page.
     fn code_from(&mut self, ip: u64) -> Option<&[u8]> {
         let start = ip - ip % PAGE_SIZE;
-        let page = self.pages.entry(start).or_insert_with(|| {
-            let mut page = Box::new([0; PAGE_SIZE as usize]);
-            let status = self
-                .device
-                .read(self.process, start, UP_READ_CODE, &mut page);
-            let status = status.unwrap_or(UP_PAGE_ABSENT);
-            if status != UP_PAGE_OK {
-                self.refusal = explain(status);
+        let page = match self.code.pages.entry(start) {
+            Entry::Occupied(page) => page.into_mut(),
+            Entry::Vacant(room) => {
+                let mut page = Box::new([0; PAGE_SIZE as usize]);
+                let status = (self.device).read(self.process, start, UP_READ_CODE, &mut page);
+                let status = status.unwrap_or(UP_PAGE_ABSENT);
+                if status != UP_PAGE_OK {
+                    self.refusal = explain(status);
+                    return None;
+                }
+                room.insert(page)
             }
-            (status == UP_PAGE_OK).then_some(page)
-        });
-        Some(&page.as_ref()?[(ip - start) as usize..])
+        };
+        Some(&page[(ip - start) as usize..])
+    }
+
+    /// Whether these bytes are at `ip`. `None` if the code there must stay native.
+    pub fn has_code(&mut self, mut ip: u64, mut bytes: &[u8]) -> Option<bool> {
+        while !bytes.is_empty() {
+            let code = self.code_from(ip)?;
+            let (here, rest) = bytes.split_at(bytes.len().min(code.len()));
+            if !code.starts_with(here) {
+                return Some(false);
+            }
+            (ip, bytes) = (ip + here.len() as u64, rest);
+        }
+        Some(true)
     }
 }
 

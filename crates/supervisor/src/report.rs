@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use underpass_abi::sys::*;
 use underpass_model::Costs;
 
+pub use crate::native::Native;
+
 pub const SCHEMA: u32 = 1;
 /// Further sites count only in the totals. Generated code has a new address in every process.
 const MAX_SITES: usize = 10_000;
@@ -36,7 +38,24 @@ pub struct Report {
     pub declined: BTreeMap<String, u64>,
     pub invalidations: u64,
     pub transition_ns: Option<f64>,
+    #[serde(flatten)]
+    pub balance: Balance,
     pub sites: Vec<Site>,
+}
+
+/// What acceleration has come to, with every cost charged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Balance {
+    /// Modelled: the savings, less the hook, the exits and the supervisor's CPU time.
+    pub net_saved_ns: Option<f64>,
+    /// Measured: the CPU time of the supervisor, and of the threads that it followed.
+    pub supervisor_ns: Option<f64>,
+    pub cpu_ns: Option<f64>,
+    /// Estimated: the calls that the module did not see, and that `syscalls` leaves out.
+    pub unhooked_calls: u64,
+    pub native: Vec<Native>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,7 +189,7 @@ impl Sites {
 }
 
 impl Report {
-    pub(crate) fn accelerated(totals: &up_totals, costs: Option<Costs>, sites: Sites) -> Self {
+    pub(crate) fn accelerated(totals: &up_totals, costs: Option<Costs>, sites: Sites, balance: Balance) -> Self {
         let mut sites = Vec::from_iter(sites.rows.into_values());
         sites.sort_by_key(|site| std::cmp::Reverse(site.bypassed));
         Self {
@@ -184,6 +203,7 @@ impl Report {
             declined: declined(totals),
             invalidations: totals.invalidations,
             transition_ns: costs.map(|costs| costs.transition_ns),
+            balance,
             sites,
         }
     }
@@ -192,7 +212,7 @@ impl Report {
         Self {
             accelerated: false,
             reason: Some(reason),
-            ..Self::accelerated(&up_totals::default(), None, Sites::default())
+            ..Self::accelerated(&up_totals::default(), None, Sites::default(), Balance::default())
         }
     }
 }

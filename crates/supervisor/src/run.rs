@@ -75,9 +75,19 @@ impl Run {
     /// Runs the command to its end. If it has to run natively, this tells `warn` why and then
     /// becomes the command, so it does not return.
     pub fn run(self, warn: impl Fn(&str)) -> Result<(ExitStatus, Report), Error> {
+        self.supervise(warn, true)
+    }
+
+    /// The same for a caller that wants no report, which saves looking up the sites' names.
+    pub fn run_for_status(self, warn: impl Fn(&str)) -> Result<ExitStatus, Error> {
+        let names_sites = self.report.is_some();
+        Ok(self.supervise(warn, names_sites)?.0)
+    }
+
+    fn supervise(self, warn: impl Fn(&str), names_sites: bool) -> Result<(ExitStatus, Report), Error> {
         let program = self.command.resolve()?;
         let file = ReportFile::open(self.report.as_deref())?;
-        let (supervisor, store) = match self.supervisor(&program, &warn) {
+        let (mut supervisor, store) = match self.supervisor(&program, &warn) {
             Ok(both) => both,
             Err(reason) => return Err(self.run_natively(reason, file, warn)),
         };
@@ -91,6 +101,8 @@ impl Run {
         };
 
         launch::answer_promptly();
+        supervisor.keeps_ended = names_sites;
+        supervisor.charge_thread();
         let mut supervisor = Ok(supervisor);
         let status = loop {
             let questions = supervisor.as_ref().ok().map(AsFd::as_fd);
@@ -110,8 +122,11 @@ impl Run {
             store.save();
             store.take_warnings().iter().for_each(|text| warn(text));
         }
-        let report = supervisor
-            .and_then(|supervisor| supervisor.finish().map_err(|error| error.to_string()));
+        let report = supervisor.and_then(|mut supervisor| {
+            supervisor.retire_all();
+            supervisor.charge_thread();
+            supervisor.finish().map_err(|error| error.to_string())
+        });
         let report = report.unwrap_or_else(Report::native);
         file.write(&report)?;
         match report.reason {

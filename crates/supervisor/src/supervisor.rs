@@ -1,19 +1,25 @@
 //! One session: takes the module's questions to their processes, and gathers the counts.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 use underpass_abi::{Device, Error};
+use underpass_model::{Costs, Work};
 
+use crate::context::Context;
+use crate::ledger::{Ledger, cpu_ns};
+use crate::native::{Natives, unhooked_calls};
 use crate::policy::{Choice, Policy};
-use crate::process::{Context, Notice, Process};
+use crate::process::{Notice, Process};
 use crate::rate::Rate;
-use crate::report::{self, Report, Sites};
-use crate::warm::SharedStore;
+use crate::report::{self, Balance, Report, Sites};
+use crate::warm::{SharedStore, Store};
 
 /// Questions answered before the caller gets to look at its signals again.
 const BATCH: usize = 16;
@@ -33,12 +39,17 @@ pub struct Supervisor {
     rate: Rate,
     processes: FxHashMap<u32, Process>,
     recent: VecDeque<u32>,
-    /// The sites of processes that have ended.
+    ledger: Ledger,
+    notices: Vec<Notice>,
+    /// Those of processes that have ended, unless nobody will ask for them.
     ended: Sites,
+    ended_native: Natives,
+    ended_saved_ns: f64,
+    pub(crate) keeps_ended: bool,
 }
 
 impl Supervisor {
-    /// With a `store`, it hears of each process at its first call, and starts it warm.
+    /// With a `store`, it starts each program warm.
     /// With `listings`, the report shows each site's code.
     pub fn new(
         device: Device,
@@ -46,23 +57,43 @@ impl Supervisor {
         store: Option<SharedStore>,
         listings: bool,
     ) -> Result<Self, Error> {
-        let policy = Policy::new(choice);
+        let measured = Costs::measure();
+        let policy = Policy::new(choice, measured);
+        let costs = policy.costs().unwrap_or(measured);
         let mut config = policy.config();
-        config.flags |= store.as_ref().map_or(0, |_| UP_CONFIG_GREET);
+        // The model hears of a process only once that is hot, which most never are.
+        if store.is_some() && policy.costs().is_none() {
+            config.flags |= UP_CONFIG_GREET;
+        }
+        device.pace(policy.pace(&measured))?;
         device.configure(config)?;
         Ok(Self {
             context: Context {
                 device,
                 policy,
+                costs,
                 listings,
-                store,
-                notices: Vec::new(),
+                store: store.unwrap_or_else(|| Rc::new(RefCell::new(Store::in_memory()))),
+                images: RefCell::default(),
+                places: RefCell::default(),
             },
             rate: Rate::new(Instant::now()),
             processes: FxHashMap::default(),
             recent: VecDeque::new(),
+            ledger: Ledger::new(costs, measured),
+            notices: Vec::new(),
             ended: Sites::default(),
+            ended_native: Natives::default(),
+            ended_saved_ns: 0.0,
+            keeps_ended: true,
         })
+    }
+
+    /// For a thread that does nothing but supervise: charges all its time that is not charged yet.
+    pub(crate) fn charge_thread(&mut self) {
+        let ledger = &mut self.ledger;
+        let all_ns = cpu_ns() + ledger.costs.work_ns(Work::Launch);
+        ledger.start_up_ns = ledger.start_up_ns.max(all_ns - ledger.spent_ns);
     }
 
     pub fn device(&self) -> &Device {
@@ -72,21 +103,30 @@ impl Supervisor {
     /// Answers the questions that are waiting.
     pub fn serve(&mut self) -> Result<Vec<Notice>, Failure> {
         catch_unwind(AssertUnwindSafe(|| self.serve_batch())).map_err(|_| Failure::Panic)??;
-        Ok(std::mem::take(&mut self.context.notices))
+        Ok(std::mem::take(&mut self.notices))
     }
 
     fn serve_batch(&mut self) -> Result<(), Error> {
+        let mut question = up_question::default();
+        let mut charged_ns = cpu_ns();
         for _ in 0..BATCH {
-            let Some(event) = self.device().event()? else {
+            if !self.device().question(&mut question)? {
                 break;
-            };
-            let answered = match event.kind {
+            }
+            let id = question.event.process;
+            let answered = match question.event.kind {
                 UP_EVENT_GONE => {
-                    self.retire(event.process);
-                    self.device().forget(event.process)
+                    self.retire(id);
+                    self.device().forget(id)
                 }
-                _ => self.answer(&event),
+                _ => self.answer(&question),
             };
+            let before_ns = std::mem::replace(&mut charged_ns, cpu_ns());
+            let spent_ns = charged_ns - before_ns + self.ledger.costs.work_ns(Work::Question);
+            self.ledger.spent_ns += spent_ns;
+            if let Some(process) = self.processes.get(&id) {
+                self.ledger.program(&process.program_id).spent_ns += spent_ns;
+            }
             match answered {
                 Ok(()) | Err(Error::Gone) => {}
                 Err(error) => return Err(error),
@@ -95,31 +135,30 @@ impl Supervisor {
         Ok(())
     }
 
-    fn answer(&mut self, event: &up_event) -> Result<(), Error> {
-        let start = Instant::now();
+    fn answer(&mut self, question: &up_question) -> Result<(), Error> {
+        let (event, start) = (&question.event, Instant::now());
         // A held thread cannot ask faster than it is answered.
         let decision = if self.context.policy.is_eager() || self.rate.allows(start) {
             self.keep_cache_of(event.process);
             let process = self.processes.entry(event.process);
-            let process = process.or_insert_with(|| Process::new(event, &self.context));
-            let decision = process.consider(event, &mut self.context);
+            let process = process.or_insert_with(|| Process::new(event));
+            let (ledger, notices) = (&mut self.ledger, &mut self.notices);
+            let decision = process.consider(question, &self.context, ledger, notices);
             self.rate.charge(start, Instant::now());
-            decision
+            decision?
         } else {
             let greeting = event.kind == UP_EVENT_NEW;
-            Some(up_decide {
+            up_decide {
                 flags: if greeting { UP_DECIDE_KNOWN } else { 0 },
                 skip_calls: if greeting { 0 } else { UP_MAX_ASK_GAP },
-                review_samples: UP_MAX_ASK_GAP,
+                review_samples: self.context.policy.next_review(u32::from(u16::MAX)),
                 ..Default::default()
-            })
+            }
         };
-        decision.map_or(Ok(()), |decision| {
-            self.device().decide(up_decide {
-                process: event.process,
-                site: event.site,
-                ..decision
-            })
+        self.device().decide(up_decide {
+            process: event.process,
+            site: event.site,
+            ..decision
         })
     }
 
@@ -139,16 +178,23 @@ impl Supervisor {
 
     /// Moves a process's sites into the report.
     fn retire(&mut self, id: u32) {
-        if let Some(process) = self.processes.remove(&id) {
-            let sites = process.sites(&self.context);
-            sites.for_each(|site| self.ended.add(site));
+        let Some(mut process) = self.processes.remove(&id) else {
+            return;
+        };
+        // If the module cannot count any more, the earlier counts stand.
+        let _ = process.settle(&self.context, &mut self.ledger);
+        if self.keeps_ended {
+            let statement = process.statement(&self.context, None);
+            self.ended_saved_ns += statement.saved_ns;
+            statement.sites.into_iter().for_each(|site| self.ended.add(site));
+            statement.native.into_iter().for_each(|row| self.ended_native.add(row));
         }
     }
 
     /// The pid and the sites of each running process that has asked anything.
     pub fn processes(&self) -> impl Iterator<Item = (u32, Vec<report::Site>)> {
         let processes = self.processes.values();
-        processes.map(|process| (process.pid, process.sites(&self.context).collect()))
+        processes.map(|process| (process.pid, process.statement(&self.context, None).sites))
     }
 
     /// The modelled time saved by the processes that have ended.
@@ -156,15 +202,36 @@ impl Supervisor {
         self.ended.saved_ns
     }
 
-    pub fn finish(mut self) -> Result<Report, Error> {
+    /// What acceleration has come to so far.
+    pub fn balance(&self) -> Result<Balance, Error> {
+        let (mut saved_ns, mut native) = (self.ended_saved_ns, self.ended_native.clone());
+        for process in self.processes.values() {
+            let statement = process.statement(&self.context, None);
+            saved_ns += statement.saved_ns;
+            statement.native.into_iter().for_each(|row| native.add(row));
+        }
+        let (totals, times) = (self.device().totals()?, self.device().times()?);
+        let account = self.ledger.target(&times, saved_ns);
+        Ok(Balance {
+            net_saved_ns: Some(account.net_ns()),
+            supervisor_ns: Some(account.spent_ns + account.start_up_ns),
+            cpu_ns: Some(times.cpu_ns as f64),
+            unhooked_calls: unhooked_calls(&totals, &times),
+            native: native.complete(&totals, &times),
+        })
+    }
+
+    pub(crate) fn retire_all(&mut self) {
         for id in Vec::from_iter(self.processes.keys().copied()) {
             self.retire(id);
         }
-        Ok(Report::accelerated(
-            &self.device().totals()?,
-            self.context.policy.costs(),
-            self.ended,
-        ))
+    }
+
+    pub fn finish(mut self) -> Result<Report, Error> {
+        self.retire_all();
+        let (totals, balance) = (self.device().totals()?, self.balance()?);
+        let costs = self.context.policy.costs();
+        Ok(Report::accelerated(&totals, costs, self.ended, balance))
     }
 }
 

@@ -166,6 +166,7 @@ mod tests {
     fn a_place_leads_to_the_same_code_wherever_it_is_mapped() {
         let at = |start| {
             Layout(vec![Mapping {
+                name: String::new(),
                 addresses: start..start + 0x2000,
                 offset: 0x1000,
                 id: "ab".into(),

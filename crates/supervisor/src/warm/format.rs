@@ -28,8 +28,11 @@ pub struct StoredSite {
 }
 
 impl StoredSite {
-    pub fn place(&self) -> (&str, u64) {
-        (self.objects.first().map_or("", String::as_str), self.offset)
+    /// The most instructions that its paths may run.
+    pub const MAX_STEPS: usize = 200_000;
+
+    pub fn place(&self) -> super::Place {
+        (self.objects.first().cloned().unwrap_or_default(), self.offset)
     }
 
     pub fn stretches(&self) -> usize {

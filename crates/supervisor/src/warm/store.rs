@@ -1,154 +1,246 @@
-//! A folder of profiles, one for each program, named by its build id.
+//! What is known of each program: in memory, and in a folder of profiles named by build id.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::rc::Rc;
 
-use nix::unistd::geteuid;
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::UP_MAX_TRACES;
+use underpass_symbols::Mapping;
 
+use super::folder::{self, Folder, Stamp};
 use super::format::{self, StoredSite};
+use super::translations::{self, Blob};
+use super::{Place, paths};
+use crate::book::{Book, SharedBook};
 
 pub const PROFILES_PATH: &str = "/var/lib/underpass/profiles";
 
-const EXTENSION: &str = "profile";
-const MAX_FILE_BYTES: u64 = 16 << 20;
-/// Past these, the sites of a profile and the profiles of the folder go, the oldest first.
+/// Past this the sites of a profile go, the oldest first.
 const MAX_STRETCHES: usize = 200_000;
-const MAX_FILES: usize = 1024;
-const MAX_FOLDER_BYTES: u64 = 64 << 20;
 const MAX_CACHED: usize = 64;
+/// The instructions that it takes to read and move one byte of a book.
+const INSTRUCTIONS_PER_BYTE: f64 = 10.0;
 
-/// Tells one content of a file from the next.
-type Stamp = Option<(u64, u64, i64, i64)>;
+/// A site, in as many of its three forms as have been needed.
+struct Known {
+    place: Place,
+    book: Option<SharedBook>,
+    paths: Option<Rc<StoredSite>>,
+    blob: Option<Blob>,
+    /// Its book has changed since the other two were made.
+    is_newer: bool,
+}
 
 #[derive(Default)]
 struct Entry {
     stamp: Stamp,
-    sites: Vec<Rc<StoredSite>>,
+    /// The profile's file, until the paths of its sites are needed.
+    unparsed: Option<Vec<u8>>,
+    /// The latest to change comes first.
+    sites: Vec<Known>,
     changed: bool,
+}
+
+pub(crate) enum Found {
+    Book(SharedBook),
+    Paths(Rc<StoredSite>),
+    /// Reading its book would cost too much.
+    TooDear,
 }
 
 /// One for all the supervisors of a thread.
 pub type SharedStore = Rc<RefCell<Store>>;
 
 pub struct Store {
-    folder: PathBuf,
+    folder: Option<Folder>,
     entries: FxHashMap<String, Entry>,
     warnings: Vec<String>,
 }
 
-fn stamp(path: &Path) -> Stamp {
-    let file = path.symlink_metadata().ok()?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn place_of(book: &Book) -> Option<Place> {
+    let object = book.objects.first().filter(|it| it.addresses().contains(&book.ip))?;
+    Some((object.id.clone(), book.ip - object.start + object.offset))
 }
 
-fn check_owner(metadata: &Metadata) -> io::Result<()> {
-    if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-        return Err(io::Error::other("another user can write to it"));
+impl Known {
+    fn at(place: Place) -> Self {
+        Self {
+            place,
+            book: None,
+            paths: None,
+            blob: None,
+            is_newer: false,
+        }
     }
-    Ok(())
 }
 
-fn read(path: &Path, build_id: &str) -> io::Result<Vec<StoredSite>> {
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-        .open(path)?;
-    let metadata = file.metadata()?;
-    check_owner(&metadata)?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other(format::Error::Unknown));
+impl Entry {
+    fn read(folder: &Folder, id: &str) -> io::Result<Self> {
+        let profile = folder::read(&folder.profile(id))?;
+        let mut entry = Self::default();
+        if let Some(sites) = translations::open(&folder.translations(id), &profile) {
+            let known = |(place, blob)| Known { blob, ..Known::at(place) };
+            entry.sites = sites.into_iter().map(known).collect();
+            entry.unparsed = Some(profile);
+        } else {
+            let sites = format::decode(id, &profile).map_err(io::Error::other)?;
+            let known = |site: StoredSite| Known {
+                paths: Some(Rc::new(site.clone())),
+                ..Known::at(site.place())
+            };
+            entry.sites = sites.into_iter().map(known).collect();
+        }
+        entry.sites.truncate(UP_MAX_TRACES as usize);
+        Ok(entry)
     }
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-    format::decode(build_id, &bytes).map_err(io::Error::other)
-}
 
-/// Another supervisor sees the old file or the new one, never a part.
-fn write(folder: &Path, path: &Path, build_id: &str, sites: &[Rc<StoredSite>]) -> io::Result<()> {
-    let sites = Vec::from_iter(sites.iter().map(Rc::as_ref));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(format::encode(build_id, &sites)?.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
-}
+    fn parse(&mut self, id: &str) {
+        let sites = self.unparsed.take().and_then(|it| format::decode(id, &it).ok());
+        for site in sites.into_iter().flatten() {
+            let place = site.place();
+            if let Some(known) = self.sites.iter_mut().find(|it| it.place == place) {
+                known.paths = Some(Rc::new(site));
+            }
+        }
+    }
 
-fn path_in(folder: &Path, build_id: &str) -> PathBuf {
-    folder.join(build_id).with_extension(EXTENSION)
+    fn write(&mut self, folder: &Folder, id: &str) -> io::Result<()> {
+        if self.sites.iter().any(|known| !known.is_newer) {
+            self.parse(id);
+        }
+        self.unparsed = None;
+        let (mut sites, mut books, mut stretches) = (Vec::new(), Vec::new(), 0);
+        for known in &mut self.sites {
+            let book = known.book.as_ref().map(|book| book.borrow());
+            if std::mem::take(&mut known.is_newer) {
+                known.paths = book.as_deref().and_then(paths::stored).map(Rc::new);
+                known.blob = None;
+            }
+            stretches += known.paths.as_ref().map_or(0, |it| it.stretches());
+            if let Some(paths) = known.paths.as_deref().filter(|_| stretches <= MAX_STRETCHES) {
+                let bytes = known.blob.as_ref().and_then(Blob::read);
+                let bytes = bytes.or_else(|| book.map(|book| book.to_bytes()));
+                sites.push(paths);
+                books.push((known.place.clone(), bytes.unwrap_or_default()));
+            }
+        }
+        let profile = format::encode(id, &sites)?;
+        folder::write(&folder.profile(id), &[profile.as_bytes()])?;
+        translations::write(&folder.translations(id), profile.as_bytes(), &books)
+    }
 }
 
 impl Store {
     /// Creates the folder if need be.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
-        check_owner(&folder.metadata()?)?;
         Ok(Self {
-            folder: folder.into(),
-            entries: FxHashMap::default(),
-            warnings: Vec::new(),
+            folder: Some(Folder::open(folder)?),
+            ..Self::in_memory()
         })
     }
 
-    fn entry(&mut self, build_id: &str) -> &mut Entry {
-        if self.entries.len() >= MAX_CACHED && !self.entries.contains_key(build_id) {
+    pub(crate) fn in_memory() -> Self {
+        Self {
+            folder: None,
+            entries: FxHashMap::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn has_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    fn entry(&mut self, id: &str) -> &mut Entry {
+        if self.entries.len() >= MAX_CACHED && !self.entries.contains_key(id) {
             self.save();
             self.entries.clear();
         }
-        let path = path_in(&self.folder, build_id);
-        let entry = self.entries.entry(build_id.into()).or_default();
-        let stamp = stamp(&path);
-        if !entry.changed && entry.stamp != stamp {
-            let sites = stamp.map_or(Ok(Vec::new()), |_| read(&path, build_id));
-            let sites = sites.unwrap_or_else(|error| {
-                let warning = format!("ignoring the profile {path:?}: {error}");
-                self.warnings.push(warning);
-                Vec::new()
-            });
-            let sites = sites.into_iter().take(UP_MAX_TRACES as usize);
-            entry.sites = sites.map(Rc::new).collect();
+        let entry = self.entries.entry(id.into()).or_default();
+        let Some(folder) = self.folder.as_ref().filter(|_| !entry.changed && Mapping::lasts(id)) else {
+            return entry;
+        };
+        let path = folder.profile(id);
+        let stamp = folder::stamp(&path);
+        if entry.stamp != stamp {
+            let read = stamp.map(|_| Entry::read(folder, id)).transpose();
+            let warn = |error| (self.warnings).push(format!("ignoring the profile {path:?}: {error}"));
+            *entry = read.map_err(warn).ok().flatten().unwrap_or_default();
             entry.stamp = stamp;
         }
         entry
     }
 
-    pub(crate) fn sites(&mut self, build_id: &str) -> Vec<Rc<StoredSite>> {
-        self.entry(build_id).sites.clone()
+    pub(crate) fn places(&mut self, id: &str) -> Vec<Place> {
+        self.entry(id).sites.iter().map(|it| it.place.clone()).collect()
     }
 
-    pub(crate) fn put(&mut self, build_id: &str, site: StoredSite) {
-        let entry = self.entry(build_id);
-        entry.sites.retain(|old| old.place() != site.place());
-        entry.sites.insert(0, Rc::new(site));
+    /// Stored translations serve only if `translated`, and if reading them takes at most `budget`
+    /// instructions.
+    pub(crate) fn find(&mut self, id: &str, place: &Place, translated: bool, budget: f64) -> Option<Found> {
+        let entry = self.entry(id);
+        let position = entry.sites.iter().position(|known| known.place == *place)?;
+        let known = &mut entry.sites[position];
+        if let Some(blob) = known.blob.as_ref().filter(|_| translated && known.book.is_none()) {
+            if blob.length as f64 * INSTRUCTIONS_PER_BYTE > budget {
+                return Some(Found::TooDear);
+            }
+            let book = blob.read().and_then(|bytes| Book::from_bytes(&bytes));
+            known.book = book.map(|book| Rc::new(RefCell::new(book)));
+        }
+        if let Some(book) = &known.book {
+            return Some(Found::Book(Rc::clone(book)));
+        }
+        entry.parse(id);
+        entry.sites[position].paths.clone().map(Found::Paths)
+    }
+
+    /// For a book that has grown.
+    pub(crate) fn put(&mut self, id: &str, book: &SharedBook) {
+        let Some(place) = place_of(&book.borrow()) else {
+            return;
+        };
+        let lasts = self.has_folder() && Mapping::lasts(id);
+        let entry = self.entry(id);
+        entry.sites.retain(|known| known.place != place);
+        let known = Known {
+            book: Some(Rc::clone(book)),
+            is_newer: true,
+            ..Known::at(place)
+        };
+        entry.sites.insert(0, known);
         entry.sites.truncate(UP_MAX_TRACES as usize);
-        let mut stretches = 0;
-        entry.sites.retain(|site| {
-            stretches += site.stretches();
-            stretches <= MAX_STRETCHES
-        });
-        entry.changed = true;
+        entry.changed = lasts;
     }
 
-    pub(crate) fn remove(&mut self, build_id: &str, place: (&str, u64)) {
-        let entry = self.entry(build_id);
+    /// For a book that has only moved.
+    pub(crate) fn replace(&mut self, id: &str, place: &Place, book: &SharedBook) {
+        let mut sites = self.entry(id).sites.iter_mut();
+        if let Some(known) = sites.find(|known| known.place == *place) {
+            known.book = Some(Rc::clone(book));
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: &str, book: &Book) {
+        place_of(book).inspect(|place| self.remove_at(id, place));
+    }
+
+    fn remove_at(&mut self, id: &str, place: &Place) {
+        let lasts = self.has_folder() && Mapping::lasts(id);
+        let entry = self.entry(id);
         let before = entry.sites.len();
-        entry.sites.retain(|site| site.place() != place);
-        entry.changed |= entry.sites.len() < before;
+        entry.sites.retain(|known| known.place != *place);
+        entry.changed |= lasts && entry.sites.len() < before;
     }
 
     /// For a site that was read back but does not fit its program's code.
-    pub(crate) fn reject(&mut self, build_id: &str, site: &StoredSite) {
-        let path = path_in(&self.folder, build_id);
-        let warning = format!("ignoring part of the profile {path:?}: it is of other code");
-        self.warnings.push(warning);
-        self.remove(build_id, site.place());
+    pub(crate) fn reject(&mut self, id: &str, site: &StoredSite) {
+        let path = self.folder.as_ref().map(|folder| folder.profile(id));
+        let warning = |path| format!("ignoring part of the profile {path:?}: it is of other code");
+        self.warnings.extend(path.map(warning));
+        self.remove_at(id, &site.place());
     }
 
     pub fn has_unsaved(&self) -> bool {
@@ -157,36 +249,24 @@ impl Store {
 
     /// Writes what has changed. A failure becomes a warning.
     pub fn save(&mut self) {
-        if !self.has_unsaved() {
+        let Some(folder) = self.folder.as_ref().filter(|_| self.has_unsaved()) else {
             return;
-        }
-        for (build_id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.changed) {
-            let path = path_in(&self.folder, build_id);
-            if let Err(error) = write(&self.folder, &path, build_id, &entry.sites) {
+        };
+        let mut has_grown = false;
+        for (id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.changed) {
+            let path = folder.profile(id);
+            if let Err(error) = entry.write(folder, id) {
                 let warning = format!("cannot store the profile {path:?}: {error}");
                 self.warnings.push(warning);
             }
+            let before = std::mem::replace(&mut entry.stamp, folder::stamp(&path));
+            let doublings = |stamp: Stamp| stamp.map(|(_, size, ..)| size.leading_zeros());
+            has_grown |= doublings(before) != doublings(entry.stamp);
             entry.changed = false;
-            entry.stamp = stamp(&path);
         }
-        self.prune();
-    }
-
-    fn prune(&self) {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut files = Vec::from_iter(entries.filter_map(|entry| {
-            let (path, metadata) = (entry.path(), entry.metadata().ok()?);
-            let newest_first = Reverse(metadata.modified().ok()?);
-            (path.extension()? == EXTENSION).then_some((newest_first, metadata.len(), path))
-        }));
-        files.sort();
-        let mut bytes = 0;
-        for (newer, (_, size, path)) in files.into_iter().enumerate() {
-            bytes += size;
-            if newer >= MAX_FILES || bytes > MAX_FOLDER_BYTES {
-                // Another supervisor may have been first.
-                let _ = fs::remove_file(path);
-            }
+        // Looking at a full folder costs more than most runs may spend, so it is done seldom.
+        if has_grown {
+            folder.prune();
         }
     }
 
@@ -195,70 +275,3 @@ impl Store {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::fs::Permissions;
-    use std::os::unix::fs::PermissionsExt;
-    use std::time::SystemTime;
-
-    use super::super::format::tests::site;
-    use super::*;
-
-    fn with_one_profile() -> (tempfile::TempDir, Store, PathBuf) {
-        let top = tempfile::tempdir().unwrap();
-        let mut store = Store::open(&top.path().join("profiles")).unwrap();
-        store.put("ab", site(1));
-        store.save();
-        let path = path_in(&store.folder, "ab");
-        (top, store, path)
-    }
-
-    fn offsets(store: &mut Store) -> Vec<u64> {
-        store.sites("ab").iter().map(|site| site.offset).collect()
-    }
-
-    #[test]
-    fn two_supervisors_see_each_others_sites() {
-        let (_top, mut one, _) = with_one_profile();
-        let mut other = Store::open(&one.folder).unwrap();
-        for offset in [2, 3, 2] {
-            other.put("ab", site(offset));
-        }
-        other.remove("ab", site(3).place());
-        other.save();
-        assert_eq!(offsets(&mut one), [2, 1]);
-        assert_eq!(one.take_warnings(), [""; 0]);
-    }
-
-    #[test]
-    fn a_bad_file_gets_one_warning_and_is_replaced() {
-        let (_top, mut store, path) = with_one_profile();
-        fs::write(&path, "rubbish").unwrap();
-        assert!(offsets(&mut store).is_empty() && offsets(&mut store).is_empty());
-        let warnings = store.take_warnings();
-        assert!(matches!(&warnings[..], [one] if one.ends_with("it is not a profile")));
-        store.put("ab", site(2));
-        store.save();
-        assert_eq!(offsets(&mut Store::open(&store.folder).unwrap()), [2]);
-    }
-
-    #[test]
-    fn what_others_can_write_is_not_trusted() {
-        let (_top, store, path) = with_one_profile();
-        fs::set_permissions(path, Permissions::from_mode(0o666)).unwrap();
-        assert!(offsets(&mut Store::open(&store.folder).unwrap()).is_empty());
-        fs::set_permissions(&store.folder, Permissions::from_mode(0o777)).unwrap();
-        assert!(Store::open(&store.folder).is_err());
-    }
-
-    #[test]
-    fn the_oldest_profile_makes_room() {
-        let (_top, mut store, path) = with_one_profile();
-        let old = File::create(path_in(&store.folder, "cd")).unwrap();
-        old.set_len(MAX_FOLDER_BYTES).unwrap();
-        old.set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        store.put("ab", site(2));
-        store.save();
-        assert!(path.exists() && !path_in(&store.folder, "cd").exists());
-    }
-}

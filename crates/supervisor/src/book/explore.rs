@@ -1,0 +1,138 @@
+//! Scouts one new path, as far as the book lacks it, and cuts it into walks for fragments.
+
+use rustc_hash::FxHashSet;
+use underpass_abi::sys::up_event;
+use underpass_translate::scout::{End, Guide, Path, Snapshot, scout_with};
+use underpass_translate::{Kind, Place, Step};
+
+use super::{Book, Key, Walk};
+use crate::program::Program;
+
+/// A new fragment has at most this many instructions, so a later path can join it soon.
+const MAX_FRAGMENT: usize = 1024;
+/// A path that never reaches a call is a loop if it has no more instructions than this.
+const MAX_LOOP: usize = 400;
+/// How far a site's own function is followed to its return.
+const MAX_RETURN: usize = 64;
+
+struct Joiner<'a> {
+    book: &'a mut Book,
+    place: Place,
+    /// Where the path meets a fragment.
+    joins_at: Option<u64>,
+}
+
+impl Guide for Joiner<'_> {
+    fn visits(&self, ip: u64) -> u32 {
+        let mut entries = self.book.entries.iter();
+        entries.any(|entry| entry.fragment.covers(ip)).into()
+    }
+
+    fn follows(&mut self, step: &Step, ip: u64) -> bool {
+        self.place = self.book.contexts.follow(self.place, step, ip);
+        let key = Key::new(self.place, None);
+        self.joins_at = self.book.positions.contains_key(&key).then_some(ip);
+        self.joins_at.is_none()
+    }
+}
+
+pub struct Exploration {
+    key: Key,
+    path: Path,
+    next: Option<u64>,
+    /// Why the path can never reach a call within a trace.
+    pub dead_end: Option<String>,
+}
+
+/// Follows the thread from where `event` has it, which is at `key`, for at most `limit` steps.
+pub fn explore(
+    book: &mut Book,
+    key: Key,
+    event: &up_event,
+    limit: usize,
+    program: &mut Program<'_>,
+) -> Exploration {
+    let snapshot = Snapshot {
+        regs: event.regs,
+        fs_base: event.fs_base,
+        stack: &event.stack[..event.stack.len().min(event.stack_size as usize)],
+        target: key.indirect_target(),
+    };
+    let known = book.contexts.calls().len();
+    let mut joiner = Joiner {
+        book,
+        place: Place::new(event.regs.ip, key.context()),
+        joins_at: None,
+    };
+    let path = scout_with(program, &snapshot, &mut joiner, limit);
+    let (next, dead_end) = match path.end {
+        End::SystemCall | End::Unknown => (joiner.joins_at, None),
+        End::Unsupported => (None, path.steps.last().map(Step::obstacle)),
+        End::Native(ip) => (Some(ip), Some(program.refusal.into())),
+        End::TooLong => (None, Some(format!("the path is longer than {limit} instructions"))),
+    };
+    // Only the walks that are kept may number contexts.
+    book.contexts.truncate(known);
+    Exploration {
+        key,
+        path,
+        next,
+        dead_end,
+    }
+}
+
+impl Exploration {
+    pub fn steps(&self) -> usize {
+        self.path.steps.len()
+    }
+
+    /// About how many instructions its fragments would have.
+    pub fn size(&self) -> usize {
+        FxHashSet::from_iter(self.path.steps.iter().map(Step::ip)).len()
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.path.end == End::TooLong
+    }
+
+    pub fn is_loop(&self) -> bool {
+        self.size() <= MAX_LOOP
+    }
+
+    /// Keeps only what all callers of the site's function share, so that each can be learned apart.
+    pub fn cut_at_return(&mut self) {
+        let steps = &mut self.path.steps;
+        let is_return = |step: &Step| step.kind == Kind::Return;
+        let last = steps.iter().take(MAX_RETURN).position(is_return);
+        steps.truncate(last.unwrap_or(0) + 1);
+    }
+
+    /// Each walk with the key of its fragment. This numbers their contexts.
+    pub fn into_walks(self, book: &mut Book) -> Vec<(Key, Walk)> {
+        let steps = &self.path.steps;
+        let Some(first) = steps.first() else {
+            return Vec::new();
+        };
+        let (mut key, mut start) = (self.key, 0);
+        let mut place = Place::new(first.ip(), key.context());
+        let mut places = FxHashSet::default();
+        let mut walks = Vec::new();
+        for (position, pair) in steps.windows(2).enumerate() {
+            if steps.len() > MAX_FRAGMENT {
+                places.insert(place);
+            }
+            place = book.contexts.follow(place, &pair[0], pair[1].ip());
+            if places.len() >= MAX_FRAGMENT && !places.contains(&place) {
+                let walk = Walk::new(key.context(), &steps[start..=position], Some(place.ip));
+                walks.push((key, walk));
+                (key, start) = (Key::new(place, None), position + 1);
+                places.clear();
+            }
+        }
+        let last = &steps[steps.len() - 1];
+        let callee = (last.kind == Kind::Call).then(|| last.instruction.near_branch_target());
+        let walk = Walk::new(key.context(), &steps[start..], self.next.or(callee));
+        walks.push((key, walk));
+        walks
+    }
+}

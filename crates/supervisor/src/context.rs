@@ -1,0 +1,23 @@
+//! What a session's processes share.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+use underpass_abi::Device;
+use underpass_model::Costs;
+
+use crate::places::Places;
+use crate::policy::Policy;
+use crate::warm::SharedStore;
+
+pub struct Context {
+    pub device: Device,
+    pub policy: Policy,
+    /// Reports use these under every policy.
+    pub costs: Costs,
+    pub listings: bool,
+    pub store: SharedStore,
+    /// By a fragment's id, the module's image of it, which may be gone by now.
+    pub images: RefCell<FxHashMap<u32, u64>>,
+    pub places: RefCell<Places>,
+}

@@ -1,0 +1,192 @@
+//! Gives a site its first trace, adds fragments at its exits, and merges those that are linked often.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use underpass_model::Work;
+
+use super::{Answer, Deferral, Site};
+use crate::book::{Book, Entry, Exploration, Key, SharedBook, explore};
+use crate::turn::Turn;
+
+/// Fragments are merged up to this many instructions.
+const MAX_MERGED: usize = 6_000;
+/// Bounds the supervisor's memory for one site, in instructions and in paths that wait.
+const MAX_BOOK: usize = 400_000;
+const MAX_DEFERRALS: usize = 4_096;
+/// Scouting an instruction again costs about one part in this many of learning it.
+const SCOUTING_SHARE: usize = 12;
+
+/// Why a path was not learned.
+pub(super) enum Refusal {
+    /// It may be, once it has been taken more often.
+    TooEarly,
+    NoFunds,
+    Never(String),
+}
+
+impl Site {
+    pub(super) fn hot(&mut self, turn: &mut Turn<'_>) -> Answer {
+        let (policy, gaps) = (&turn.context.policy, &turn.question.event.samples);
+        self.forget_traces();
+        self.near_calls = self.near_calls.saturating_add(gaps.near);
+        self.gain_ns = policy.expected_gain_ns(gaps);
+        self.path_ns = policy.path_ns(gaps);
+        if let Some(objection) = policy.judge_gaps(gaps) {
+            return self.drop(objection);
+        }
+        let outcome = match self.restore(turn) {
+            Some(outcome) => outcome,
+            None => {
+                let fresh = || Rc::new(RefCell::new(Book::new(self.ip, self.nr)));
+                let book = self.book.insert(fresh()).clone();
+                book.borrow_mut().path_ns = self.path_ns;
+                self.learn(&book, Key::ROOT, self.near_calls, turn)
+            }
+        };
+        match outcome {
+            Ok(()) => Answer::Keep,
+            Err(Refusal::Never(reason)) => self.drop(reason),
+            Err(Refusal::TooEarly) => {
+                let reason = "it has made too few calls to repay its translation";
+                self.stay_native(reason.into(), 0)
+            }
+            Err(Refusal::NoFunds) => {
+                let reason = "the program has not yet saved enough to pay for its translation";
+                self.stay_native(reason.into(), self.near_calls.min(1 << 14))
+            }
+        }
+    }
+
+    pub(super) fn extend(&mut self, key: Key, turn: &mut Turn<'_>) {
+        let Some(book) = self.book.clone() else {
+            return;
+        };
+        let known = book.borrow().get(key);
+        // A refusal leaves the exit as it is, and that asks again.
+        let _ = match known {
+            Some(fragment) => self.reuse(&fragment, turn),
+            None => self.learn(&book, key, turn.question.hits, turn),
+        };
+    }
+
+    fn defer(&mut self, key: Key, hits: u32, cost_ns: f64) {
+        if self.deferrals.len() >= MAX_DEFERRALS {
+            self.deferrals.clear();
+        }
+        self.deferrals.insert(key, Deferral { hits, cost_ns });
+    }
+
+    /// Whether the policy wants a path that cannot reach a call. It may then be cut short.
+    fn takes_dead_end(&self, key: Key, path: &mut Exploration, turn: &Turn<'_>) -> bool {
+        let policy = &turn.context.policy;
+        if !path.is_too_long() || (policy.is_eager() && path.is_loop()) {
+            return policy.is_eager() && path.steps() > 0;
+        }
+        let gaps = &turn.question.event.samples;
+        let has_other_paths = policy.is_eager() || gaps.near < gaps.count - gaps.count / 8;
+        path.cut_at_return();
+        key == Key::ROOT && has_other_paths
+    }
+
+    /// Learns the path that the asking thread is about to take, from `key` on.
+    fn learn(
+        &mut self,
+        shared: &SharedBook,
+        key: Key,
+        hits: u32,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Refusal> {
+        let (policy, event) = (&turn.context.policy, &turn.question.event);
+        let deferral = self.deferrals.get(&key).copied().unwrap_or(Deferral {
+            hits: 0,
+            cost_ns: turn.cost_ns(Work::Learn(0)),
+        });
+        if hits < deferral.hits {
+            return Err(Refusal::TooEarly);
+        } else if turn.funds_ns < deferral.cost_ns {
+            return Err(Refusal::NoFunds);
+        }
+        let mut book = shared.borrow_mut();
+        if book.size() > MAX_BOOK {
+            let reason = format!("the site's paths have more than {MAX_BOOK} instructions");
+            self.note(reason.clone());
+            return Err(Refusal::Never(reason));
+        }
+
+        let mut path = explore(&mut book, key, event, policy.max_path(), &mut turn.program);
+        if let Some(stop) = path.dead_end.clone() {
+            self.note(stop.clone());
+            if !self.takes_dead_end(key, &mut path, turn) {
+                if key != Key::ROOT {
+                    self.defer(key, hits.saturating_mul(4), deferral.cost_ns);
+                }
+                return Err(Refusal::Never(stop));
+            }
+        }
+        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / SCOUTING_SHARE));
+        let needed = policy.hits_to_learn(cost_ns, path.steps(), turn.profits);
+        if hits < needed || !turn.pay(cost_ns) {
+            self.defer(key, needed, cost_ns);
+            return Err(if hits < needed { Refusal::TooEarly } else { Refusal::NoFunds });
+        }
+        self.deferrals.remove(&key);
+
+        let mut fragments = Vec::new();
+        for (key, walk) in path.into_walks(&mut book) {
+            let walks = vec![turn.add_walk(&mut book, walk)];
+            let fragment = turn.translate(&mut book, key, walks);
+            let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
+            book.put(Entry {
+                fragment: Rc::clone(&fragment),
+                is_absorbed: false,
+            });
+            fragments.push(fragment);
+        }
+        drop(book);
+        // What a fragment leads to is there before it.
+        for fragment in fragments.iter().rev() {
+            self.install(fragment, turn).map_err(Refusal::Never)?;
+        }
+        turn.publish(shared);
+        Ok(())
+    }
+
+    /// Translates two fragments as one, once their link has cost a good part of that.
+    pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
+        let (question, context) = (turn.question, turn.context);
+        let (first, second) = (self.fragment(question.fragment), self.fragment(question.linked));
+        let (Some(first), Some(second), Some(shared)) = (first, second, self.book.clone()) else {
+            return;
+        };
+        let latest = shared.borrow().get(first.key).filter(|it| it.id != first.id);
+        if let Some(latest) = latest {
+            // Another process has been here first.
+            let _ = self.reuse(&latest, turn);
+            return;
+        }
+        let size = (first.size + second.size) as usize;
+        let new = second.walks.iter().filter(|walk| !first.walks.contains(walk));
+        let walks = Vec::from_iter(first.walks.iter().chain(new).copied());
+        if size > MAX_MERGED
+            || walks.len() == first.walks.len()
+            || question.hits < context.policy.links_to_merge(&context.costs, size)
+            || !turn.pay(turn.cost_ns(Work::Learn(size)))
+        {
+            return;
+        }
+        let mut book = shared.borrow_mut();
+        let Ok(fragment) = turn.translate(&mut book, first.key, walks) else {
+            return;
+        };
+        if self.install(&fragment, turn).is_ok() {
+            book.absorb(second.key);
+            book.put(Entry {
+                fragment,
+                is_absorbed: false,
+            });
+            drop(book);
+            turn.publish(&shared);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What the supervisor knows of one site in one process, and how it answers the site's questions.
+
+mod growth;
+mod reuse;
+mod verdict;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use underpass_abi::sys::*;
+use underpass_abi::{Error, SYSCALL_SIZE};
+use underpass_symbols::syscall_name;
+
+use crate::book::{Fragment, Key, SharedBook};
+use crate::report::{Line, State};
+use crate::turn::Turn;
+
+pub use verdict::exits;
+
+const MAX_STOPS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub enum Answer {
+    Keep,
+    /// Leave the site native for this many calls.
+    Drop(u32),
+}
+
+/// A path that is not learned before it has been taken `hits` times, and `cost_ns` can be paid.
+#[derive(Clone, Copy)]
+struct Deferral {
+    hits: u32,
+    cost_ns: f64,
+}
+
+pub struct Site {
+    pub ip: u64,
+    pub nr: u32,
+    pub state: State,
+    pub reason: Option<String>,
+    /// What ended its paths.
+    pub stops: BTreeSet<String>,
+    pub gain_ns: Option<f64>,
+    pub warm: bool,
+    pub review_samples: u32,
+    /// The module's counts, as of the process's latest question.
+    pub census: up_site_census,
+    path_ns: Option<f64>,
+    book: Option<SharedBook>,
+    installed: FxHashMap<Key, Rc<Fragment>>,
+    keys: FxHashMap<u32, Key>,
+    /// That of all fragments that it has had.
+    weight: (u64, u64),
+    deferrals: FxHashMap<Key, Deferral>,
+    /// The near samples of all the times that it was hot.
+    near_calls: u32,
+    drops: u32,
+    /// The counts from which the next verdict starts.
+    judged: up_site_census,
+}
+
+impl Site {
+    pub fn new(ip: u64, nr: u32) -> Self {
+        Self {
+            ip,
+            nr,
+            state: State::Declined,
+            reason: None,
+            stops: BTreeSet::new(),
+            gain_ns: None,
+            warm: false,
+            review_samples: 0,
+            census: up_site_census::default(),
+            path_ns: None,
+            book: None,
+            installed: FxHashMap::default(),
+            keys: FxHashMap::default(),
+            weight: (0, 0),
+            deferrals: FxHashMap::default(),
+            near_calls: 0,
+            drops: 0,
+            judged: up_site_census::default(),
+        }
+    }
+
+    /// For when the module has no trace for the site, or is about to drop it.
+    fn forget_traces(&mut self) {
+        self.installed.clear();
+        self.keys.clear();
+    }
+
+    /// For when the code has changed.
+    pub fn forget_code(&mut self) {
+        self.forget_traces();
+        self.book = None;
+        self.deferrals.clear();
+    }
+
+    pub fn answer(&mut self, turn: &mut Turn<'_>) -> Answer {
+        match turn.question.event.kind {
+            UP_EVENT_HOT => return self.hot(turn),
+            UP_EVENT_EXIT => self.exit(turn),
+            UP_QUESTION_LINK => self.merge(turn),
+            _ => self.review_samples = turn.context.policy.next_review(self.review_samples),
+        }
+        self.judge(turn)
+    }
+
+    fn fragment(&self, id: u32) -> Option<Rc<Fragment>> {
+        self.installed.get(self.keys.get(&id)?).cloned()
+    }
+
+    fn exit(&mut self, turn: &mut Turn<'_>) {
+        let event = &turn.question.event;
+        // Another thread may have asked about a fragment that has since been replaced.
+        let fragment = self.fragment(turn.question.fragment);
+        let point = fragment.and_then(|it| it.points.get(event.point as usize).copied());
+        let Some(point) = point else {
+            return;
+        };
+        if let Some(key) = point.key(event.target) {
+            if !self.installed.contains_key(&key) {
+                self.extend(key, turn);
+            }
+        } else if u32::from(point.kind) == UP_POINT_CALL && point.ip == event.regs.ip + SYSCALL_SIZE {
+            let name = syscall_name(event.regs.ax as u32);
+            self.note(format!("a call of {name} is not chained"));
+        }
+    }
+
+    fn install(&mut self, fragment: &Rc<Fragment>, turn: &Turn<'_>) -> Result<(), String> {
+        if fragment.key == Key::ROOT {
+            self.review_samples = turn.context.policy.first_review();
+        }
+        match turn.install(self.ip, fragment, self.review_samples) {
+            Ok(()) => {}
+            Err(error @ (Error::Stale | Error::Gone)) => return Err(error.to_string()),
+            Err(error) => {
+                self.note(error.to_string());
+                return Err(error.to_string());
+            }
+        }
+        if let Some(old) = self.installed.insert(fragment.key, Rc::clone(fragment)) {
+            self.keys.remove(&old.id.0);
+        }
+        self.keys.insert(fragment.id.0, fragment.key);
+        self.weight.0 += fragment.weight.0;
+        self.weight.1 += fragment.weight.1;
+        self.judged = self.census;
+        if fragment.key == Key::ROOT {
+            (self.state, self.reason) = (State::Translated, None);
+        }
+        Ok(())
+    }
+
+    /// Leaves the site native for a while, and for longer each time.
+    fn drop(&mut self, reason: String) -> Answer {
+        // The next call may come from another caller. A trace that did not pay waits longer.
+        let calls = if self.installed.is_empty() { 64 } else { 4_096 };
+        self.drops += 1;
+        self.stay_native(reason, calls << (2 * (self.drops - 1).min(7)))
+    }
+
+    fn stay_native(&mut self, reason: String, calls: u32) -> Answer {
+        self.forget_traces();
+        self.state = self.state.min(State::Withdrawn);
+        self.reason = Some(reason);
+        Answer::Drop(calls)
+    }
+
+    fn note(&mut self, stop: String) {
+        if self.stops.len() < MAX_STOPS {
+            self.stops.insert(stop);
+        }
+    }
+
+    /// The listings of its fragments, in the order in which they were learned.
+    pub fn code(&self) -> Vec<Line> {
+        let Some(book) = self.book.as_ref().map(|book| book.borrow()) else {
+            return Vec::new();
+        };
+        let needed = book.entries().iter().filter(|entry| !entry.is_absorbed);
+        needed.flat_map(|entry| entry.fragment.listing.clone()).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! Gives a site what another process, or an earlier run, has learned.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use underpass_model::Work;
+
+use super::Site;
+use super::growth::Refusal;
+use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
+use crate::turn::Turn;
+use crate::warm::{Found, StoredSite, walks_of};
+
+impl Site {
+    /// Installs a fragment that was not just made from this process's code, if that is the same.
+    pub(super) fn reuse(&mut self, fragment: &Rc<Fragment>, turn: &mut Turn<'_>) -> Result<(), Refusal> {
+        if !turn.pay(turn.reuse_ns(fragment)) {
+            return Err(Refusal::NoFunds);
+        }
+        let stop = match fragment.compare(&mut turn.program) {
+            Ok(()) => return self.install(fragment, turn).map_err(Refusal::Never),
+            Err(Mismatch::Native) => turn.program.refusal,
+            Err(_) => {
+                self.leave_book(fragment.key);
+                "its code differs from that of another file with the same build id"
+            }
+        };
+        self.note(stop.into());
+        Err(Refusal::Never(stop.into()))
+    }
+
+    /// Goes on with a copy of the book, which lacks a fragment that is of other code.
+    fn leave_book(&mut self, key: Key) {
+        let copy = self.book.as_ref().map(|book| book.borrow().without(key));
+        self.book = copy.map(|book| Rc::new(RefCell::new(book)));
+    }
+
+    /// `None` if nothing is known that fits this process, so that the site has to be learned.
+    pub(super) fn restore(&mut self, turn: &mut Turn<'_>) -> Option<Result<(), Refusal>> {
+        let root = |book: &SharedBook| book.borrow().get(Key::ROOT);
+        let is_own = self.book.as_ref().and_then(root).is_some();
+        if !is_own {
+            match self.find_book(turn)? {
+                Ok(book) => self.book = Some(book),
+                Err(refusal) => return Some(Err(refusal)),
+            }
+        }
+        let book = self.book.clone()?;
+        if let Err(refusal) = self.reuse(&root(&book)?, turn) {
+            let still_fits = self.book.as_ref().and_then(root).is_some();
+            return still_fits.then_some(Err(refusal));
+        }
+        // What cannot be paid for now comes when an exit asks for it.
+        let entries = book.borrow().entries().to_vec();
+        for entry in entries.iter().filter(|it| !it.is_absorbed && it.fragment.key != Key::ROOT) {
+            if let Err(Refusal::NoFunds) = self.reuse(&entry.fragment, turn) {
+                break;
+            }
+        }
+        if !is_own && turn.context.store.borrow().has_folder() {
+            self.path_ns = self.path_ns.or(book.borrow().path_ns);
+            self.warm = true;
+            turn.warmed += 1;
+        }
+        Some(Ok(()))
+    }
+
+    /// For a site that has not been hot yet. Returns whether it has a trace now.
+    pub fn warm_up(&mut self, turn: &mut Turn<'_>) -> bool {
+        let is_restored = matches!(self.restore(turn), Some(Ok(())));
+        if let Some(book) = self.book.as_ref().filter(|_| is_restored) {
+            self.nr = book.borrow().nr;
+        }
+        is_restored
+    }
+
+    fn find_book(&self, turn: &mut Turn<'_>) -> Option<Result<SharedBook, Refusal>> {
+        let mapping = turn.layout.holding(self.ip)?;
+        let place = (mapping.id.clone(), mapping.offset_of(self.ip));
+        let (store, program_id) = (&turn.context.store, turn.program_id);
+        let budget = turn.funds_ns / turn.context.costs.instruction_ns;
+        let found = (store.borrow_mut()).find(program_id, &place, !turn.context.listings, budget);
+        let book = match found? {
+            Found::Book(book) => book,
+            Found::TooDear => return Some(Err(Refusal::NoFunds)),
+            Found::Paths(stored) => return self.translate_stored(&stored, turn).map(Ok),
+        };
+        let mut displacements = book.borrow().displacements(turn.layout);
+        if displacements.is_none() {
+            turn.read_layout();
+            displacements = book.borrow().displacements(turn.layout);
+        }
+        let displacements = displacements?;
+        if displacements.iter().all(|&distance| distance == 0) {
+            return Some(Ok(book));
+        }
+        let moved = Rc::new(RefCell::new(book.borrow().moved(&displacements)));
+        // Processes that start from now on are more likely to have these addresses.
+        store.borrow_mut().replace(program_id, &place, &moved);
+        Some(Ok(moved))
+    }
+
+    /// Makes one trace of a stored profile's paths.
+    fn translate_stored(&self, stored: &StoredSite, turn: &mut Turn<'_>) -> Option<SharedBook> {
+        let walks = walks_of(stored, turn.layout).or_else(|| {
+            turn.read_layout();
+            walks_of(stored, turn.layout)
+        })?;
+        let steps = walks.iter().map(|walk| walk.steps()).sum::<usize>();
+        turn.pay(turn.cost_ns(Work::Learn(steps))).then_some(())?;
+        let mut book = Book::new(self.ip, stored.nr);
+        book.path_ns = stored.path_ns;
+        let starts_here = walks.first().and_then(|walk| walk.start());
+        let starts_here = starts_here.is_some_and(|place| (place.ip, place.context()) == (self.ip, 0));
+        let fragment = if starts_here && steps <= StoredSite::MAX_STEPS {
+            let numbers = Vec::from_iter(walks.into_iter().map(|walk| turn.add_walk(&mut book, walk)));
+            turn.translate(&mut book, Key::ROOT, numbers)
+        } else {
+            Err(Mismatch::Wrong)
+        };
+        if fragment.as_ref().is_err_and(|it| *it == Mismatch::Wrong) {
+            (turn.context.store.borrow_mut()).reject(turn.program_id, stored);
+        }
+        book.put(Entry {
+            fragment: fragment.ok()?,
+            is_absorbed: false,
+        });
+        let book = Rc::new(RefCell::new(book));
+        turn.publish(&book);
+        Some(book)
+    }
+}

@@ -1,0 +1,53 @@
+//! What a site's traces have saved, and whether they may stay.
+
+use underpass_abi::sys::*;
+use underpass_model::{Costs, Runs};
+
+use super::{Answer, Site};
+use crate::policy::Verdict;
+use crate::turn::Turn;
+
+/// The runs that did not reach a call. An exit for a signal is mostly taken before any run.
+pub fn exits(counts: &up_counts) -> u64 {
+    counts.exits.iter().sum::<u64>() - counts.exits[UP_EXIT_SIGNAL as usize]
+}
+
+impl Site {
+    /// What happened between two censuses.
+    fn runs(&self, from: &up_site_census, to: &up_site_census) -> Runs {
+        let timed = to.timed_runs.saturating_sub(from.timed_runs);
+        let timed_ns = to.timed_ns.saturating_sub(from.timed_ns);
+        Runs {
+            bypassed: to.counts.bypassed.saturating_sub(from.counts.bypassed),
+            exits: exits(&to.counts).saturating_sub(exits(&from.counts)),
+            links: to.links.saturating_sub(from.links),
+            mean_ns: match timed {
+                0 => self.path_ns.unwrap_or(0.0),
+                _ => timed_ns as f64 / timed as f64,
+            },
+            expansion: self.weight.1 as f64 / self.weight.0.max(1) as f64,
+        }
+    }
+
+    /// Up to `census`, and before the cost of the hook.
+    pub fn saved_ns(&self, census: &up_site_census, costs: &Costs) -> f64 {
+        costs.saved_ns(&self.runs(&up_site_census::default(), census))
+    }
+
+    pub(super) fn judge(&mut self, turn: &Turn<'_>) -> Answer {
+        let runs = self.runs(&self.judged, &self.census);
+        let timed = self.census.timed.saturating_sub(self.judged.timed);
+        match turn.context.policy.judge_runs(&runs, timed) {
+            Verdict::Open => {}
+            Verdict::Pays => self.judged = self.census,
+            Verdict::Loses(reason) => {
+                let never_paid = self.saved_ns(&self.census, &turn.context.costs) <= 0.0;
+                if let Some(book) = self.book.as_ref().filter(|_| never_paid) {
+                    (turn.context.store.borrow_mut()).remove(turn.program_id, &book.borrow());
+                }
+                return self.drop(reason);
+            }
+        }
+        Answer::Keep
+    }
+}

@@ -1,0 +1,124 @@
+//! The answering of one question: what it may use, and what it may spend.
+
+use std::rc::Rc;
+
+use underpass_abi::sys::*;
+use underpass_abi::{Error, Install, Linkage};
+use underpass_model::Work;
+use underpass_symbols::Layout;
+
+use crate::book::{Book, Fragment, Key, Mismatch, SharedBook, Source, Walk};
+use crate::context::Context;
+use crate::listing::Names;
+use crate::program::Program;
+
+/// Bounds the table of images. Forgetting one only costs verifying it again.
+const MAX_IMAGES: usize = 1 << 16;
+
+pub struct Turn<'a> {
+    pub question: &'a up_question,
+    pub context: &'a Context,
+    pub program: Program<'a>,
+    /// Names the process's program in the store.
+    pub program_id: &'a str,
+    pub layout: &'a mut Layout,
+    pub names: &'a mut Names,
+    pub funds_ns: f64,
+    /// Whether the process has gained more than the hook has cost it.
+    pub profits: bool,
+    /// The sites that have got their trace from a stored profile.
+    pub warmed: usize,
+}
+
+impl Turn<'_> {
+    pub fn cost_ns(&self, work: Work) -> f64 {
+        self.context.costs.work_ns(work)
+    }
+
+    /// Takes `ns` from the funds, if they suffice.
+    pub fn pay(&mut self, ns: f64) -> bool {
+        let suffices = ns <= self.funds_ns;
+        self.funds_ns -= if suffices { ns } else { 0.0 };
+        suffices
+    }
+
+    pub fn read_layout(&mut self) {
+        *self.layout = Layout::of(self.question.event.pid);
+    }
+
+    /// Adds `walk` to the book, and returns its position.
+    pub fn add_walk(&mut self, book: &mut Book, walk: Walk) -> u32 {
+        if !book.add_objects(&walk, self.layout) {
+            self.read_layout();
+            book.add_objects(&walk, self.layout);
+        }
+        book.walks.push(walk);
+        book.walks.len() as u32 - 1
+    }
+
+    pub fn translate(
+        &mut self,
+        book: &mut Book,
+        key: Key,
+        walks: Vec<u32>,
+    ) -> Result<Rc<Fragment>, Mismatch> {
+        let pid = self.question.event.pid;
+        let source = Source {
+            program: &mut self.program,
+            names: (self.context.listings).then_some((pid, &mut *self.names)),
+        };
+        Fragment::translate(book, key, walks, source).map(Rc::new)
+    }
+
+    /// Offers the book to other processes of the program, and to its later runs.
+    pub fn publish(&self, book: &SharedBook) {
+        self.context.store.borrow_mut().put(self.program_id, book);
+    }
+
+    /// What it takes to give the process a fragment that has been translated.
+    pub fn reuse_ns(&self, fragment: &Fragment) -> f64 {
+        let is_verified = self.context.images.borrow().contains_key(&fragment.id.0);
+        let size = fragment.size as usize;
+        self.cost_ns(Work::Reuse(if is_verified { size / 4 } else { size }))
+    }
+
+    /// The fragment must have been translated from this process's code, or compared with it.
+    pub fn install(&self, site: u64, fragment: &Fragment, review_samples: u32) -> Result<(), Error> {
+        let (context, event) = (self.context, &self.question.event);
+        let mut install = Install {
+            process: event.process,
+            generation: event.generation,
+            site,
+            review_samples,
+            code: &[],
+            epilogue: fragment.epilogue,
+            points: &[],
+        };
+        let mut linkage = Linkage {
+            key: fragment.key.into(),
+            id: fragment.id.0,
+            ask_at: context.policy.links_to_merge(&context.costs, 2 * fragment.size as usize),
+            ..Linkage::default()
+        };
+        let mut images = context.images.borrow_mut();
+        if let Some(image) = images.remove(&fragment.id.0) {
+            let shared = Linkage { image, ..linkage };
+            if context.device.install_linked(&install, &shared).is_ok() {
+                images.insert(fragment.id.0, image);
+                return Ok(());
+            }
+        }
+        let ask_at = context.policy.ask_at();
+        let points = fragment.points.iter();
+        let points = points.map(|point| point.for_module(if point.link != 0 { ask_at } else { 64 }));
+        let points = Vec::from_iter(points);
+        let links = Vec::from_iter(fragment.points.iter().map(|point| point.link));
+        (install.code, install.points, linkage.links) = (&fragment.code, &points, &links);
+        let image = context.device.install_linked(&install, &linkage)?;
+        if images.len() >= MAX_IMAGES {
+            images.clear();
+        }
+        images.insert(fragment.id.0, image);
+        Ok(())
+    }
+}
