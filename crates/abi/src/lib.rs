@@ -13,4 +13,6 @@ pub mod sys {
     include!(concat!(env!("OUT_DIR"), "/uapi.rs"));
 }
 
+/// The length of the system-call instruction.
+pub const SYSCALL_SIZE: u64 = 2;
 pub const PAGE_SIZE: u64 = sys::UP_PAGE_SIZE as u64;

@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use underpass_supervisor::report::{Exits, Report, Site, State};
+use underpass_supervisor::report::{Exits, Native, Report, Site, State};
 pub use underpass_symbols::plain;
 
 const MAX_SITES: usize = 12;
+const MAX_REASONS: usize = 5;
 
 pub fn state_name(site: &Site) -> &'static str {
     match site.state {
@@ -26,6 +27,32 @@ pub fn exits(exits: &Exits) -> String {
     counted(exits.named()).unwrap_or_else(|| "none".into())
 }
 
+/// A net figure in words, so that a loss cannot be read as a saving.
+pub fn net(saved_ns: f64) -> String {
+    let word = if saved_ns < 0.0 { "loss" } else { "saving" };
+    format!("Net {word}: {:.1} ms", saved_ns.abs() / 1e6)
+}
+
+/// The commonest reasons why calls stayed native, as a table.
+pub struct Reasons<'a>(pub &'a [Native]);
+
+impl Display for Reasons<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if !self.0.is_empty() {
+            writeln!(out, "\n{:>10}  why", "native")?;
+        }
+        for row in self.0.iter().take(MAX_REASONS) {
+            let about = if row.estimated { "~" } else { "" };
+            write!(out, "{:>10}  ", format!("{about}{}", row.calls))?;
+            if let (Some(call), Some(object), Some(symbol)) = (&row.syscall, &row.object, &row.symbol) {
+                write!(out, "after {} at {} {}: ", plain(call), plain(object), plain(symbol))?;
+            }
+            writeln!(out, "{}", plain(&row.reason))?;
+        }
+        Ok(())
+    }
+}
+
 pub struct Summary<'a>(pub &'a Report);
 
 impl Display for Summary<'_> {
@@ -34,12 +61,22 @@ impl Display for Summary<'_> {
         if let Some(reason) = &report.reason {
             return writeln!(out, "Not accelerated: {}", plain(reason));
         }
+        if let Some(saved_ns) = report.balance.net_saved_ns {
+            writeln!(out, "{} (modelled, with every cost charged).", net(saved_ns))?;
+        }
         let percent = 100.0 * report.bypassed as f64 / report.syscalls.max(1) as f64;
         writeln!(
             out,
             "Bypassed {} of {} system calls seen ({percent:.1}%, counted).",
             report.bypassed, report.syscalls
         )?;
+        if let unhooked @ 1.. = report.balance.unhooked_calls {
+            let percent = 100.0 * report.bypassed as f64 / (report.syscalls + unhooked) as f64;
+            writeln!(
+                out,
+                "About {unhooked} more were made unhooked, so {percent:.1}% of all (estimated)."
+            )?;
+        }
         writeln!(out, "Exits: {}.", exits(&report.exits))?;
         if let Some(declined) = counted(
             report
@@ -72,10 +109,10 @@ impl Display for Summary<'_> {
                 None => writeln!(out)?,
             }
         }
-        match report.sites.len().saturating_sub(MAX_SITES) {
-            0 => Ok(()),
-            more => writeln!(out, "and {more} more sites, which --report lists"),
+        if let more @ 1.. = report.sites.len().saturating_sub(MAX_SITES) {
+            writeln!(out, "and {more} more sites, which --report lists")?;
         }
+        Reasons(&report.balance.native).fmt(out)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use underpass_supervisor::Run;
 use underpass_supervisor::report::{Line, Site};
 
 use super::run::Options;
@@ -31,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Exit {
-    let (_, mut report) = match args.options.run(args.command, true, true) {
+    let (_, mut report) = match args.options.run(args.command, true, true, Run::run) {
         Ok(finished) => finished,
         Err(exit) => return exit,
     };

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use clap::{ValueEnum, value_parser};
-use underpass_supervisor::report::Report;
 use underpass_supervisor::{
     Choice, Command, Error, LaunchError, PROFILES_PATH, Paper, Run, TRANSITION_NS, end_like,
 };
@@ -135,12 +134,13 @@ impl Options {
     }
 
     /// Runs `words`, which is not empty. A failure has been explained on standard error.
-    pub fn run(
+    pub fn run<T>(
         self,
         mut words: Vec<OsString>,
         require: bool,
         listings: bool,
-    ) -> Result<(ExitStatus, Report), Exit> {
+        how: fn(Run, fn(&str)) -> Result<T, Error>,
+    ) -> Result<T, Exit> {
         let command = Command::new(words.remove(0), words, self.user.as_deref());
         let finished = command.map_err(Error::from).and_then(|command| {
             let run = Run {
@@ -151,7 +151,7 @@ impl Options {
                 require,
                 listings,
             };
-            run.run(|warning| _ = Exit::Success.because(warning))
+            how(run, |warning| _ = Exit::Success.because(warning))
         });
         finished.map_err(|error| {
             let exit = match error {
@@ -164,15 +164,20 @@ impl Options {
     }
 }
 
+fn run_and_sum_up(run: Run, warn: fn(&str)) -> Result<ExitStatus, Error> {
+    let (status, report) = run.run(warn)?;
+    // The command's status matters more than a summary that nobody reads.
+    let _ = write!(io::stderr(), "{}", Summary(&report));
+    Ok(status)
+}
+
 pub fn run(args: Args) -> Exit {
-    match args.options.run(args.command, args.require, false) {
-        Ok((status, report)) => {
-            if args.summary {
-                // The command's status matters more than a summary that nobody reads.
-                let _ = write!(io::stderr(), "{}", Summary(&report));
-            }
-            Exit::Command(end_like(status))
-        }
+    let how = match args.summary {
+        true => run_and_sum_up,
+        false => Run::run_for_status,
+    };
+    match args.options.run(args.command, args.require, false, how) {
+        Ok(status) => Exit::Command(end_like(status)),
         Err(exit) => exit,
     }
 }

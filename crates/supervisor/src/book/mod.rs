@@ -64,8 +64,8 @@ impl Book {
     }
 
     pub fn put(&mut self, entry: Entry) {
-        let position = self.positions.entry(entry.fragment.key);
-        match self.entries.get_mut(*position.or_insert(self.entries.len())) {
+        let position = *(self.positions.entry(entry.fragment.key)).or_insert(self.entries.len());
+        match self.entries.get_mut(position) {
             Some(earlier) => *earlier = entry,
             None => self.entries.push(entry),
         }

@@ -14,10 +14,13 @@ const EXTENSION: &str = "profile";
 const TRANSLATIONS: &str = ".translations";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Past these the profiles go, the oldest first, each with its translations.
-pub(super) const MAX_FILES: usize = 1024;
-const MAX_PROFILE_BYTES: u64 = 64 << 20;
+const MAX_FILES: usize = 1024;
+pub(super) const MAX_PROFILE_BYTES: u64 = 64 << 20;
 /// Past this, translations go and their profiles stay.
 const MAX_TRANSLATION_BYTES: u64 = 256 << 20;
+
+/// It takes little to look at this many files. A full folder loses as many at once.
+const FEW_FILES: usize = 32;
 
 /// Tells one content of a file from the next.
 pub type Stamp = Option<(u64, u64, i64, i64)>;
@@ -80,7 +83,7 @@ fn surplus(folder: &Path, extension: &str, max_bytes: u64) -> Vec<PathBuf> {
     let mut bytes = 0;
     let past = files.into_iter().enumerate().filter(|(newer, (_, size, _))| {
         bytes += size;
-        *newer >= MAX_FILES || bytes > max_bytes
+        *newer >= MAX_FILES - FEW_FILES || bytes > max_bytes
     });
     past.map(|(_, (.., path))| path).collect()
 }
@@ -101,7 +104,19 @@ impl Folder {
         self.0.join(TRANSLATIONS).join(build_id).with_extension("bin")
     }
 
-    pub fn prune(&self) {
+    /// To look at all the files of a large folder costs more than a short run may spend. So that is
+    /// done only if there are too many, or those of this build id take more than their share.
+    pub fn prune_after(&self, build_id: &str) {
+        let is_large = |path: PathBuf, all: u64| {
+            stamp(&path).is_some_and(|(_, size, ..)| size > all / MAX_FILES as u64)
+        };
+        let count = fs::read_dir(&self.0).map_or(0, Iterator::count);
+        if (FEW_FILES..=MAX_FILES).contains(&count)
+            && !is_large(self.profile(build_id), MAX_PROFILE_BYTES)
+            && !is_large(self.translations(build_id), MAX_TRANSLATION_BYTES)
+        {
+            return;
+        }
         let profiles = surplus(&self.0, EXTENSION, MAX_PROFILE_BYTES);
         let mut files = surplus(&self.0.join(TRANSLATIONS), "bin", MAX_TRANSLATION_BYTES);
         let ids = profiles.iter().filter_map(|path| path.file_stem()?.to_str());

@@ -252,21 +252,15 @@ impl Store {
         let Some(folder) = self.folder.as_ref().filter(|_| self.has_unsaved()) else {
             return;
         };
-        let mut has_grown = false;
         for (id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.changed) {
             let path = folder.profile(id);
             if let Err(error) = entry.write(folder, id) {
                 let warning = format!("cannot store the profile {path:?}: {error}");
                 self.warnings.push(warning);
             }
-            let before = std::mem::replace(&mut entry.stamp, folder::stamp(&path));
-            let doublings = |stamp: Stamp| stamp.map(|(_, size, ..)| size.leading_zeros());
-            has_grown |= doublings(before) != doublings(entry.stamp);
             entry.changed = false;
-        }
-        // Looking at a full folder costs more than most runs may spend, so it is done seldom.
-        if has_grown {
-            folder.prune();
+            entry.stamp = folder::stamp(&path);
+            folder.prune_after(id);
         }
     }
 
@@ -275,3 +269,109 @@ impl Store {
     }
 }
 
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+    use std::path::PathBuf;
+    use std::time::SystemTime;
+
+    use super::*;
+    use crate::book::{Object, Walk};
+
+    fn site(offset: u64) -> SharedBook {
+        let mut book = Book::new(0x1000 + offset, 0);
+        book.objects.push(Object {
+            id: "ef".into(),
+            start: 0x1000,
+            length: 0x1000,
+            offset: 0,
+        });
+        book.walks.push(Walk {
+            context: 0,
+            stretches: vec![(book.ip, 3)],
+            next: None,
+        });
+        Rc::new(RefCell::new(book))
+    }
+
+    fn with_one_profile() -> (tempfile::TempDir, Store, PathBuf) {
+        let top = tempfile::tempdir().unwrap();
+        let mut store = Store::open(top.path()).unwrap();
+        store.put("ab", &site(1));
+        store.save();
+        let path = top.path().join("ab.profile");
+        (top, store, path)
+    }
+
+    fn offsets(store: &mut Store) -> Vec<u64> {
+        store.places("ab").iter().map(|place| place.1).collect()
+    }
+
+    #[test]
+    fn translations_serve_only_whole_and_with_their_own_profile() {
+        let (top, _, path) = with_one_profile();
+        let has_book = || {
+            let mut store = Store::open(top.path()).unwrap();
+            let found = store.find("ab", &("ef".into(), 1), true, f64::INFINITY);
+            matches!(found.unwrap(), Found::Book(_))
+        };
+        assert!(has_book());
+        let translations = top.path().join(".translations/ab.bin");
+        let whole = fs::read(&translations).unwrap();
+        for position in [0, 9, whole.len() - 1] {
+            let mut damaged = whole.clone();
+            damaged[position] ^= 1;
+            fs::write(&translations, damaged).unwrap();
+            assert!(!has_book(), "byte {position}");
+        }
+        fs::write(&translations, whole).unwrap();
+        fs::write(&path, fs::read_to_string(&path).unwrap() + "\n").unwrap();
+        assert!(!has_book());
+    }
+
+    #[test]
+    fn two_supervisors_see_each_others_sites() {
+        let (top, mut one, _) = with_one_profile();
+        let mut other = Store::open(top.path()).unwrap();
+        for offset in [2, 3, 2] {
+            other.put("ab", &site(offset));
+        }
+        other.remove("ab", &site(3).borrow());
+        other.save();
+        assert_eq!(offsets(&mut one), [2, 1]);
+        assert_eq!(one.take_warnings(), [""; 0]);
+    }
+
+    #[test]
+    fn a_bad_file_gets_one_warning_and_is_replaced() {
+        let (top, mut store, path) = with_one_profile();
+        fs::write(&path, "rubbish").unwrap();
+        assert!(offsets(&mut store).is_empty() && offsets(&mut store).is_empty());
+        let warnings = store.take_warnings();
+        assert!(matches!(&warnings[..], [one] if one.ends_with("it is not a profile")));
+        store.put("ab", &site(2));
+        store.save();
+        assert_eq!(offsets(&mut Store::open(top.path()).unwrap()), [2]);
+    }
+
+    #[test]
+    fn what_others_can_write_is_not_trusted() {
+        let (top, _, path) = with_one_profile();
+        fs::set_permissions(path, Permissions::from_mode(0o666)).unwrap();
+        assert!(offsets(&mut Store::open(top.path()).unwrap()).is_empty());
+        fs::set_permissions(top.path(), Permissions::from_mode(0o777)).unwrap();
+        assert!(Store::open(top.path()).is_err());
+    }
+
+    #[test]
+    fn the_oldest_profile_makes_room() {
+        let (top, mut store, path) = with_one_profile();
+        let old = File::create(top.path().join("cd.profile")).unwrap();
+        old.set_len(folder::MAX_PROFILE_BYTES).unwrap();
+        old.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        store.put("ab", &site(2));
+        store.save();
+        assert!(path.exists() && !top.path().join("cd.profile").exists());
+    }
+}
