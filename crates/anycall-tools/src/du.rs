@@ -79,7 +79,7 @@ pub fn run(operands: &[OsString], options: Options) -> Result<bool, Error> {
     };
     let mut counter = Counter {
         options,
-        printer: Printer::new(DU.name),
+        printer: Printer::new(DU.name).persistent(),
         sums: vec![0],
         operands: statuses().map(|it| (it.st_dev, it.st_ino)).collect(),
         seen: FxHashSet::default(),

@@ -18,6 +18,9 @@ pub struct Printer {
     out: ManuallyDrop<BufWriter<File>>,
     interactive: bool,
     complained: bool,
+    /// The first write error, if those do not end the tool early.
+    lost: Option<io::Error>,
+    persistent: bool,
 }
 
 /// The C library's words for an error, which are what other tools print.
@@ -41,7 +44,28 @@ impl Printer {
             interactive: file.is_terminal(),
             out: ManuallyDrop::new(BufWriter::with_capacity(BUFFER_BYTES, file)),
             complained: false,
+            lost: None,
+            persistent: false,
         }
+    }
+
+    /// After a write error the work goes on, as GNU du's does, and [`Self::finish`] reports it.
+    pub fn persistent(self) -> Self {
+        Self {
+            persistent: true,
+            ..self
+        }
+    }
+
+    fn write(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        if self.lost.is_none() {
+            self.lost = write(&mut self.out).err();
+        }
+        let fatal = self.lost.take_if(|_| !self.persistent);
+        fatal.map_or(Ok(()), |error| Err(Error::Write(error)))
     }
 
     /// A terminal gets a name quoted if it would obey some of it. Anything else gets its bytes.
@@ -49,7 +73,7 @@ impl Printer {
         let quoted = self.interactive.then(|| quote::if_unprintable(path));
         let path = quoted.as_deref().unwrap_or(path);
         for part in [before, path, &[end]] {
-            self.out.write_all(part).map_err(Error::Write)?;
+            self.write(|out| out.write_all(part))?;
         }
         match self.interactive {
             true => self.flush(),
@@ -58,7 +82,7 @@ impl Printer {
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        self.out.flush().map_err(Error::Write)
+        self.write(BufWriter::flush)
     }
 
     pub fn complain(&mut self, message: &str) -> Result<(), Error> {
@@ -76,6 +100,7 @@ impl Printer {
 
     /// Writes out what was found even if `outcome` is an error. Returns whether all went well.
     pub fn finish(mut self, outcome: Result<(), Error>) -> Result<bool, Error> {
+        self.persistent = false;
         let flushed = self.flush();
         outcome.and(flushed).map(|()| !self.complained)
     }

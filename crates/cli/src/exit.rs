@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use underpass_supervisor::check_output_is_open;
 use underpass_symbols::plain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +25,8 @@ pub enum Exit {
 impl Exit {
     /// The status of a subcommand whose last act was to write its result.
     pub fn after_writing(written: io::Result<()>) -> Self {
-        match written {
+        let flushed = written.and_then(|()| io::stdout().flush());
+        match flushed.and_then(|()| check_output_is_open()) {
             Ok(()) => Self::Success,
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Self::BrokenPipe,
             Err(error) => Self::Failure.because(format_args!("cannot write the result: {error}")),

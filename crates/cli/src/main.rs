@@ -33,13 +33,15 @@ fn main() -> ExitCode {
     if is_guest_init() {
         return Command::VmInit.run().into();
     }
-    let exit = match Cli::try_parse() {
-        Ok(cli) => cli.command.run(),
+    let parsed = Command::parse_run().map_or_else(|| Cli::try_parse().map(|cli| cli.command), Ok);
+    let exit = match parsed {
+        Ok(command) => command.run(),
         // clap's own status for bad usage is 2, which a wrapped command could also give.
-        Err(error) => match error.print() {
-            Ok(()) if !error.use_stderr() => Exit::Success,
-            _ => Exit::Failure,
-        },
+        Err(usage) if usage.use_stderr() => {
+            let _ = usage.print();
+            Exit::Failure
+        }
+        Err(help) => Exit::after_writing(help.print()),
     };
     exit.into()
 }

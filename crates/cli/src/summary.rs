@@ -44,8 +44,16 @@ impl Display for Reasons<'_> {
         for row in self.0.iter().take(MAX_REASONS) {
             let about = if row.estimated { "~" } else { "" };
             write!(out, "{:>10}  ", format!("{about}{}", row.calls))?;
-            if let (Some(call), Some(object), Some(symbol)) = (&row.syscall, &row.object, &row.symbol) {
-                write!(out, "after {} at {} {}: ", plain(call), plain(object), plain(symbol))?;
+            if let (Some(call), Some(object), Some(symbol)) =
+                (&row.syscall, &row.object, &row.symbol)
+            {
+                write!(
+                    out,
+                    "after {} at {} {}: ",
+                    plain(call),
+                    plain(object),
+                    plain(symbol)
+                )?;
             }
             writeln!(out, "{}", plain(&row.reason))?;
         }
@@ -62,7 +70,11 @@ impl Display for Summary<'_> {
             return writeln!(out, "Not accelerated: {}", plain(reason));
         }
         if let Some(saved_ns) = report.balance.net_saved_ns {
-            writeln!(out, "{} (modelled, with every cost charged).", net(saved_ns))?;
+            writeln!(
+                out,
+                "{} (modelled, with every cost charged).",
+                net(saved_ns)
+            )?;
         }
         let percent = 100.0 * report.bypassed as f64 / report.syscalls.max(1) as f64;
         writeln!(

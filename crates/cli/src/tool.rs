@@ -3,13 +3,17 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{ArgMatches, Parser};
-use nix::sys::signal::{SigHandler, Signal, signal};
 use underpass_anycall_tools::{Error, Mode};
+use underpass_supervisor::{Inherited, check_output_is_open};
 
 /// As for `underpass run --require`.
 const REQUIREMENT_UNMET: u8 = 125;
+
+/// A message that could not be written leaves only the status to tell of it.
+static MESSAGE_LOST: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
 pub struct ModeArgs {
@@ -33,8 +37,17 @@ impl ModeArgs {
 }
 
 pub fn say(name: &str, message: impl Display) {
-    // With standard error closed, the status is all that is left to tell.
-    let _ = writeln!(io::stderr(), "{name}: {message}");
+    // `io::Stderr` hides that its descriptor is closed.
+    let line = format!("{name}: {message}\n");
+    if nix::unistd::write(io::stderr(), line.as_bytes()).is_err() {
+        MESSAGE_LOST.store(true, Ordering::Relaxed);
+    }
+}
+
+fn print_help(help: &clap::Error) -> io::Result<()> {
+    help.print()?;
+    io::stdout().flush()?;
+    check_output_is_open()
 }
 
 /// `run` fails for bad usage, and otherwise gives the tool's own outcome.
@@ -42,16 +55,20 @@ pub fn main<A: Parser>(
     name: &str,
     run: impl FnOnce(A, &ArgMatches) -> Result<Result<bool, Error>, String>,
 ) -> ExitCode {
-    // SAFETY: the default is no handler. Like other filters, we end when the reader does.
-    let _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };
+    // Like other filters, we end when the reader does, unless we were given SIGPIPE ignored.
+    let _ = Inherited::get().restore();
     let matches = A::command().try_get_matches();
     let outcome = match matches.and_then(|it| Ok((A::from_arg_matches(&it)?, it))) {
         Ok((args, matches)) => run(args, &matches),
-        Err(error) => Ok(Ok(error.print().is_ok() && !error.use_stderr())),
+        Err(usage) if usage.use_stderr() => {
+            let _ = usage.print();
+            Ok(Ok(false))
+        }
+        Err(help) => Ok(print_help(&help).map(|()| true).map_err(Error::Write)),
     };
     match outcome {
-        Ok(Ok(true)) => return ExitCode::SUCCESS,
-        Ok(Ok(false)) => {}
+        Ok(Ok(true)) if !MESSAGE_LOST.load(Ordering::Relaxed) => return ExitCode::SUCCESS,
+        Ok(Ok(_)) => {}
         Ok(Err(error)) => {
             say(name, &error);
             if error.is_unmet_requirement() {

@@ -23,7 +23,7 @@ pub struct Runs {
 /// What is done for a program besides running its traces.
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
-    /// What starting a command under a supervisor takes, outside the supervisor's own time.
+    /// Loading `underpass` for one command, and ending it.
     Launch,
     /// Following a new thread or program, up to its end.
     Start,
@@ -42,7 +42,8 @@ impl Costs {
     pub fn saved_ns(&self, runs: &Runs) -> f64 {
         let count = (runs.bypassed + runs.exits) as f64;
         let links_ns = runs.links as f64 * self.link_ns();
-        let paths_ns = count * (runs.mean_ns - TIMING_INSTRUCTIONS * self.instruction_ns) - links_ns;
+        let paths_ns =
+            count * (runs.mean_ns - TIMING_INSTRUCTIONS * self.instruction_ns) - links_ns;
         let slowdown = (runs.expansion * self.slowdown / SLOWDOWN).max(1.0);
         runs.bypassed as f64 * self.transition_ns
             - count * self.chain_ns()
@@ -58,7 +59,7 @@ impl Costs {
 
     pub fn work_ns(&self, work: Work) -> f64 {
         let instructions = match work {
-            Work::Launch => 900_000,
+            Work::Launch => 2_400_000,
             Work::Start => 4_000,
             Work::Wake => 3_000,
             Work::Question => 20_000,

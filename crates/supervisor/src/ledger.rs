@@ -11,7 +11,9 @@ const MAX_PROGRAMS: usize = 4096;
 /// The CPU time of the calling thread, since it started.
 pub fn cpu_ns() -> f64 {
     let time = clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID);
-    time.map_or(0.0, |time| std::time::Duration::from(time).as_nanos() as f64)
+    time.map_or(0.0, |time| {
+        std::time::Duration::from(time).as_nanos() as f64
+    })
 }
 
 pub struct Ledger {

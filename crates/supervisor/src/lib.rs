@@ -21,7 +21,9 @@ mod supervisor;
 mod turn;
 mod warm;
 
-pub use launch::{Command, Error as LaunchError, answer_promptly, end_like};
+pub use launch::{
+    Command, Error as LaunchError, Inherited, answer_promptly, check_output_is_open, end_like,
+};
 pub use policy::{Choice, Paper, TRANSITION_NS};
 pub use process::Notice;
 pub use run::{Error, Run};

@@ -10,7 +10,8 @@ use crate::report::declined;
 
 /// Further places count among the other calls.
 const MAX_ROWS: usize = 1_000;
-const UNHOOKED: &str = "the thread was unhooked, since watching it would have cost more than it gained";
+const UNHOOKED: &str =
+    "the thread was unhooked, since watching it would have cost more than it gained";
 const OTHER: &str = "other calls: at sites with few calls, or after a call that is never chained";
 
 /// Calls that came from user space for one reason, after the calls of one site.
@@ -65,10 +66,14 @@ impl Natives {
     /// With the reasons that have no site. The most calls come first.
     pub fn complete(self, totals: &up_totals, times: &up_times) -> Vec<Native> {
         let mut rows = Vec::from_iter(self.0.into_values());
-        let kept = |(name, calls)| Native::anywhere(format!("the thread was kept native: {name}"), calls);
+        let kept =
+            |(name, calls)| Native::anywhere(format!("the thread was kept native: {name}"), calls);
         rows.extend(declined(totals).into_iter().map(kept));
         let explained = rows.iter().map(|row| row.calls).sum();
-        rows.push(Native::anywhere(OTHER.into(), totals.entered.saturating_sub(explained)));
+        rows.push(Native::anywhere(
+            OTHER.into(),
+            totals.entered.saturating_sub(explained),
+        ));
         rows.push(Native {
             estimated: true,
             ..Native::anywhere(UNHOOKED.into(), unhooked_calls(totals, times))

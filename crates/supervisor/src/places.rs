@@ -43,17 +43,26 @@ impl Places {
             (mapping, mapping.map_or(address, |it| it.offset_of(address)))
         }));
         for (id, file) in files {
-            let within = places.iter().filter(|it| it.0.is_some_and(|it| it.id == *id));
+            let within = places
+                .iter()
+                .filter(|it| it.0.is_some_and(|it| it.id == *id));
             let mut offsets = Vec::from_iter(within.map(|it| it.1));
             offsets.retain(|&offset| !self.symbols.contains_key(&(id.clone(), offset)));
             let found = (!offsets.is_empty()).then(|| symbols_at(file, &offsets));
             let mut found = found.flatten().into_iter().flatten();
             for offset in offsets {
-                let symbol = found.next().flatten().unwrap_or_else(|| format!("{offset:#x}"));
+                let symbol = found
+                    .next()
+                    .flatten()
+                    .unwrap_or_else(|| format!("{offset:#x}"));
                 self.symbols.insert((id.clone(), offset), symbol);
             }
         }
-        let unmapped = if layout.mappings().is_empty() { "[unknown]" } else { "[anonymous]" };
+        let unmapped = if layout.mappings().is_empty() {
+            "[unknown]"
+        } else {
+            "[anonymous]"
+        };
         let location = |(mapping, offset): (Option<&Mapping>, u64)| {
             let symbol = mapping.and_then(|it| self.symbols.get(&(it.id.clone(), offset)));
             Location {

@@ -139,7 +139,8 @@ impl Policy {
             } => up_config {
                 window_calls: 256,
                 // Enough calls to have lost what a question costs.
-                hot_calls: (3.0 * costs.work_ns(Work::Question) / costs.transition_ns).clamp(4.0, 64.0) as u32,
+                hot_calls: (3.0 * costs.work_ns(Work::Question) / costs.transition_ns)
+                    .clamp(4.0, 64.0) as u32,
                 near_ns: ((gap_overhead_ns + costs.break_even_ns()) as u64).min(UP_MAX_NEAR_NS),
                 rest_ms: 2,
                 max_rest_ms: 3_200,
@@ -205,7 +206,8 @@ impl Policy {
 
     /// Only the model keeps to an account.
     pub fn funds_ns(&self, account: &Account) -> f64 {
-        self.costs().map_or(f64::INFINITY, |costs| account.funds_ns(&costs))
+        self.costs()
+            .map_or(f64::INFINITY, |costs| account.funds_ns(&costs))
     }
 
     /// The most instructions that a path may have.
@@ -222,7 +224,9 @@ impl Policy {
     /// The exits at one point that justify a question.
     pub fn ask_at(&self) -> u32 {
         match self {
-            Self::Model { costs, .. } => self.hits_to_learn(costs.work_ns(Work::Learn(40)), 0, false) | 3,
+            Self::Model { costs, .. } => {
+                self.hits_to_learn(costs.work_ns(Work::Learn(40)), 0, false) | 3
+            }
             Self::Paper(_) => 4,
             Self::Eager => 2,
         }
@@ -233,8 +237,13 @@ impl Policy {
         let Some(costs) = self.costs() else {
             return 0;
         };
-        let gain_ns = costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns() - costs.link_ns();
-        let patience = if profits { PATIENCE } else { PATIENCE_WITHOUT_PROFIT };
+        let gain_ns =
+            costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns() - costs.link_ns();
+        let patience = if profits {
+            PATIENCE
+        } else {
+            PATIENCE_WITHOUT_PROFIT
+        };
         (cost_ns / patience / gain_ns.max(0.0)) as u32
     }
 
@@ -249,7 +258,9 @@ impl Policy {
     }
 
     pub fn next_review(&self, samples: u32) -> u32 {
-        self.costs().map_or(0, |_| (2 * samples).clamp(REVIEW_SAMPLES.0, REVIEW_SAMPLES.1))
+        self.costs().map_or(0, |_| {
+            (2 * samples).clamp(REVIEW_SAMPLES.0, REVIEW_SAMPLES.1)
+        })
     }
 
     /// The time of a hot site's short paths, from the gaps that follow its calls.
@@ -284,7 +295,10 @@ impl Policy {
     pub fn judge_runs(&self, runs: &Runs, timed: u32) -> Verdict {
         let count = runs.bypassed + runs.exits;
         let complete = runs.bypassed as f64 / count.max(1) as f64;
-        let too_few = format!("it did not pay: {:.0}% of its runs reached a call", 100.0 * complete);
+        let too_few = format!(
+            "it did not pay: {:.0}% of its runs reached a call",
+            100.0 * complete
+        );
         match self {
             _ if count < MIN_RUNS => Verdict::Open,
             Self::Paper(_) if complete < 0.5 => Verdict::Loses(too_few),
@@ -294,7 +308,9 @@ impl Policy {
             Self::Model { costs, .. } => match costs.saved_ns(runs) {
                 0.0.. => Verdict::Pays,
                 saved_ns if -saved_ns < costs.work_ns(Work::Learn(0)) => Verdict::Open,
-                _ if complete > 0.5 => Verdict::Loses("it did not pay: its runs took too long".into()),
+                _ if complete > 0.5 => {
+                    Verdict::Loses("it did not pay: its runs took too long".into())
+                }
                 _ => Verdict::Loses(too_few),
             },
         }
@@ -349,9 +365,18 @@ mod tests {
         assert_eq!(judge(runs(950, 50, 300.0)), Verdict::Pays);
         assert_eq!(judge(runs(10, 90, 300.0)), Verdict::Open);
         let loses = |reason: &str| Verdict::Loses(format!("it did not pay: {reason}"));
-        assert_eq!(judge(runs(100, 900, 300.0)), loses("10% of its runs reached a call"));
-        assert_eq!(judge(runs(1_000, 0, 9_000.0)), loses("its runs took too long"));
-        assert_eq!(Policy::Eager.judge_runs(&runs(0, 1_000, 0.0), 8), Verdict::Pays);
+        assert_eq!(
+            judge(runs(100, 900, 300.0)),
+            loses("10% of its runs reached a call")
+        );
+        assert_eq!(
+            judge(runs(1_000, 0, 9_000.0)),
+            loses("its runs took too long")
+        );
+        assert_eq!(
+            Policy::Eager.judge_runs(&runs(0, 1_000, 0.0), 8),
+            Verdict::Pays
+        );
     }
 
     #[test]

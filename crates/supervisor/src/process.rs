@@ -145,7 +145,9 @@ impl Process {
         };
         let (mut answer, mut is_withdrawn, mut added) = (Answer::Keep, false, Vec::new());
         if let Some(addresses) = warm_sites {
-            let unknown = addresses.into_iter().filter(|ip| !self.sites.contains_key(ip));
+            let unknown = addresses
+                .into_iter()
+                .filter(|ip| !self.sites.contains_key(ip));
             added.extend(unknown.filter_map(|ip| warm_site(ip, &mut turn)));
         } else if let Some(site) = self.sites.get_mut(&event.site)
             && event.generation == self.generation
@@ -155,14 +157,23 @@ impl Process {
             is_withdrawn = was_translated && site.state == State::Withdrawn;
         }
         let (left_ns, warmed) = (turn.funds_ns, turn.warmed);
-        added.into_iter().for_each(|site| self.add_site(site, context));
+        added
+            .into_iter()
+            .for_each(|site| self.add_site(site, context));
         notices.extend((warmed > 0).then_some(Notice::Warmed { sites: warmed }));
         if is_withdrawn {
             let site = self.statement(context, Some(event.site)).sites.pop();
             let pid = self.pid;
-            notices.extend(site.map(|site| Notice::Withdrawn { pid, site: site.into() }));
+            notices.extend(site.map(|site| Notice::Withdrawn {
+                pid,
+                site: site.into(),
+            }));
         }
-        self.steer(context, &accounts[usize::from(funds_ns[1] < funds_ns[0])], left_ns)?;
+        self.steer(
+            context,
+            &accounts[usize::from(funds_ns[1] < funds_ns[0])],
+            left_ns,
+        )?;
 
         let is_known = self.awaited.as_ref().is_some_and(Vec::is_empty);
         let (drop, skip_calls) = match answer {
@@ -189,13 +200,17 @@ impl Process {
 
     /// Tells the module what a bypassed call gains, and stops the questions that nothing can pay for.
     fn steer(&self, context: &Context, account: &Account, funds_ns: f64) -> Result<(), Error> {
-        let Booked { saved_ns, bypassed, .. } = self.booked;
+        let Booked {
+            saved_ns, bypassed, ..
+        } = self.booked;
         let Some(gain_ns) = context.policy.paced_gain_ns(saved_ns, bypassed) else {
             return Ok(());
         };
         let lacking_ns = context.costs.work_ns(Work::Learn(LEAST_LEARNED)) - funds_ns;
         // Savings that have only just begun do not show in the account's rate yet.
-        let pause_ns = account.time_to_earn_ns(lacking_ns).min(account.time_ns / 8.0);
+        let pause_ns = account
+            .time_to_earn_ns(lacking_ns)
+            .min(account.time_ns / 8.0);
         context.device.steer(up_steer {
             process: self.id,
             reserved: 0,
@@ -211,7 +226,10 @@ impl Process {
     fn stored_sites(&mut self, event: &up_event, context: &Context) -> Vec<u64> {
         let stored = || context.store.borrow_mut().places(&self.program_id);
         let awaited = self.awaited.get_or_insert_with(stored);
-        if !awaited.iter().any(|it| it.1 % PAGE_SIZE == event.site % PAGE_SIZE) {
+        if !awaited
+            .iter()
+            .any(|it| it.1 % PAGE_SIZE == event.site % PAGE_SIZE)
+        {
             return Vec::new();
         }
         self.layout = Layout::of(self.pid);

@@ -189,7 +189,12 @@ impl Sites {
 }
 
 impl Report {
-    pub(crate) fn accelerated(totals: &up_totals, costs: Option<Costs>, sites: Sites, balance: Balance) -> Self {
+    pub(crate) fn accelerated(
+        totals: &up_totals,
+        costs: Option<Costs>,
+        sites: Sites,
+        balance: Balance,
+    ) -> Self {
         let mut sites = Vec::from_iter(sites.rows.into_values());
         sites.sort_by_key(|site| std::cmp::Reverse(site.bypassed));
         Self {
@@ -212,7 +217,12 @@ impl Report {
         Self {
             accelerated: false,
             reason: Some(reason),
-            ..Self::accelerated(&up_totals::default(), None, Sites::default(), Balance::default())
+            ..Self::accelerated(
+                &up_totals::default(),
+                None,
+                Sites::default(),
+                Balance::default(),
+            )
         }
     }
 }

@@ -84,7 +84,11 @@ impl Run {
         Ok(self.supervise(warn, names_sites)?.0)
     }
 
-    fn supervise(self, warn: impl Fn(&str), names_sites: bool) -> Result<(ExitStatus, Report), Error> {
+    fn supervise(
+        self,
+        warn: impl Fn(&str),
+        names_sites: bool,
+    ) -> Result<(ExitStatus, Report), Error> {
         let program = self.command.resolve()?;
         let file = ReportFile::open(self.report.as_deref())?;
         let (mut supervisor, store) = match self.supervisor(&program, &warn) {

@@ -35,11 +35,23 @@ fn reasons(row: &up_site_census, site: Option<&Site>) -> [(String, u64); 6] {
     let exits = Exits::from(row.counts);
     [
         (no_trace.into(), row.native),
-        (with_stops("the path is not translated"), exits.unknown_target),
-        (with_stops("the path leads to what a trace cannot do"), exits.unsupported),
-        ("the trace met a fault, such as a page's first use".into(), exits.fault),
+        (
+            with_stops("the path is not translated"),
+            exits.unknown_target,
+        ),
+        (
+            with_stops("the path leads to what a trace cannot do"),
+            exits.unsupported,
+        ),
+        (
+            "the trace met a fault, such as a page's first use".into(),
+            exits.fault,
+        ),
         ("a signal was due".into(), exits.signal),
-        ("the path ran for too long, or the CPU was wanted".into(), exits.budget),
+        (
+            "the path ran for too long, or the CPU was wanted".into(),
+            exits.budget,
+        ),
     ]
 }
 
@@ -50,7 +62,8 @@ impl Statement {
         context: &Context,
         locate: impl FnOnce(&[u64]) -> Vec<Location>,
     ) -> Self {
-        let matters = |row: &&up_site_census| row.native >= FEW_CALLS || sites.contains_key(&row.site);
+        let matters =
+            |row: &&up_site_census| row.native >= FEW_CALLS || sites.contains_key(&row.site);
         let rows = Vec::from_iter(census.iter().filter(matters));
         let locations = locate(&Vec::from_iter(rows.iter().map(|row| row.site)));
         let mut statement = Self::default();

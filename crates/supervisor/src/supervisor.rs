@@ -40,6 +40,8 @@ pub struct Supervisor {
     processes: FxHashMap<u32, Process>,
     recent: VecDeque<u32>,
     ledger: Ledger,
+    /// The CPU time of its thread before it was made.
+    made_at_ns: f64,
     notices: Vec<Notice>,
     /// Those of processes that have ended, unless nobody will ask for them.
     ended: Sites,
@@ -57,6 +59,7 @@ impl Supervisor {
         store: Option<SharedStore>,
         listings: bool,
     ) -> Result<Self, Error> {
+        let made_at_ns = cpu_ns();
         let measured = Costs::measure();
         let policy = Policy::new(choice, measured);
         let costs = policy.costs().unwrap_or(measured);
@@ -80,6 +83,7 @@ impl Supervisor {
             rate: Rate::new(Instant::now()),
             processes: FxHashMap::default(),
             recent: VecDeque::new(),
+            made_at_ns,
             ledger: Ledger::new(costs, measured),
             notices: Vec::new(),
             ended: Sites::default(),
@@ -92,7 +96,7 @@ impl Supervisor {
     /// For a thread that does nothing but supervise: charges all its time that is not charged yet.
     pub(crate) fn charge_thread(&mut self) {
         let ledger = &mut self.ledger;
-        let all_ns = cpu_ns() + ledger.costs.work_ns(Work::Launch);
+        let all_ns = cpu_ns() - self.made_at_ns + ledger.costs.work_ns(Work::Launch);
         ledger.start_up_ns = ledger.start_up_ns.max(all_ns - ledger.spent_ns);
     }
 
@@ -186,8 +190,14 @@ impl Supervisor {
         if self.keeps_ended {
             let statement = process.statement(&self.context, None);
             self.ended_saved_ns += statement.saved_ns;
-            statement.sites.into_iter().for_each(|site| self.ended.add(site));
-            statement.native.into_iter().for_each(|row| self.ended_native.add(row));
+            statement
+                .sites
+                .into_iter()
+                .for_each(|site| self.ended.add(site));
+            statement
+                .native
+                .into_iter()
+                .for_each(|row| self.ended_native.add(row));
         }
     }
 

@@ -83,7 +83,12 @@ impl Turn<'_> {
     }
 
     /// The fragment must have been translated from this process's code, or compared with it.
-    pub fn install(&self, site: u64, fragment: &Fragment, review_samples: u32) -> Result<(), Error> {
+    pub fn install(
+        &self,
+        site: u64,
+        fragment: &Fragment,
+        review_samples: u32,
+    ) -> Result<(), Error> {
         let (context, event) = (self.context, &self.question.event);
         let mut install = Install {
             process: event.process,
@@ -97,7 +102,9 @@ impl Turn<'_> {
         let mut linkage = Linkage {
             key: fragment.key.into(),
             id: fragment.id.0,
-            ask_at: context.policy.links_to_merge(&context.costs, 2 * fragment.size as usize),
+            ask_at: context
+                .policy
+                .links_to_merge(&context.costs, 2 * fragment.size as usize),
             ..Linkage::default()
         };
         let mut images = context.images.borrow_mut();
@@ -110,7 +117,8 @@ impl Turn<'_> {
         }
         let ask_at = context.policy.ask_at();
         let points = fragment.points.iter();
-        let points = points.map(|point| point.for_module(if point.link != 0 { ask_at } else { 64 }));
+        let points =
+            points.map(|point| point.for_module(if point.link != 0 { ask_at } else { 64 }));
         let points = Vec::from_iter(points);
         let links = Vec::from_iter(fragment.points.iter().map(|point| point.link));
         (install.code, install.points, linkage.links) = (&fragment.code, &points, &links);

@@ -94,7 +94,9 @@ impl Layout {
 
     /// The build id and the file offset of `address`.
     pub fn place(&self, address: u64) -> Option<(&str, u64)> {
-        let mapping = self.holding(address).filter(|map| Mapping::lasts(&map.id))?;
+        let mapping = self
+            .holding(address)
+            .filter(|map| Mapping::lasts(&map.id))?;
         let offset = (address - mapping.addresses.start).checked_add(mapping.offset)?;
         Some((&mapping.id, offset))
     }

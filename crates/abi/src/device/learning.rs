@@ -44,7 +44,11 @@ impl Device {
         let mut request = up_fragment {
             install: trace.request(),
             key: linkage.key,
-            links: if has_links { linkage.links.as_ptr() as u64 } else { 0 },
+            links: if has_links {
+                linkage.links.as_ptr() as u64
+            } else {
+                0
+            },
             image: linkage.image,
             id: linkage.id,
             ask_at: linkage.ask_at,

@@ -4,11 +4,14 @@
 mod tool;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::{Parser, value_parser};
+use underpass_anycall_tools::Error;
 use underpass_anycall_tools::magic::{self, MAX_BYTES, MAX_OFFSET, Options};
 
 const NAME: &str = "anycall-magic";
@@ -63,7 +66,10 @@ fn main() -> ExitCode {
             mode: args.mode.mode(),
         };
         Ok(match args.paths.is_empty() {
-            true => magic::in_list(io::stdin(), &options),
+            // `io::Stdin` would read a closed descriptor as an empty list.
+            true => (io::stdin().as_fd().try_clone_to_owned())
+                .map_err(Error::List)
+                .and_then(|list| magic::in_list(File::from(list), &options)),
             false => magic::in_trees(&args.paths, &options),
         })
     })

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
 use underpass_estimate::{Pid, family};
+use underpass_supervisor::Inherited;
 use underpass_symbols::plain;
 
 use crate::exit::Exit;
@@ -46,10 +47,9 @@ pub fn run(args: Args) -> Exit {
         return watch(Pid::from_raw(pid), duration, json);
     }
 
-    let mut child = match Command::new(&args.command[0])
-        .args(&args.command[1..])
-        .spawn()
-    {
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    let mut child = match Inherited::get().pass_on(&mut command).spawn() {
         Ok(child) => child,
         Err(error) => {
             let exit = match error.kind() {

@@ -16,5 +16,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     let command = Cli::command().after_long_help(MANUAL);
-    Exit::after_writing(clap_mangen::generate_to(command, args.folder))
+    match clap_mangen::generate_to(command, args.folder) {
+        Ok(()) => Exit::Success,
+        Err(error) => Exit::Failure.because(format_args!("cannot write the pages: {error}")),
+    }
 }

@@ -17,6 +17,10 @@ mod top;
 mod vm;
 mod vm_init;
 
+use std::env;
+
+use clap::{Args, FromArgMatches};
+
 use crate::exit::Exit;
 
 #[derive(clap::Subcommand)]
@@ -61,6 +65,17 @@ pub enum Command {
 }
 
 impl Command {
+    /// Parses a valid `underpass run` without building the parsers of the other subcommands, which
+    /// every short command would pay for. Help and mistakes are left to the full parser.
+    pub fn parse_run() -> Option<Self> {
+        let mut words = env::args_os().skip(1).peekable();
+        words.peek().filter(|word| *word == "run")?;
+        let parser = run::Args::augment_args(clap::Command::new("run"));
+        let mut matches = parser.try_get_matches_from(words).ok()?;
+        let args = run::Args::from_arg_matches_mut(&mut matches);
+        args.map(Self::Run).ok()
+    }
+
     pub fn run(self) -> Exit {
         match self {
             Self::Run(args) => run::run(args),

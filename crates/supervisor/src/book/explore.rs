@@ -69,7 +69,10 @@ pub fn explore(
         End::SystemCall | End::Unknown => (joiner.joins_at, None),
         End::Unsupported => (None, path.steps.last().map(Step::obstacle)),
         End::Native(ip) => (Some(ip), Some(program.refusal.into())),
-        End::TooLong => (None, Some(format!("the path is longer than {limit} instructions"))),
+        End::TooLong => (
+            None,
+            Some(format!("the path is longer than {limit} instructions")),
+        ),
     };
     // Only the walks that are kept may number contexts.
     book.contexts.truncate(known);

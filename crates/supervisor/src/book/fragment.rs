@@ -70,7 +70,11 @@ pub struct Point {
 impl Point {
     /// The fragment that would go on from here.
     pub fn key(&self, target: u64) -> Option<Key> {
-        let target = if self.link & UP_LINK_TARGET != 0 { target } else { 0 };
+        let target = if self.link & UP_LINK_TARGET != 0 {
+            target
+        } else {
+            0
+        };
         (self.link != 0).then_some(Key {
             ip: self.ip,
             target,
@@ -180,7 +184,13 @@ impl Fragment {
         let objects = Vec::from_iter(book.objects.iter().map(|it| it.addresses()));
         let translation = translate_within(&profile, Options::default(), &objects);
         let translation = translation.map_err(|_| Mismatch::TooLarge)?;
-        let (trace, Weight { original, translated }) = (translation.trace, translation.weight);
+        let (
+            trace,
+            Weight {
+                original,
+                translated,
+            },
+        ) = (translation.trace, translation.weight);
         let (ranges, bytes) = original_code(&profile);
         let relocations = translation.relocations;
         Ok(Self {
@@ -191,10 +201,13 @@ impl Fragment {
             weight: (original, translated),
             epilogue: trace.epilogue,
             points: points(&trace, &profile),
-            relocations: relocations.map(|all| all.iter().map(|it| (it.offset, it.object)).collect()),
+            relocations: relocations
+                .map(|all| all.iter().map(|it| (it.offset, it.object)).collect()),
             ranges,
             bytes,
-            listing: (source.names).map_or(Vec::new(), |(pid, names)| listing(&profile, &trace, pid, names)),
+            listing: (source.names).map_or(Vec::new(), |(pid, names)| {
+                listing(&profile, &trace, pid, names)
+            }),
             code: trace.code,
         })
     }

@@ -93,14 +93,21 @@ impl Book {
 
     /// The instructions of all its fragments.
     pub fn size(&self) -> usize {
-        self.entries.iter().map(|it| it.fragment.size as usize).sum()
+        self.entries
+            .iter()
+            .map(|it| it.fragment.size as usize)
+            .sum()
     }
 
     /// Whether the layout has all the code of `walk`.
     pub fn add_objects(&mut self, walk: &Walk, layout: &Layout) -> bool {
         let mut is_whole = true;
         for address in walk.stretches.iter().map(|it| it.0).chain(walk.next) {
-            if !self.objects.iter().any(|it| it.addresses().contains(&address)) {
+            if !self
+                .objects
+                .iter()
+                .any(|it| it.addresses().contains(&address))
+            {
                 let mapping = layout.holding(address);
                 self.objects.extend(mapping.map(Object::from));
                 is_whole &= mapping.is_some();

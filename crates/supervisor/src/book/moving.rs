@@ -59,7 +59,9 @@ impl Move<'_> {
         let stretches = walk.stretches.iter();
         Walk {
             context: walk.context,
-            stretches: stretches.map(|&(ip, count)| (self.address(ip), count)).collect(),
+            stretches: stretches
+                .map(|&(ip, count)| (self.address(ip), count))
+                .collect(),
             next: walk.next.map(|ip| self.address(ip)),
         }
     }
@@ -72,7 +74,10 @@ impl Move<'_> {
         relocate(&mut new.code, &fields, self.displacements)?;
         let points = new.points.iter_mut().map(|point| &mut point.ip);
         let ranges = new.ranges.iter_mut().map(|range| &mut range.0);
-        for address in points.chain(ranges).chain([&mut new.key.ip, &mut new.key.target]) {
+        for address in points
+            .chain(ranges)
+            .chain([&mut new.key.ip, &mut new.key.target])
+        {
             *address = self.address(*address);
         }
         Some(new)

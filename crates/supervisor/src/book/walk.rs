@@ -65,7 +65,11 @@ impl Walk {
     ) -> Result<(), Mismatch> {
         let mut place = self.start().ok_or(Mismatch::Wrong)?;
         for (position, &(_, count)) in self.stretches.iter().enumerate() {
-            let after = self.stretches.get(position + 1).map(|it| it.0).or(self.next);
+            let after = self
+                .stretches
+                .get(position + 1)
+                .map(|it| it.0)
+                .or(self.next);
             if count == 0 {
                 return Err(Mismatch::Wrong);
             }

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signalfd::{SignalFd, siginfo};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid, getsid};
 
 use super::Error;
+use super::inherited::set_ignored;
 
 /// A command that has not stopped by then ignored the request, and a later stop is not ours.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -23,10 +25,21 @@ pub struct Child {
     stop_requested: Option<Instant>,
 }
 
+/// From here on, this process takes every signal as data.
+pub(super) fn catch_signals() -> nix::Result<SignalFd> {
+    // With SIGCHLD ignored, the child's status would be thrown away.
+    set_ignored(Signal::SIGCHLD, false)?;
+    SigSet::all().thread_block()?;
+    SignalFd::with_flags(
+        &SigSet::all(),
+        SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+    )
+}
+
 impl Child {
-    pub(super) fn new(child: process::Child, signals: SignalFd) -> Self {
+    pub(super) fn new(pid: Pid, signals: SignalFd) -> Self {
         Self {
-            pid: child.id() as libc::pid_t,
+            pid: pid.as_raw(),
             signals,
             stopped: false,
             stop_requested: None,
@@ -90,7 +103,7 @@ impl Child {
         }
         let requested = self.stop_requested.take_if(|_| self.stopped);
         if requested.is_some_and(|when| when.elapsed() < STOP_PATIENCE) {
-            let _ = nix::sys::signal::raise(nix::sys::signal::SIGSTOP);
+            let _ = nix::sys::signal::raise(Signal::SIGSTOP);
         }
         Ok(None)
     }

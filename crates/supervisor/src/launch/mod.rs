@@ -1,16 +1,17 @@
 //! Starts the command as a shell would, and stands in for it until it ends.
 
 mod child;
+mod exec;
 mod identity;
-mod signals;
+mod inherited;
+mod timers;
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::{env, process};
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
@@ -18,14 +19,12 @@ use object::FileKind;
 use underpass_abi::Device;
 
 pub use child::{Child, end_like};
+use exec::{Exec, Failure, Step};
 use identity::Identity;
-use signals::Inherited;
+pub use inherited::{Inherited, check_output_is_open};
 
 /// What execvp searches when PATH is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
-/// Only a number comes back from a child that fails. Adding one of these says which step it was.
-const ENROLLING: i32 = 1 << 16;
-const CHANGING_USER: i32 = 2 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -104,11 +103,6 @@ impl Command {
     fn failure(&self, error: io::Error) -> Error {
         match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) => Error::NotFound(self.program.clone()),
-            Some(code) if code > CHANGING_USER => {
-                Error::System("change to the user", Errno::from_raw(code - CHANGING_USER))
-            }
-            Some(code) if code == ENROLLING + libc::EBUSY => Error::Enrolled,
-            Some(code) if code > ENROLLING => Error::NotEnrolled(Errno::from_raw(code - ENROLLING)),
             _ => Error::NotExecutable(self.program.clone(), error),
         }
     }
@@ -133,45 +127,34 @@ impl Command {
         Err(failure)
     }
 
-    fn prepare(&self, device: Option<Device>) -> process::Command {
-        let identity = self.identity.clone();
-        let inherited = Inherited::get();
-        let mut command = process::Command::new(&self.program);
-        command
-            .args(&self.arguments)
-            .envs(identity.iter().flat_map(Identity::environment));
-        let before_exec = move || {
-            if let Some(Err(error)) = device.as_ref().map(Device::enrol) {
-                let errno = match error {
-                    underpass_abi::Error::Request { errno, .. } => errno,
-                    _ => Errno::EIO,
-                };
-                return Err(io::Error::from_raw_os_error(ENROLLING + errno as i32));
-            }
-            if let Some(Err(errno)) = identity.as_ref().map(Identity::assume) {
-                return Err(io::Error::from_raw_os_error(CHANGING_USER + errno as i32));
-            }
-            Ok(inherited.restore()?)
-        };
-        // SAFETY: the closure only makes system calls, and allocates nothing.
-        unsafe { command.pre_exec(before_exec) };
-        command
+    fn explain(&self, failure: Failure) -> Error {
+        match failure {
+            (Step::Fork, errno) => Error::System("start a process", errno),
+            (Step::Enrol, Errno::EBUSY) => Error::Enrolled,
+            (Step::Enrol, errno) => Error::NotEnrolled(errno),
+            (Step::ChangeUser, errno) => Error::System("change to the user", errno),
+            (Step::Exec, errno) => self.failure(errno.into()),
+        }
+    }
+
+    fn prepare(&self) -> Result<Exec<'_>, Failure> {
+        Exec::new(&self.program, &self.arguments, self.identity.as_ref())
     }
 
     /// Starts the command in the device's session.
     pub fn spawn(&self, device: &Device) -> Result<Child, Error> {
-        let device = device
-            .try_clone()
-            .map_err(|errno| Error::System("share the session", errno))?;
-        let mut command = self.prepare(Some(device));
         let signals =
-            signals::catch_all().map_err(|errno| Error::System("catch signals", errno))?;
-        let child = command.spawn().map_err(|error| self.failure(error))?;
-        Ok(Child::new(child, signals))
+            child::catch_signals().map_err(|errno| Error::System("catch signals", errno))?;
+        let pid = self.prepare().and_then(|exec| exec.spawn(device));
+        Ok(Child::new(
+            pid.map_err(|failure| self.explain(failure))?,
+            signals,
+        ))
     }
 
     /// Replaces this process with the command. Returns only on failure.
     pub fn exec(&self) -> Error {
-        self.failure(self.prepare(None).exec())
+        let Err(failure) = self.prepare().and_then(|exec| exec.replace());
+        self.explain(failure)
     }
 }

@@ -128,7 +128,11 @@ impl Site {
         let needed = policy.hits_to_learn(cost_ns, path.steps(), turn.profits);
         if hits < needed || !turn.pay(cost_ns) {
             self.defer(key, needed, cost_ns);
-            return Err(if hits < needed { Refusal::TooEarly } else { Refusal::NoFunds });
+            return Err(if hits < needed {
+                Refusal::TooEarly
+            } else {
+                Refusal::NoFunds
+            });
         }
         self.deferrals.remove(&key);
 
@@ -155,18 +159,27 @@ impl Site {
     /// Translates two fragments as one, once their link has cost a good part of that.
     pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
         let (question, context) = (turn.question, turn.context);
-        let (first, second) = (self.fragment(question.fragment), self.fragment(question.linked));
+        let (first, second) = (
+            self.fragment(question.fragment),
+            self.fragment(question.linked),
+        );
         let (Some(first), Some(second), Some(shared)) = (first, second, self.book.clone()) else {
             return;
         };
-        let latest = shared.borrow().get(first.key).filter(|it| it.id != first.id);
+        let latest = shared
+            .borrow()
+            .get(first.key)
+            .filter(|it| it.id != first.id);
         if let Some(latest) = latest {
             // Another process has been here first.
             let _ = self.reuse(&latest, turn);
             return;
         }
         let size = (first.size + second.size) as usize;
-        let new = second.walks.iter().filter(|walk| !first.walks.contains(walk));
+        let new = second
+            .walks
+            .iter()
+            .filter(|walk| !first.walks.contains(walk));
         let walks = Vec::from_iter(first.walks.iter().chain(new).copied());
         if size > MAX_MERGED
             || walks.len() == first.walks.len()

@@ -123,7 +123,8 @@ impl Site {
             if !self.installed.contains_key(&key) {
                 self.extend(key, turn);
             }
-        } else if u32::from(point.kind) == UP_POINT_CALL && point.ip == event.regs.ip + SYSCALL_SIZE {
+        } else if u32::from(point.kind) == UP_POINT_CALL && point.ip == event.regs.ip + SYSCALL_SIZE
+        {
             let name = syscall_name(event.regs.ax as u32);
             self.note(format!("a call of {name} is not chained"));
         }
@@ -181,6 +182,8 @@ impl Site {
             return Vec::new();
         };
         let needed = book.entries().iter().filter(|entry| !entry.is_absorbed);
-        needed.flat_map(|entry| entry.fragment.listing.clone()).collect()
+        needed
+            .flat_map(|entry| entry.fragment.listing.clone())
+            .collect()
     }
 }

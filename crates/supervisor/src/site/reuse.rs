@@ -13,7 +13,11 @@ use crate::warm::{Found, StoredSite, walks_of};
 
 impl Site {
     /// Installs a fragment that was not just made from this process's code, if that is the same.
-    pub(super) fn reuse(&mut self, fragment: &Rc<Fragment>, turn: &mut Turn<'_>) -> Result<(), Refusal> {
+    pub(super) fn reuse(
+        &mut self,
+        fragment: &Rc<Fragment>,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Refusal> {
         if !turn.pay(turn.reuse_ns(fragment)) {
             return Err(Refusal::NoFunds);
         }
@@ -52,7 +56,10 @@ impl Site {
         }
         // What cannot be paid for now comes when an exit asks for it.
         let entries = book.borrow().entries().to_vec();
-        for entry in entries.iter().filter(|it| !it.is_absorbed && it.fragment.key != Key::ROOT) {
+        for entry in entries
+            .iter()
+            .filter(|it| !it.is_absorbed && it.fragment.key != Key::ROOT)
+        {
             if let Err(Refusal::NoFunds) = self.reuse(&entry.fragment, turn) {
                 break;
             }
@@ -111,9 +118,11 @@ impl Site {
         let mut book = Book::new(self.ip, stored.nr);
         book.path_ns = stored.path_ns;
         let starts_here = walks.first().and_then(|walk| walk.start());
-        let starts_here = starts_here.is_some_and(|place| (place.ip, place.context()) == (self.ip, 0));
+        let starts_here =
+            starts_here.is_some_and(|place| (place.ip, place.context()) == (self.ip, 0));
         let fragment = if starts_here && steps <= StoredSite::MAX_STEPS {
-            let numbers = Vec::from_iter(walks.into_iter().map(|walk| turn.add_walk(&mut book, walk)));
+            let numbers =
+                Vec::from_iter(walks.into_iter().map(|walk| turn.add_walk(&mut book, walk)));
             turn.translate(&mut book, Key::ROOT, numbers)
         } else {
             Err(Mismatch::Wrong)

@@ -81,10 +81,13 @@ fn surplus(folder: &Path, extension: &str, max_bytes: u64) -> Vec<PathBuf> {
     }));
     files.sort();
     let mut bytes = 0;
-    let past = files.into_iter().enumerate().filter(|(newer, (_, size, _))| {
-        bytes += size;
-        *newer >= MAX_FILES - FEW_FILES || bytes > max_bytes
-    });
+    let past = files
+        .into_iter()
+        .enumerate()
+        .filter(|(newer, (_, size, _))| {
+            bytes += size;
+            *newer >= MAX_FILES - FEW_FILES || bytes > max_bytes
+        });
     past.map(|(_, (.., path))| path).collect()
 }
 
@@ -101,7 +104,10 @@ impl Folder {
     }
 
     pub fn translations(&self, build_id: &str) -> PathBuf {
-        self.0.join(TRANSLATIONS).join(build_id).with_extension("bin")
+        self.0
+            .join(TRANSLATIONS)
+            .join(build_id)
+            .with_extension("bin")
     }
 
     /// To look at all the files of a large folder costs more than a short run may spend. So that is
@@ -119,7 +125,9 @@ impl Folder {
         }
         let profiles = surplus(&self.0, EXTENSION, MAX_PROFILE_BYTES);
         let mut files = surplus(&self.0.join(TRANSLATIONS), "bin", MAX_TRANSLATION_BYTES);
-        let ids = profiles.iter().filter_map(|path| path.file_stem()?.to_str());
+        let ids = profiles
+            .iter()
+            .filter_map(|path| path.file_stem()?.to_str());
         files.extend(ids.map(|id| self.translations(id)));
         for path in files.iter().chain(&profiles) {
             // Another supervisor may have been first.

@@ -32,7 +32,10 @@ impl StoredSite {
     pub const MAX_STEPS: usize = 200_000;
 
     pub fn place(&self) -> super::Place {
-        (self.objects.first().cloned().unwrap_or_default(), self.offset)
+        (
+            self.objects.first().cloned().unwrap_or_default(),
+            self.offset,
+        )
     }
 
     pub fn stretches(&self) -> usize {

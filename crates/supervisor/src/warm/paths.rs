@@ -19,7 +19,11 @@ pub fn stored(book: &Book) -> Option<StoredSite> {
             break;
         }
         // The format tells where a path led by one more instruction.
-        let stretches = walk.stretches.iter().copied().chain(walk.next.map(|ip| (ip, 1)));
+        let stretches = walk
+            .stretches
+            .iter()
+            .copied()
+            .chain(walk.next.map(|ip| (ip, 1)));
         paths.push(StoredPath {
             context: walk.context,
             stretches: stretches.map(stretch).collect::<Option<_>>()?,
@@ -28,7 +32,9 @@ pub fn stored(book: &Book) -> Option<StoredSite> {
     let ids = book.objects.iter().map(|object| object.id.clone());
     Some(StoredSite {
         offset: paths.first()?.stretches.first()?.1,
-        objects: ids.map(|id| Mapping::lasts(&id).then_some(id)).collect::<Option<_>>()?,
+        objects: ids
+            .map(|id| Mapping::lasts(&id).then_some(id))
+            .collect::<Option<_>>()?,
         nr: book.nr,
         path_ns: book.path_ns,
         paths,

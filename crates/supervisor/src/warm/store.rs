@@ -60,7 +60,10 @@ pub struct Store {
 }
 
 fn place_of(book: &Book) -> Option<Place> {
-    let object = book.objects.first().filter(|it| it.addresses().contains(&book.ip))?;
+    let object = book
+        .objects
+        .first()
+        .filter(|it| it.addresses().contains(&book.ip))?;
     Some((object.id.clone(), book.ip - object.start + object.offset))
 }
 
@@ -81,7 +84,10 @@ impl Entry {
         let profile = folder::read(&folder.profile(id))?;
         let mut entry = Self::default();
         if let Some(sites) = translations::open(&folder.translations(id), &profile) {
-            let known = |(place, blob)| Known { blob, ..Known::at(place) };
+            let known = |(place, blob)| Known {
+                blob,
+                ..Known::at(place)
+            };
             entry.sites = sites.into_iter().map(known).collect();
             entry.unparsed = Some(profile);
         } else {
@@ -97,7 +103,10 @@ impl Entry {
     }
 
     fn parse(&mut self, id: &str) {
-        let sites = self.unparsed.take().and_then(|it| format::decode(id, &it).ok());
+        let sites = self
+            .unparsed
+            .take()
+            .and_then(|it| format::decode(id, &it).ok());
         for site in sites.into_iter().flatten() {
             let place = site.place();
             if let Some(known) = self.sites.iter_mut().find(|it| it.place == place) {
@@ -119,7 +128,11 @@ impl Entry {
                 known.blob = None;
             }
             stretches += known.paths.as_ref().map_or(0, |it| it.stretches());
-            if let Some(paths) = known.paths.as_deref().filter(|_| stretches <= MAX_STRETCHES) {
+            if let Some(paths) = known
+                .paths
+                .as_deref()
+                .filter(|_| stretches <= MAX_STRETCHES)
+            {
                 let bytes = known.blob.as_ref().and_then(Blob::read);
                 let bytes = bytes.or_else(|| book.map(|book| book.to_bytes()));
                 sites.push(paths);
@@ -159,14 +172,19 @@ impl Store {
             self.entries.clear();
         }
         let entry = self.entries.entry(id.into()).or_default();
-        let Some(folder) = self.folder.as_ref().filter(|_| !entry.changed && Mapping::lasts(id)) else {
+        let Some(folder) = self
+            .folder
+            .as_ref()
+            .filter(|_| !entry.changed && Mapping::lasts(id))
+        else {
             return entry;
         };
         let path = folder.profile(id);
         let stamp = folder::stamp(&path);
         if entry.stamp != stamp {
             let read = stamp.map(|_| Entry::read(folder, id)).transpose();
-            let warn = |error| (self.warnings).push(format!("ignoring the profile {path:?}: {error}"));
+            let warn =
+                |error| (self.warnings).push(format!("ignoring the profile {path:?}: {error}"));
             *entry = read.map_err(warn).ok().flatten().unwrap_or_default();
             entry.stamp = stamp;
         }
@@ -174,16 +192,30 @@ impl Store {
     }
 
     pub(crate) fn places(&mut self, id: &str) -> Vec<Place> {
-        self.entry(id).sites.iter().map(|it| it.place.clone()).collect()
+        self.entry(id)
+            .sites
+            .iter()
+            .map(|it| it.place.clone())
+            .collect()
     }
 
     /// Stored translations serve only if `translated`, and if reading them takes at most `budget`
     /// instructions.
-    pub(crate) fn find(&mut self, id: &str, place: &Place, translated: bool, budget: f64) -> Option<Found> {
+    pub(crate) fn find(
+        &mut self,
+        id: &str,
+        place: &Place,
+        translated: bool,
+        budget: f64,
+    ) -> Option<Found> {
         let entry = self.entry(id);
         let position = entry.sites.iter().position(|known| known.place == *place)?;
         let known = &mut entry.sites[position];
-        if let Some(blob) = known.blob.as_ref().filter(|_| translated && known.book.is_none()) {
+        if let Some(blob) = known
+            .blob
+            .as_ref()
+            .filter(|_| translated && known.book.is_none())
+        {
             if blob.length as f64 * INSTRUCTIONS_PER_BYTE > budget {
                 return Some(Found::TooDear);
             }

@@ -79,7 +79,8 @@ pub fn write(path: &Path, profile: &[u8], books: &[(Place, Vec<u8>)]) -> io::Res
     let Some(maker) = OWN_ID.clone() else {
         return Ok(());
     };
-    let site = |(place, bytes): &(Place, Vec<u8>)| (place.clone(), bytes.len() as u64, xxh3_64(bytes));
+    let site =
+        |(place, bytes): &(Place, Vec<u8>)| (place.clone(), bytes.len() as u64, xxh3_64(bytes));
     let index = borsh::to_vec(&Index {
         version: VERSION,
         maker,
