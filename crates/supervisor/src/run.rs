@@ -71,6 +71,14 @@ impl ReportFile {
     }
 }
 
+/// To fault a page in again costs as much as translating an instruction.
+fn keep_freed_memory() {
+    for setting in [libc::M_TRIM_THRESHOLD, libc::M_MMAP_THRESHOLD] {
+        // SAFETY: it changes only when malloc returns memory to the kernel.
+        unsafe { libc::mallopt(setting, 16 << 20) };
+    }
+}
+
 impl Run {
     /// Runs the command to its end. If it has to run natively, this tells `warn` why and then
     /// becomes the command, so it does not return.
@@ -105,6 +113,7 @@ impl Run {
         };
 
         launch::answer_promptly();
+        keep_freed_memory();
         supervisor.keeps_ended = names_sites;
         supervisor.charge_thread();
         let mut supervisor = Ok(supervisor);

@@ -7,7 +7,7 @@
 //! has before one of its instructions, so the thread can go on there.
 
 mod analysis;
-mod assembler;
+mod codec;
 mod context;
 mod ir;
 mod passes;

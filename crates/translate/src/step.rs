@@ -7,7 +7,7 @@ use iced_x86::{
 use underpass_abi::sys::UP_ADDRESS_BITS;
 use underpass_verifier::sys::{UP_JUMP, UP_X87, up_insn};
 
-use crate::assembler::Assembler;
+use crate::codec;
 use crate::registers::named;
 
 const MAX_SIZE: usize = 15;
@@ -89,7 +89,7 @@ pub struct Step {
 impl Step {
     /// Decodes the instruction at `ip`. One that is invalid, or cut short, is unsupported.
     pub fn decode(bytes: &[u8], ip: u64) -> Self {
-        let mut instruction = Decoder::with_ip(64, bytes, ip, DecoderOptions::NONE).decode();
+        let mut instruction = codec::decode(bytes, ip);
         // 64-bit mode ignores the other segments.
         if !matches!(instruction.segment_prefix(), Register::FS | Register::GS) {
             instruction.set_segment_prefix(Register::None);
@@ -229,7 +229,8 @@ fn classify(instruction: &Instruction, bytes: &[u8]) -> Kind {
         _ => return Kind::Plain,
     };
     // Intel ignores an operand-size prefix on a branch and AMD does not, unless REX.W follows it.
-    let disputed = bytes.contains(&0x66) && {
+    let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+    let disputed = bytes.iter().take_while(is_prefix).any(|&byte| byte == 0x66) && {
         let amd = Decoder::new(64, bytes, DecoderOptions::AMD).decode();
         amd.code() != instruction.code()
     };
@@ -261,7 +262,7 @@ fn listed_without_prefixes(instruction: &Instruction) -> Option<up_insn> {
     let mut bare = *instruction;
     bare.set_segment_prefix(Register::None);
     let mut code = Vec::new();
-    Assembler::default().assemble(&bare, &mut code)?;
+    codec::encode(&bare, &mut code)?;
     underpass_verifier::decode(&code)
 }
 

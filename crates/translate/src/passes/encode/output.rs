@@ -3,7 +3,7 @@
 use iced_x86::Code;
 use underpass_abi::sys::up_point;
 
-use crate::assembler::Assembler;
+use crate::codec;
 use crate::ir::{ALWAYS, Machine, Snapshot, Source};
 use crate::profile::Profile;
 use crate::relocation::Relocation;
@@ -21,7 +21,6 @@ pub(super) struct Output<'a> {
     /// Until the epilogue, a point's `landing` is one more than the number of its recipe.
     trace: Trace,
     relocations: Vec<Relocation>,
-    assembler: Assembler,
     /// The node that is being written.
     pub node: usize,
     /// By node: how many copies of it the body has, and their instructions.
@@ -41,7 +40,6 @@ impl<'a> Output<'a> {
                 origins: Vec::with_capacity(size),
             },
             relocations: Vec::new(),
-            assembler: Assembler::default(),
             node: 0,
             sizes: vec![(0, 0); size],
         }
@@ -81,7 +79,7 @@ impl<'a> Output<'a> {
             self.bytes(self.profile.nodes[usize::from(number)].step.bytes());
             return Some(());
         }
-        (self.assembler).assemble(&machine.instruction, &mut self.trace.code)?;
+        codec::encode(&machine.instruction, &mut self.trace.code)?;
         if let Some(object) = machine.object() {
             let offset = self.offset() - 8;
             self.relocations.push(Relocation { offset, object });
