@@ -2,11 +2,12 @@
 
 use crate::Costs;
 
-/// A program may always lose the greater of these on being learned.
-const ADVANCE_INSTRUCTIONS: f64 = 3.2e6;
+/// A program may always lose the greater of these on being learned. With the start-up and the
+/// hook, the first stays within 3% of 250 million instructions.
+const ADVANCE_INSTRUCTIONS: f64 = 3.3e6;
 const ADVANCE_TRANSITIONS: f64 = 3_000.0;
 /// One that runs for long may lose this share of its time, its start-up included.
-const LOSS_SHARE: f64 = 0.02;
+const LOSS_SHARE: f64 = 0.024;
 /// The share of its savings that may be spent again.
 const REINVESTED: f64 = 0.5;
 
@@ -15,6 +16,8 @@ const REINVESTED: f64 = 0.5;
 pub struct Account {
     /// How long it has run.
     pub time_ns: f64,
+    /// The part of that which its transitions took.
+    pub transitions_ns: f64,
     /// What its traces have saved, less the cost of the hook. Negative is a loss.
     pub saved_ns: f64,
     /// The supervisor's time.
@@ -30,7 +33,8 @@ impl Account {
 
     /// What may be spent now. It is negative after a loss that no spending could have stopped.
     pub fn funds_ns(&self, costs: &Costs) -> f64 {
-        let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns)
+        let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns
+            + LOSS_SHARE * self.transitions_ns)
             .max(ADVANCE_TRANSITIONS * costs.transition_ns)
             .max(LOSS_SHARE * self.time_ns - self.start_up_ns);
         advance + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
@@ -56,6 +60,7 @@ mod tests {
     fn funds(time_ns: f64, saved_ns: f64, spent_ns: f64) -> f64 {
         let account = Account {
             time_ns,
+            transitions_ns: 0.0,
             saved_ns,
             spent_ns,
             start_up_ns: 2e6,
@@ -67,7 +72,7 @@ mod tests {
     fn spending_stops_until_savings_or_time_repay_it() {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
-        assert_eq!(funds(1e9, 0.0, 8e6), 10e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 14e6);
     }
 
     #[test]

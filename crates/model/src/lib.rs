@@ -54,6 +54,10 @@ impl Costs {
         HOOK_INSTRUCTIONS * self.instruction_ns
     }
 
+    pub fn entry_ns(&self) -> f64 {
+        ENTRY_INSTRUCTIONS * self.instruction_ns
+    }
+
     pub fn link_ns(&self) -> f64 {
         LINK_INSTRUCTIONS * self.instruction_ns
     }

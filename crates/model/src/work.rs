@@ -31,7 +31,9 @@ pub enum Work {
     Wake,
     /// Waking the supervisor with a question, and going back.
     Question,
-    /// Learning this many instructions from the start: reading, scouting, translating and storing.
+    /// Following a path for this many steps, at instructions that are mostly new.
+    Scout(usize),
+    /// Translating, verifying and storing this many instructions.
     Learn(usize),
     /// Comparing and verifying this many that were translated before.
     Reuse(usize),
@@ -63,8 +65,9 @@ impl Costs {
             Work::Start => 4_000,
             Work::Wake => 3_000,
             Work::Question => 20_000,
-            Work::Learn(instructions) => 150_000 + 5_000 * instructions,
-            Work::Reuse(instructions) => 30_000 + 900 * instructions,
+            Work::Scout(steps) => 2_400 * steps,
+            Work::Learn(instructions) => 100_000 + 6_000 * instructions,
+            Work::Reuse(instructions) => 30_000 + 1_400 * instructions,
         };
         instructions as f64 * self.instruction_ns
     }

@@ -46,11 +46,13 @@ impl Ledger {
     /// That of all that the supervisor follows, given what its traces have saved.
     pub fn target(&self, times: &up_times, saved_ns: f64) -> Account {
         let costs = &self.costs;
+        let calls = times.entered + times.unhooked_calls;
         let following_ns = times.entered as f64 * costs.hook_ns()
             + times.starts as f64 * costs.work_ns(Work::Start)
             + times.wakes as f64 * costs.work_ns(Work::Wake);
         Account {
-            time_ns: self.time_ns(times.cpu_ns, times.entered),
+            time_ns: self.time_ns(times.cpu_ns, calls),
+            transitions_ns: calls as f64 * (costs.transition_ns - costs.entry_ns()).max(0.0),
             saved_ns: saved_ns - following_ns,
             spent_ns: self.spent_ns,
             start_up_ns: self.start_up_ns,

@@ -15,7 +15,7 @@ const MIN_TIMED: u32 = 8;
 /// Timed runs between two reviews, at first and at last.
 const REVIEW_SAMPLES: (u32, u32) = (16, 256);
 /// The share of a thread's time that the hook may cost while it gains nothing.
-const HOOK_SHARE: f64 = 0.004;
+const HOOK_SHARE: f64 = 0.0025;
 /// Most processes end before they have run this many instructions, and are never hooked.
 const START_INSTRUCTIONS: f64 = 4e6;
 /// A path is learned once its exits have lost one part in this many of its cost. A process that does
@@ -225,7 +225,7 @@ impl Policy {
     pub fn ask_at(&self) -> u32 {
         match self {
             Self::Model { costs, .. } => {
-                self.hits_to_learn(costs.work_ns(Work::Learn(40)), 0, false) | 3
+                self.hits_to_learn(costs.work_ns(Work::Learn(100)), 0, false) | 3
             }
             Self::Paper(_) => 4,
             Self::Eager => 2,

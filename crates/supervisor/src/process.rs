@@ -128,8 +128,17 @@ impl Process {
             self.add_site(Site::new(event.site, event.nr), context);
         }
         self.settle(context, ledger)?;
-        let target = ledger.target(&context.device.times()?, ledger.saved_ns);
-        let accounts = [target, *ledger.program(&self.program_id)];
+        let times = context.device.times()?;
+        let target = ledger.target(&times, ledger.saved_ns);
+        // The module knows the unhooked calls only of the target, so each program gets its share.
+        let own = *ledger.program(&self.program_id);
+        let share = (own.time_ns / ledger.time_ns(times.cpu_ns, times.entered).max(1.0)).min(1.0);
+        let own = Account {
+            time_ns: share * target.time_ns,
+            transitions_ns: share * target.transitions_ns,
+            ..own
+        };
+        let accounts = [target, own];
         let funds_ns = accounts.map(|account| context.policy.funds_ns(&account));
 
         let mut turn = Turn {

@@ -92,12 +92,16 @@ impl scout::Program for Program<'_> {
             return Some(*step);
         }
         let first = self.code_from(ip)?;
-        let mut step = Step::decode(first, ip);
+        let (mut bytes, known) = (
+            [0; MAX_INSTRUCTION_SIZE],
+            first.len().min(MAX_INSTRUCTION_SIZE),
+        );
+        bytes[..known].copy_from_slice(&first[..known]);
+        let mut step = Step::decode(&bytes, ip);
         // The next page is touched only for an instruction that does not end in this one.
-        if step.instruction.is_invalid() && first.len() < MAX_INSTRUCTION_SIZE {
-            let mut bytes = first.to_vec();
-            let rest = self.code_from(ip + bytes.len() as u64)?;
-            bytes.extend(&rest[..MAX_INSTRUCTION_SIZE]);
+        if known < bytes.len() && (step.instruction.is_invalid() || step.bytes().len() > known) {
+            let rest = self.code_from(ip + known as u64)?;
+            bytes[known..].copy_from_slice(&rest[..MAX_INSTRUCTION_SIZE - known]);
             step = Step::decode(&bytes, ip);
         }
         self.code.steps.insert(ip, step);

@@ -42,6 +42,11 @@ impl Turn<'_> {
         suffices
     }
 
+    /// The most for which the funds suffice, of something whose cost grows in a straight line.
+    pub fn affordable(&self, cost_ns: impl Fn(usize) -> f64) -> usize {
+        ((self.funds_ns - cost_ns(0)) / (cost_ns(1) - cost_ns(0))) as usize
+    }
+
     pub fn read_layout(&mut self) {
         *self.layout = Layout::of(self.question.event.pid);
     }

@@ -98,6 +98,19 @@ impl Exploration {
         self.path.end == End::TooLong
     }
 
+    /// Keeps the start of the path, up to `size` instructions. A later fragment can go on from there.
+    pub fn cut_to(&mut self, size: usize) {
+        let (mut seen, steps) = (FxHashSet::default(), &mut self.path.steps);
+        let past = steps
+            .iter()
+            .position(|step| seen.insert(step.ip()) && seen.len() > size);
+        let end = past
+            .unwrap_or(steps.len())
+            .min(steps.len().saturating_sub(1));
+        self.next = steps.get(end).map(Step::ip);
+        steps.truncate(end);
+    }
+
     pub fn is_loop(&self) -> bool {
         self.size() <= MAX_LOOP
     }

@@ -14,8 +14,11 @@ const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions and in paths that wait.
 const MAX_BOOK: usize = 400_000;
 const MAX_DEFERRALS: usize = 4_096;
-/// Scouting an instruction again costs about one part in this many of learning it.
-const SCOUTING_SHARE: usize = 12;
+const MAX_DEFERRED_STEPS: usize = 200_000;
+/// A path is taken to be this long before it has been scouted, and is not cut any shorter.
+const TYPICAL_PATH: usize = 100;
+/// Each step of a path costs about one part in this many of a new instruction.
+const REPLAY_SHARE: usize = 20;
 
 /// Why a path was not learned.
 pub(super) enum Refusal {
@@ -64,17 +67,21 @@ impl Site {
         };
         let known = book.borrow().get(key);
         // A refusal leaves the exit as it is, and that asks again.
-        let _ = match known {
+        let outcome = match known {
             Some(fragment) => self.reuse(&fragment, turn),
             None => self.learn(&book, key, turn.question.hits, turn),
         };
+        self.is_unfinished |= matches!(outcome, Err(Refusal::NoFunds));
     }
 
-    fn defer(&mut self, key: Key, hits: u32, cost_ns: f64) {
-        if self.deferrals.len() >= MAX_DEFERRALS {
+    fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {
+        let paths = self.deferrals.values().flat_map(|it| &it.path);
+        if self.deferrals.len() >= MAX_DEFERRALS
+            || (path.is_some() && paths.map(Exploration::steps).sum::<usize>() > MAX_DEFERRED_STEPS)
+        {
             self.deferrals.clear();
         }
-        self.deferrals.insert(key, Deferral { hits, cost_ns });
+        self.deferrals.insert(key, Deferral { hits, path });
     }
 
     /// Whether the policy wants a path that cannot reach a call. It may then be cut short.
@@ -89,6 +96,78 @@ impl Site {
         key == Key::ROOT && has_other_paths
     }
 
+    /// Follows the asking thread, but no further than the funds would pay to translate.
+    fn scout(
+        &mut self,
+        book: &mut Book,
+        key: Key,
+        hits: u32,
+        turn: &mut Turn<'_>,
+    ) -> Result<Exploration, Refusal> {
+        let (longest, event) = (turn.context.policy.max_path(), &turn.question.event);
+        let limit = turn.affordable(|steps| {
+            turn.cost_ns(Work::Scout(steps)) + turn.cost_ns(Work::Learn(steps))
+        });
+        if limit < TYPICAL_PATH.min(longest) {
+            return Err(Refusal::NoFunds);
+        }
+        let mut path = explore(book, key, event, limit.min(longest), &mut turn.program);
+        turn.funds_ns -= turn.cost_ns(Work::Scout(path.size()));
+        if path.is_too_long() && limit < longest {
+            path.cut_to(limit);
+            self.is_unfinished = true;
+        } else if let Some(stop) = path.dead_end.clone() {
+            self.note(stop.clone());
+            if !self.takes_dead_end(key, &mut path, turn) {
+                if key != Key::ROOT {
+                    self.defer(key, hits.saturating_mul(4), None);
+                }
+                return Err(Refusal::Never(stop));
+            }
+        }
+        Ok(path)
+    }
+
+    /// Returns the path to learn at `key`, once that is due and has been paid for.
+    fn buy(
+        &mut self,
+        book: &mut Book,
+        key: Key,
+        hits: u32,
+        turn: &mut Turn<'_>,
+    ) -> Result<Exploration, Refusal> {
+        let (policy, profits) = (&turn.context.policy, turn.profits);
+        let typical = policy.hits_to_learn(turn.cost_ns(Work::Learn(TYPICAL_PATH)), 0, profits);
+        if hits < self.deferrals.get(&key).map_or(typical, |it| it.hits) {
+            return Err(Refusal::TooEarly);
+        }
+        let mut path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
+            Some(path) => path,
+            None => self.scout(book, key, hits, turn)?,
+        };
+        let repeats = path.steps() / REPLAY_SHARE;
+        let cost_ns = |turn: &Turn<'_>, size| turn.cost_ns(Work::Learn(size + repeats));
+        let needed = policy.hits_to_learn(cost_ns(turn, path.size()), path.steps(), profits);
+        let affordable = turn.affordable(|size| cost_ns(turn, size));
+        // A process that profits soon has more funds. One that does not may need several runs.
+        let waits = affordable < path.size() && (profits || affordable < TYPICAL_PATH / 2);
+        if hits < needed || waits {
+            self.defer(key, needed, Some(path));
+            return Err(if hits < needed {
+                Refusal::TooEarly
+            } else {
+                Refusal::NoFunds
+            });
+        }
+        if affordable < path.size() {
+            path.cut_to(affordable);
+            self.is_unfinished = true;
+        }
+        turn.funds_ns -= cost_ns(turn, path.size());
+        self.deferrals.remove(&key);
+        Ok(path)
+    }
+
     /// Learns the path that the asking thread is about to take, from `key` on.
     fn learn(
         &mut self,
@@ -97,45 +176,13 @@ impl Site {
         hits: u32,
         turn: &mut Turn<'_>,
     ) -> Result<(), Refusal> {
-        let (policy, event) = (&turn.context.policy, &turn.question.event);
-        let deferral = self.deferrals.get(&key).copied().unwrap_or(Deferral {
-            hits: 0,
-            cost_ns: turn.cost_ns(Work::Learn(0)),
-        });
-        if hits < deferral.hits {
-            return Err(Refusal::TooEarly);
-        } else if turn.funds_ns < deferral.cost_ns {
-            return Err(Refusal::NoFunds);
-        }
         let mut book = shared.borrow_mut();
         if book.size() > MAX_BOOK {
             let reason = format!("the site's paths have more than {MAX_BOOK} instructions");
             self.note(reason.clone());
             return Err(Refusal::Never(reason));
         }
-
-        let mut path = explore(&mut book, key, event, policy.max_path(), &mut turn.program);
-        if let Some(stop) = path.dead_end.clone() {
-            self.note(stop.clone());
-            if !self.takes_dead_end(key, &mut path, turn) {
-                if key != Key::ROOT {
-                    self.defer(key, hits.saturating_mul(4), deferral.cost_ns);
-                }
-                return Err(Refusal::Never(stop));
-            }
-        }
-        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / SCOUTING_SHARE));
-        let needed = policy.hits_to_learn(cost_ns, path.steps(), turn.profits);
-        if hits < needed || !turn.pay(cost_ns) {
-            self.defer(key, needed, cost_ns);
-            return Err(if hits < needed {
-                Refusal::TooEarly
-            } else {
-                Refusal::NoFunds
-            });
-        }
-        self.deferrals.remove(&key);
-
+        let path = self.buy(&mut book, key, hits, turn)?;
         let mut fragments = Vec::new();
         for (key, walk) in path.into_walks(&mut book) {
             let walks = vec![turn.add_walk(&mut book, walk)];

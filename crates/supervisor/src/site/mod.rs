@@ -12,7 +12,7 @@ use underpass_abi::sys::*;
 use underpass_abi::{Error, SYSCALL_SIZE};
 use underpass_symbols::syscall_name;
 
-use crate::book::{Fragment, Key, SharedBook};
+use crate::book::{Exploration, Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::Turn;
 
@@ -27,11 +27,12 @@ pub enum Answer {
     Drop(u32),
 }
 
-/// A path that is not learned before it has been taken `hits` times, and `cost_ns` can be paid.
-#[derive(Clone, Copy)]
+/// A path that is not learned before it has been taken `hits` times.
+#[derive(Default)]
 struct Deferral {
     hits: u32,
-    cost_ns: f64,
+    /// Where it went, if that has been scouted and leads on.
+    path: Option<Exploration>,
 }
 
 pub struct Site {
@@ -56,6 +57,8 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
+    /// A path of it has gone without funds, so that it may pay in a later run.
+    is_unfinished: bool,
     /// The counts from which the next verdict starts.
     judged: up_site_census,
 }
@@ -80,6 +83,7 @@ impl Site {
             deferrals: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
+            is_unfinished: false,
             judged: up_site_census::default(),
         }
     }

@@ -42,7 +42,11 @@ impl Site {
             Verdict::Pays => self.judged = self.census,
             Verdict::Loses(reason) => {
                 let never_paid = self.saved_ns(&self.census, &turn.context.costs) <= 0.0;
-                if let Some(book) = self.book.as_ref().filter(|_| never_paid) {
+                if let Some(book) = self
+                    .book
+                    .as_ref()
+                    .filter(|_| never_paid && !self.is_unfinished)
+                {
                     (turn.context.store.borrow_mut()).remove(turn.program_id, &book.borrow());
                 }
                 return self.drop(reason);
