@@ -92,7 +92,7 @@ struct up_process {
 	/* Sampling, shared by its threads without a lock: a lost update is harmless. */
 	u32 window, window_calls;
 	unsigned int answers, installs;
-	u64 gain_ns, quiet_until;
+	u64 call_ns, gain_ns, quiet_until;
 	atomic64_t cpu_ns;
 	atomic_t questions;
 	bool greets;			/* its new sites ask UP_EVENT_NEW */

@@ -61,9 +61,10 @@ void up_pace_charge(struct up_thread *thread)
 	if (process)
 		atomic64_add(ns, &process->cpu_ns);
 	if (pace->enabled) {
+		u64 call_ns = process ? READ_ONCE(process->call_ns) : pace->call_ns;
 		u64 gain_ns = process ? READ_ONCE(process->gain_ns) : 0;
 
-		add_debt(thread, min(entered, MAX_COUNT) * pace->call_ns -
+		add_debt(thread, min(entered, MAX_COUNT) * call_ns -
 				 min(bypassed, MAX_COUNT) * gain_ns - ns);
 	}
 }
@@ -99,8 +100,10 @@ bool up_pace_wake(struct up_thread *thread)
 
 int up_pace_steer(struct up_process *process, const struct up_steer *steer)
 {
-	if (steer->reserved || (steer->gain_ns | steer->quiet_ns) >= UP_MAX_PACE_NS)
+	if (steer->reserved ||
+	    (steer->call_ns | steer->gain_ns | steer->quiet_ns) >= UP_MAX_PACE_NS)
 		return -EINVAL;
+	WRITE_ONCE(process->call_ns, steer->call_ns);
 	WRITE_ONCE(process->gain_ns, steer->gain_ns);
 	WRITE_ONCE(process->quiet_until, steer->quiet_ns ? local_clock() + steer->quiet_ns : 0);
 	return 0;

@@ -45,6 +45,7 @@ static struct up_process *process_create(struct up_session *session)
 	mmgrab(current->mm);
 	process->mm = current->mm;
 	process->greets = session->config.flags & UP_CONFIG_GREET;
+	process->call_ns = session->pace.call_ns;
 	process->gain_ns = session->pace.gain_ns;
 	spin_lock_init(&process->lock);
 	mutex_init(&process->code_mutex);

@@ -62,11 +62,11 @@ static bool keeps_hook(struct up_thread *thread, const struct up_config *config)
 /* Near samples soon make their site ask, and the answer ends them one way or the other. */
 static bool keeps_paced_hook(struct up_thread *thread)
 {
-	unsigned int installs = READ_ONCE(thread->process->installs);
+	const struct up_process *process = thread->process;
+	unsigned int installs = READ_ONCE(process->installs);
 	bool has_grown = installs != thread->installs;
-	bool profits = thread->bypassed >=
-		       div64_u64(thread->stage_calls * thread->session->pace.call_ns,
-				 READ_ONCE(thread->process->gain_ns) + 1) + 1;
+	bool profits = thread->bypassed > div64_u64(thread->stage_calls * READ_ONCE(process->call_ns),
+						    READ_ONCE(process->gain_ns) + 1);
 
 	thread->installs = installs;
 	return thread->debt_ns <= 0 || profits || has_grown ||

@@ -14,7 +14,7 @@
  * Pacing
  *
  * A thread has a debt, in nanoseconds of its own CPU time. Each call that enters
- * the hook adds call_ns, each bypassed call takes off its process's gain_ns, and
+ * the hook adds call_ns, each bypassed call takes off gain_ns, and
  * running pays it back. A thread that is in debt after a window of calls rests
  * until it has paid, unless that window has gained or its process is learning.
  * A site's samples then add up over all windows, and keep_percent has no meaning.
@@ -25,8 +25,8 @@ struct up_pace {
 	__u32 enabled;		/* 0: sample as struct up_config says */
 	__u32 free_starts;	/* new threads and programs that start without debt */
 	__u64 start_ns;		/* the debt with which the later ones start */
-	__u64 call_ns;
-	__u64 gain_ns;		/* until UP_IOC_STEER sets a process's own */
+	__u64 call_ns;		/* these two until UP_IOC_STEER sets a process's own */
+	__u64 gain_ns;
 	__u64 hook_ns;		/* what the hook adds to a call, for estimates */
 	__u64 clip_ns;		/* a timed run counts for at most this */
 };
@@ -34,6 +34,7 @@ struct up_pace {
 struct up_steer {
 	__u32 process;
 	__u32 reserved;
+	__u64 call_ns;
 	__u64 gain_ns;
 	__u64 quiet_ns;		/* for this long it samples nothing, and asks only for reviews */
 };

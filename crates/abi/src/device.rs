@@ -20,6 +20,12 @@ pub const DEVICE_PATH: &str = "/dev/underpass";
 
 pub type Page = [u8; PAGE_SIZE as usize];
 
+/// Fresh memory is zero already, and this way it is not cleared a second time.
+pub fn zeroed_page() -> Box<Page> {
+    let page = vec![0; PAGE_SIZE as usize].try_into();
+    page.expect("the length is a page's")
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(

@@ -4,7 +4,7 @@ mod device;
 mod grants;
 mod regs;
 
-pub use device::{DEVICE_PATH, Device, Error, Install, Linkage, Page};
+pub use device::{DEVICE_PATH, Device, Error, Install, Linkage, Page, zeroed_page};
 pub use grants::GrantError;
 
 /// `kernel/uapi/underpass.h`, which documents the protocol.

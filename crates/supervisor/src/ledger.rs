@@ -59,6 +59,22 @@ impl Ledger {
         }
     }
 
+    /// Of the program's account and the target's, the one with the lesser funds.
+    pub fn tighter(&mut self, program_id: &str, times: &up_times) -> Account {
+        let (target, own) = (self.target(times, self.saved_ns), *self.program(program_id));
+        // The module knows the unhooked calls only of the target, so each program gets its share.
+        let share = (own.time_ns / self.time_ns(times.cpu_ns, times.entered).max(1.0)).min(1.0);
+        let own = Account {
+            time_ns: share * target.time_ns,
+            transitions_ns: share * target.transitions_ns,
+            ..own
+        };
+        match own.funds_ns(&self.costs) < target.funds_ns(&self.costs) {
+            true => own,
+            false => target,
+        }
+    }
+
     pub fn program(&mut self, id: &str) -> &mut Account {
         let has_room = self.programs.len() < MAX_PROGRAMS || self.programs.contains_key(id);
         let id = if has_room { id } else { "" };

@@ -12,6 +12,7 @@ mod places;
 mod policy;
 mod process;
 mod program;
+mod purse;
 mod rate;
 pub mod report;
 mod run;

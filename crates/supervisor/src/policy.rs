@@ -89,6 +89,11 @@ fn paced(ns: f64) -> u64 {
     (ns as u64).min(UP_MAX_PACE_NS - 1)
 }
 
+/// A call's own transition is part of the time that pays for its hook, and for `loss_ns`.
+fn call_debt_ns(costs: &Costs, loss_ns: f64) -> f64 {
+    ((costs.hook_ns() + loss_ns) / HOOK_SHARE - costs.transition_ns).max(0.0)
+}
+
 fn near_mean_ns(samples: &up_samples) -> f64 {
     samples.near_ns as f64 / f64::from(samples.near.max(1))
 }
@@ -184,8 +189,7 @@ impl Policy {
         let Some(costs) = self.costs() else {
             return base;
         };
-        // A call's own transition is part of the time that pays for its hook.
-        let call_ns = (costs.hook_ns() / HOOK_SHARE - costs.transition_ns).max(0.0);
+        let call_ns = call_debt_ns(&costs, 0.0);
         up_pace {
             enabled: 1,
             free_starts: 8,
@@ -196,12 +200,18 @@ impl Policy {
         }
     }
 
-    /// What a bypassed call takes off a thread's debt, given what those so far have saved.
-    pub fn paced_gain_ns(&self, saved_ns: f64, bypassed: u64) -> Option<u64> {
+    /// What an entry adds to a thread's debt and a bypassed call takes off, given what its process's
+    /// traces have saved of late.
+    pub fn debts_ns(&self, saved_ns: f64, bypassed: u64, entered: u64) -> Option<(u64, u64)> {
         // The first few calls say little, so they count beside some that gain all they can.
-        let (prior, costs) = (4.0 * MIN_RUNS as f64, self.costs()?);
-        let gain_ns = (saved_ns + prior * costs.gain_ns(0.0)) / (bypassed as f64 + prior);
-        Some(paced(gain_ns / HOOK_SHARE))
+        let (prior, costs) = (MIN_RUNS as f64, self.costs()?);
+        let saved_ns = saved_ns + prior * costs.gain_ns(0.0);
+        let gain_ns = saved_ns / (bypassed as f64 + prior);
+        let loss_ns = (-saved_ns).max(0.0) / entered.max(1) as f64;
+        Some((
+            paced(call_debt_ns(&costs, loss_ns)),
+            paced(gain_ns / HOOK_SHARE),
+        ))
     }
 
     /// Only the model keeps to an account.

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 use underpass_abi::{Error, PAGE_SIZE};
-use underpass_model::{Account, Work};
+use underpass_model::Account;
 use underpass_symbols::{Layout, executable_id};
 
 use crate::context::Context;
@@ -14,30 +14,18 @@ use crate::ledger::Ledger;
 use crate::listing::Names;
 use crate::places::Files;
 use crate::program::{CodeCache, Program};
+use crate::purse::Purse;
 use crate::report::{self, State};
 use crate::site::{Answer, Site};
 use crate::statement::Statement;
 use crate::turn::Turn;
 use crate::warm::Place;
 
-/// Funds for fewer instructions than this are not worth a question.
-const LEAST_LEARNED: usize = 100;
-const QUIET_NS: (f64, f64) = (1e6, 2e9);
-
 /// Something that an operator would want to hear of.
 #[derive(Debug)]
 pub enum Notice {
     Warmed { sites: usize },
     Withdrawn { pid: u32, site: Box<report::Site> },
-}
-
-/// What the ledger has been told of a process.
-#[derive(Clone, Copy, Default)]
-struct Booked {
-    saved_ns: f64,
-    hook_ns: f64,
-    time_ns: f64,
-    bypassed: u64,
 }
 
 pub struct Process {
@@ -53,7 +41,7 @@ pub struct Process {
     files: Files,
     /// The stored sites that have not been tried yet, once it has greeted.
     awaited: Option<Vec<Place>>,
-    booked: Booked,
+    purse: Purse,
 }
 
 fn program_id(pid: u32) -> String {
@@ -76,7 +64,7 @@ impl Process {
             layout: Layout::default(),
             files: Files::default(),
             awaited: None,
-            booked: Booked::default(),
+            purse: Purse::default(),
         }
     }
 
@@ -84,27 +72,55 @@ impl Process {
         self.code = CodeCache::default();
     }
 
-    /// Brings the ledger up to date with what the process has done.
-    pub fn settle(&mut self, context: &Context, ledger: &mut Ledger) -> Result<(), Error> {
+    /// Brings the ledger up to date with what the process has done, and returns its tighter account.
+    fn settle(&mut self, context: &Context, ledger: &mut Ledger) -> Result<Account, Error> {
         let mut census = Vec::new();
         let cpu_ns = context.device.census(self.id, &mut census)?;
-        let (mut now, mut entered) = (Booked::default(), 0);
+        let mut saved_ns = 0.0;
         for row in &census {
-            entered += row.native + row.counts.exits.iter().sum::<u64>();
-            now.bypassed += row.counts.bypassed;
             if let Some(site) = self.sites.get_mut(&row.site) {
                 site.census = *row;
-                now.saved_ns += site.saved_ns(row, &context.costs);
+                saved_ns += site.saved_ns(row, &context.costs);
             }
         }
-        now.hook_ns = entered as f64 * context.costs.hook_ns();
-        now.time_ns = ledger.time_ns(cpu_ns, entered);
-        let before = std::mem::replace(&mut self.booked, now);
-        ledger.saved_ns += now.saved_ns - before.saved_ns;
-        let account = ledger.program(&self.program_id);
-        account.saved_ns += (now.saved_ns - now.hook_ns) - (before.saved_ns - before.hook_ns);
-        account.time_ns += now.time_ns - before.time_ns;
-        Ok(())
+        (self.purse).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
+        Ok(ledger.tighter(&self.program_id, &context.device.times()?))
+    }
+
+    fn turn<'a>(
+        &'a mut self,
+        question: &'a up_question,
+        context: &'a Context,
+        account: &Account,
+    ) -> (Turn<'a>, &'a mut FxHashMap<u64, Site>) {
+        let turn = Turn {
+            question,
+            context,
+            program: Program::new(&context.device, self.id, &mut self.code),
+            program_id: &self.program_id,
+            layout: &mut self.layout,
+            names: &mut self.names,
+            funds_ns: context.policy.funds_ns(account),
+            profits: self.purse.profits(&context.costs),
+            is_young: self.purse.is_young(&context.costs),
+            warmed: 0,
+        };
+        (turn, &mut self.sites)
+    }
+
+    /// For a process that has ended, or is no longer followed.
+    pub fn close(&mut self, context: &Context, ledger: &mut Ledger) {
+        // If the module cannot count any more, the earlier counts stand.
+        let account = self.settle(context, ledger).ok();
+        let Some(account) = account.filter(|_| context.store.borrow().has_folder()) else {
+            return;
+        };
+        let mut question = up_question::default();
+        question.event.pid = self.pid;
+        let (mut turn, sites) = self.turn(&question, context, &account);
+        let mut sites = Vec::from_iter(sites.values_mut());
+        sites.sort_by_key(|site| site.wanted_ns.map(|ns| ns as u64));
+        sites.into_iter().for_each(|site| site.bequeath(&mut turn));
     }
 
     /// Installs what it can pay for, and returns the answer.
@@ -127,39 +143,15 @@ impl Process {
         if warm_sites.is_none() && !self.sites.contains_key(&event.site) {
             self.add_site(Site::new(event.site, event.nr), context);
         }
-        self.settle(context, ledger)?;
-        let times = context.device.times()?;
-        let target = ledger.target(&times, ledger.saved_ns);
-        // The module knows the unhooked calls only of the target, so each program gets its share.
-        let own = *ledger.program(&self.program_id);
-        let share = (own.time_ns / ledger.time_ns(times.cpu_ns, times.entered).max(1.0)).min(1.0);
-        let own = Account {
-            time_ns: share * target.time_ns,
-            transitions_ns: share * target.transitions_ns,
-            ..own
-        };
-        let accounts = [target, own];
-        let funds_ns = accounts.map(|account| context.policy.funds_ns(&account));
-
-        let mut turn = Turn {
-            question,
-            context,
-            program: Program::new(&context.device, self.id, &mut self.code),
-            program_id: &self.program_id,
-            layout: &mut self.layout,
-            names: &mut self.names,
-            funds_ns: funds_ns[0].min(funds_ns[1]),
-            profits: self.booked.saved_ns > self.booked.hook_ns,
-            warmed: 0,
-        };
+        let account = self.settle(context, ledger)?;
+        let is_current = event.generation == self.generation;
+        let (mut turn, sites) = self.turn(question, context, &account);
         let (mut answer, mut is_withdrawn, mut added) = (Answer::Keep, false, Vec::new());
         if let Some(addresses) = warm_sites {
-            let unknown = addresses
-                .into_iter()
-                .filter(|ip| !self.sites.contains_key(ip));
+            let unknown = addresses.into_iter().filter(|ip| !sites.contains_key(ip));
             added.extend(unknown.filter_map(|ip| warm_site(ip, &mut turn)));
-        } else if let Some(site) = self.sites.get_mut(&event.site)
-            && event.generation == self.generation
+        } else if let Some(site) = sites.get_mut(&event.site)
+            && is_current
         {
             let was_translated = site.state == State::Translated;
             answer = site.answer(&mut turn);
@@ -178,11 +170,11 @@ impl Process {
                 site: site.into(),
             }));
         }
-        self.steer(
-            context,
-            &accounts[usize::from(funds_ns[1] < funds_ns[0])],
-            left_ns,
-        )?;
+        let wanted = self.sites.values().filter_map(|site| site.wanted_ns);
+        let lacking_ns = wanted.reduce(f64::min).map_or(0.0, |ns| ns - left_ns);
+        if let Some(steer) = self.purse.steer(self.id, context, &account, lacking_ns) {
+            context.device.steer(steer)?;
+        }
 
         let is_known = self.awaited.as_ref().is_some_and(Vec::is_empty);
         let (drop, skip_calls) = match answer {
@@ -205,30 +197,6 @@ impl Process {
             (context.places.borrow_mut()).keep_open(self.pid, mapping, &mut self.files);
         }
         self.sites.insert(site.ip, site);
-    }
-
-    /// Tells the module what a bypassed call gains, and stops the questions that nothing can pay for.
-    fn steer(&self, context: &Context, account: &Account, funds_ns: f64) -> Result<(), Error> {
-        let Booked {
-            saved_ns, bypassed, ..
-        } = self.booked;
-        let Some(gain_ns) = context.policy.paced_gain_ns(saved_ns, bypassed) else {
-            return Ok(());
-        };
-        let lacking_ns = context.costs.work_ns(Work::Learn(LEAST_LEARNED)) - funds_ns;
-        // Savings that have only just begun do not show in the account's rate yet.
-        let pause_ns = account
-            .time_to_earn_ns(lacking_ns)
-            .min(account.time_ns / 8.0);
-        context.device.steer(up_steer {
-            process: self.id,
-            reserved: 0,
-            gain_ns,
-            quiet_ns: match lacking_ns > 0.0 {
-                true => pause_ns.clamp(QUIET_NS.0, QUIET_NS.1) as u64,
-                false => 0,
-            },
-        })
     }
 
     /// Once the process uses any stored site, its libraries are there, and it gets them all.

@@ -10,12 +10,16 @@ use underpass_translate::{Step, scout};
 const MAX_INSTRUCTION_SIZE: usize = 15;
 /// Bounds the supervisor's memory for one process. Past it, the code is read again.
 const MAX_CACHED_STEPS: usize = 100_000;
+/// Room that is not touched costs nothing, and growing copies.
+const FIRST_STEPS: usize = 3_500;
 const MAX_CACHED_PAGES: usize = 2_048;
 
 /// The code that has been read in one generation.
 #[derive(Default)]
 pub struct CodeCache {
-    steps: FxHashMap<u64, Step>,
+    steps: Vec<Step>,
+    /// By address, the position of its step.
+    positions: FxHashMap<u64, u32>,
     pages: FxHashMap<u64, Box<Page>>,
 }
 
@@ -59,7 +63,7 @@ impl<'a> Program<'a> {
         let page = match self.code.pages.entry(start) {
             Entry::Occupied(page) => page.into_mut(),
             Entry::Vacant(room) => {
-                let mut page = Box::new([0; PAGE_SIZE as usize]);
+                let mut page = underpass_abi::zeroed_page();
                 let status = (self.device).read(self.process, start, UP_READ_CODE, &mut page);
                 let status = status.unwrap_or(UP_PAGE_ABSENT);
                 if status != UP_PAGE_OK {
@@ -88,8 +92,8 @@ impl<'a> Program<'a> {
 
 impl scout::Program for Program<'_> {
     fn step(&mut self, ip: u64) -> Option<Step> {
-        if let Some(step) = self.code.steps.get(&ip) {
-            return Some(*step);
+        if let Some(&position) = self.code.positions.get(&ip) {
+            return Some(self.code.steps[position as usize]);
         }
         let first = self.code_from(ip)?;
         let (mut bytes, known) = (
@@ -104,7 +108,15 @@ impl scout::Program for Program<'_> {
             bytes[known..].copy_from_slice(&rest[..MAX_INSTRUCTION_SIZE - known]);
             step = Step::decode(&bytes, ip);
         }
-        self.code.steps.insert(ip, step);
+        let CodeCache {
+            steps, positions, ..
+        } = self.code;
+        if steps.is_empty() {
+            steps.reserve(FIRST_STEPS);
+            positions.reserve(FIRST_STEPS / 4);
+        }
+        positions.insert(ip, steps.len() as u32);
+        steps.push(step);
         Some(step)
     }
 

@@ -185,8 +185,7 @@ impl Supervisor {
         let Some(mut process) = self.processes.remove(&id) else {
             return;
         };
-        // If the module cannot count any more, the earlier counts stand.
-        let _ = process.settle(&self.context, &mut self.ledger);
+        process.close(&self.context, &mut self.ledger);
         if self.keeps_ended {
             let statement = process.statement(&self.context, None);
             self.ended_saved_ns += statement.saved_ns;

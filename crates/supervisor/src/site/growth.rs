@@ -6,7 +6,7 @@ use std::rc::Rc;
 use underpass_model::Work;
 
 use super::{Answer, Deferral, Site};
-use crate::book::{Book, Entry, Exploration, Key, SharedBook, explore};
+use crate::book::{Book, Entry, Exploration, Fragment, Key, SharedBook, explore};
 use crate::turn::Turn;
 
 /// Fragments are merged up to this many instructions.
@@ -17,6 +17,8 @@ const MAX_DEFERRALS: usize = 4_096;
 const MAX_DEFERRED_STEPS: usize = 200_000;
 /// A path is taken to be this long before it has been scouted, and is not cut any shorter.
 const TYPICAL_PATH: usize = 100;
+/// A site that cannot be paid for is sampled again after this many calls.
+const CALLS_WITHOUT_FUNDS: u32 = 64;
 /// Each step of a path costs about one part in this many of a new instruction.
 const REPLAY_SHARE: usize = 20;
 
@@ -24,8 +26,29 @@ const REPLAY_SHARE: usize = 20;
 pub(super) enum Refusal {
     /// It may be, once it has been taken more often.
     TooEarly,
-    NoFunds,
+    /// It needs this much.
+    NoFunds(f64),
     Never(String),
+}
+
+/// Translates a path, and adds its fragments to the book.
+fn write_down(
+    path: Exploration,
+    book: &mut Book,
+    turn: &mut Turn<'_>,
+) -> Result<Vec<Rc<Fragment>>, Refusal> {
+    let mut fragments = Vec::new();
+    for (key, walk) in path.into_walks(book) {
+        let walks = vec![turn.add_walk(book, walk)];
+        let fragment = turn.translate(book, key, walks);
+        let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
+        book.put(Entry {
+            fragment: Rc::clone(&fragment),
+            is_absorbed: false,
+        });
+        fragments.push(fragment);
+    }
+    Ok(fragments)
 }
 
 impl Site {
@@ -47,6 +70,7 @@ impl Site {
                 self.learn(&book, Key::ROOT, self.near_calls, turn)
             }
         };
+        self.await_funds(&outcome);
         match outcome {
             Ok(()) => Answer::Keep,
             Err(Refusal::Never(reason)) => self.drop(reason),
@@ -54,9 +78,9 @@ impl Site {
                 let reason = "it has made too few calls to repay its translation";
                 self.stay_native(reason.into(), 0)
             }
-            Err(Refusal::NoFunds) => {
+            Err(Refusal::NoFunds(_)) => {
                 let reason = "the program has not yet saved enough to pay for its translation";
-                self.stay_native(reason.into(), self.near_calls.min(1 << 14))
+                self.stay_native(reason.into(), CALLS_WITHOUT_FUNDS)
             }
         }
     }
@@ -71,7 +95,14 @@ impl Site {
             Some(fragment) => self.reuse(&fragment, turn),
             None => self.learn(&book, key, turn.question.hits, turn),
         };
-        self.is_unfinished |= matches!(outcome, Err(Refusal::NoFunds));
+        self.await_funds(&outcome);
+    }
+
+    fn await_funds(&mut self, outcome: &Result<(), Refusal>) {
+        self.wanted_ns = match outcome {
+            Err(Refusal::NoFunds(ns)) => Some(*ns),
+            _ => None,
+        };
     }
 
     fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {
@@ -96,26 +127,31 @@ impl Site {
         key == Key::ROOT && has_other_paths
     }
 
-    /// Follows the asking thread, but no further than the funds would pay to translate.
+    /// Follows the asking thread for about `steps`, but no further than the funds reach.
     fn scout(
         &mut self,
         book: &mut Book,
         key: Key,
         hits: u32,
+        steps: usize,
         turn: &mut Turn<'_>,
     ) -> Result<Exploration, Refusal> {
         let (longest, event) = (turn.context.policy.max_path(), &turn.question.event);
-        let limit = turn.affordable(|steps| {
-            turn.cost_ns(Work::Scout(steps)) + turn.cost_ns(Work::Learn(steps))
-        });
-        if limit < TYPICAL_PATH.min(longest) {
-            return Err(Refusal::NoFunds);
+        let limit = turn.affordable(|steps| turn.cost_ns(Work::Scout(steps)));
+        // While a program is young, its first funds are kept for paths that they can buy whole.
+        let rest_ns = if turn.is_young {
+            turn.cost_ns(Work::Learn(steps))
+        } else {
+            0.0
+        };
+        let wanted_ns = turn.cost_ns(Work::Scout(steps.clamp(TYPICAL_PATH, 5 * TYPICAL_PATH)));
+        if turn.funds_ns < wanted_ns + rest_ns {
+            return Err(Refusal::NoFunds(wanted_ns));
         }
         let mut path = explore(book, key, event, limit.min(longest), &mut turn.program);
         turn.funds_ns -= turn.cost_ns(Work::Scout(path.size()));
         if path.is_too_long() && limit < longest {
             path.cut_to(limit);
-            self.is_unfinished = true;
         } else if let Some(stop) = path.dead_end.clone() {
             self.note(stop.clone());
             if !self.takes_dead_end(key, &mut path, turn) {
@@ -137,35 +173,55 @@ impl Site {
         turn: &mut Turn<'_>,
     ) -> Result<Exploration, Refusal> {
         let (policy, profits) = (&turn.context.policy, turn.profits);
-        let typical = policy.hits_to_learn(turn.cost_ns(Work::Learn(TYPICAL_PATH)), 0, profits);
-        if hits < self.deferrals.get(&key).map_or(typical, |it| it.hits) {
+        let timed = self.path_ns.filter(|_| key == Key::ROOT);
+        let steps = timed.map_or(TYPICAL_PATH, |ns| {
+            (ns / turn.context.costs.instruction_ns) as usize
+        });
+        let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
+        let due = self.deferrals.get(&key).map(|it| it.hits);
+        if hits < due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits)) {
             return Err(Refusal::TooEarly);
         }
-        let mut path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
+        let path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
             Some(path) => path,
-            None => self.scout(book, key, hits, turn)?,
+            None => self.scout(book, key, hits, steps, turn)?,
         };
-        let repeats = path.steps() / REPLAY_SHARE;
-        let cost_ns = |turn: &Turn<'_>, size| turn.cost_ns(Work::Learn(size + repeats));
-        let needed = policy.hits_to_learn(cost_ns(turn, path.size()), path.steps(), profits);
-        let affordable = turn.affordable(|size| cost_ns(turn, size));
-        // A process that profits soon has more funds. One that does not may need several runs.
-        let waits = affordable < path.size() && (profits || affordable < TYPICAL_PATH / 2);
-        if hits < needed || waits {
-            self.defer(key, needed, Some(path));
-            return Err(if hits < needed {
-                Refusal::TooEarly
-            } else {
-                Refusal::NoFunds
-            });
+        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
+        let needed = policy.hits_to_learn(cost_ns, path.steps(), profits);
+        if hits >= needed && turn.pay(cost_ns) {
+            self.deferrals.remove(&key);
+            return Ok(path);
         }
-        if affordable < path.size() {
-            path.cut_to(affordable);
-            self.is_unfinished = true;
+        self.defer(key, needed, Some(path));
+        Err(if hits < needed {
+            Refusal::TooEarly
+        } else {
+            Refusal::NoFunds(cost_ns)
+        })
+    }
+
+    /// For a process that has ended: translates as much of its waiting paths as the funds allow, so
+    /// that a program which is too short to pay for its paths learns them over several runs.
+    pub fn bequeath(&mut self, turn: &mut Turn<'_>) {
+        let Some(shared) = self.book.clone().filter(|_| self.wanted_ns.is_some()) else {
+            return;
+        };
+        let waiting = self.deferrals.drain().filter(|(_, it)| it.hits < u32::MAX);
+        let mut waiting = Vec::from_iter(waiting.filter_map(|(key, it)| Some((key, it.path?))));
+        waiting.sort_by_key(|(_, path)| path.steps());
+        for (key, mut path) in waiting {
+            let repeats = path.steps() / REPLAY_SHARE;
+            let size = turn.affordable(|size| turn.cost_ns(Work::Learn(size + repeats)));
+            if size < path.size().min(TYPICAL_PATH) || shared.borrow().get(key).is_some() {
+                continue;
+            } else if size < path.size() {
+                path.cut_to(size);
+            }
+            turn.funds_ns -= turn.cost_ns(Work::Learn(path.size() + repeats));
+            if write_down(path, &mut shared.borrow_mut(), turn).is_ok() {
+                turn.publish(&shared);
+            }
         }
-        turn.funds_ns -= cost_ns(turn, path.size());
-        self.deferrals.remove(&key);
-        Ok(path)
     }
 
     /// Learns the path that the asking thread is about to take, from `key` on.
@@ -183,17 +239,7 @@ impl Site {
             return Err(Refusal::Never(reason));
         }
         let path = self.buy(&mut book, key, hits, turn)?;
-        let mut fragments = Vec::new();
-        for (key, walk) in path.into_walks(&mut book) {
-            let walks = vec![turn.add_walk(&mut book, walk)];
-            let fragment = turn.translate(&mut book, key, walks);
-            let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
-            book.put(Entry {
-                fragment: Rc::clone(&fragment),
-                is_absorbed: false,
-            });
-            fragments.push(fragment);
-        }
+        let fragments = write_down(path, &mut book, turn)?;
         drop(book);
         // What a fragment leads to is there before it.
         for fragment in fragments.iter().rev() {

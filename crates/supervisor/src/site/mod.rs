@@ -57,8 +57,8 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
-    /// A path of it has gone without funds, so that it may pay in a later run.
-    is_unfinished: bool,
+    /// The funds that its latest path is waiting for.
+    pub wanted_ns: Option<f64>,
     /// The counts from which the next verdict starts.
     judged: up_site_census,
 }
@@ -83,7 +83,7 @@ impl Site {
             deferrals: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
-            is_unfinished: false,
+            wanted_ns: None,
             judged: up_site_census::default(),
         }
     }

@@ -18,8 +18,9 @@ impl Site {
         fragment: &Rc<Fragment>,
         turn: &mut Turn<'_>,
     ) -> Result<(), Refusal> {
-        if !turn.pay(turn.reuse_ns(fragment)) {
-            return Err(Refusal::NoFunds);
+        let cost_ns = turn.reuse_ns(fragment);
+        if !turn.pay(cost_ns) {
+            return Err(Refusal::NoFunds(cost_ns));
         }
         let stop = match fragment.compare(&mut turn.program) {
             Ok(()) => return self.install(fragment, turn).map_err(Refusal::Never),
@@ -60,7 +61,7 @@ impl Site {
             .iter()
             .filter(|it| !it.is_absorbed && it.fragment.key != Key::ROOT)
         {
-            if let Err(Refusal::NoFunds) = self.reuse(&entry.fragment, turn) {
+            if let Err(Refusal::NoFunds(_)) = self.reuse(&entry.fragment, turn) {
                 break;
             }
         }
@@ -89,7 +90,11 @@ impl Site {
         let found = (store.borrow_mut()).find(program_id, &place, !turn.context.listings, budget);
         let book = match found? {
             Found::Book(book) => book,
-            Found::TooDear => return Some(Err(Refusal::NoFunds)),
+            Found::TooDear(instructions) => {
+                return Some(Err(Refusal::NoFunds(
+                    instructions * turn.context.costs.instruction_ns,
+                )));
+            }
             Found::Paths(stored) => return self.translate_stored(&stored, turn).map(Ok),
         };
         let mut displacements = book.borrow().displacements(turn.layout);

@@ -40,13 +40,11 @@ impl Site {
         match turn.context.policy.judge_runs(&runs, timed) {
             Verdict::Open => {}
             Verdict::Pays => self.judged = self.census,
+            // An unfinished trace cannot pay yet. Pacing bounds what it loses meanwhile.
+            Verdict::Loses(_) if self.wanted_ns.is_some() => self.judged = self.census,
             Verdict::Loses(reason) => {
                 let never_paid = self.saved_ns(&self.census, &turn.context.costs) <= 0.0;
-                if let Some(book) = self
-                    .book
-                    .as_ref()
-                    .filter(|_| never_paid && !self.is_unfinished)
-                {
+                if let Some(book) = self.book.as_ref().filter(|_| never_paid) {
                     (turn.context.store.borrow_mut()).remove(turn.program_id, &book.borrow());
                 }
                 return self.drop(reason);

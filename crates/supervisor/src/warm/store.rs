@@ -46,8 +46,8 @@ struct Entry {
 pub(crate) enum Found {
     Book(SharedBook),
     Paths(Rc<StoredSite>),
-    /// Reading its book would cost too much.
-    TooDear,
+    /// Reading its book would take this many instructions.
+    TooDear(f64),
 }
 
 /// One for all the supervisors of a thread.
@@ -216,8 +216,9 @@ impl Store {
             .as_ref()
             .filter(|_| translated && known.book.is_none())
         {
-            if blob.length as f64 * INSTRUCTIONS_PER_BYTE > budget {
-                return Some(Found::TooDear);
+            let instructions = blob.length as f64 * INSTRUCTIONS_PER_BYTE;
+            if instructions > budget {
+                return Some(Found::TooDear(instructions));
             }
             let book = blob.read().and_then(|bytes| Book::from_bytes(&bytes));
             known.book = book.map(|book| Rc::new(RefCell::new(book)));

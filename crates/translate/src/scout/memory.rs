@@ -1,14 +1,14 @@
 //! A private copy of the program's memory, in which a byte may be unknown.
 
 use rustc_hash::FxHashMap;
-use underpass_abi::{PAGE_SIZE, Page};
+use underpass_abi::{PAGE_SIZE, Page, zeroed_page};
 
 use super::Program;
 
 const SIZE: usize = PAGE_SIZE as usize;
 
 struct Copy {
-    bytes: Page,
+    bytes: Box<Page>,
     /// By byte. Most pages have no unknown byte, and so need no list.
     unknown: Option<Box<[bool; SIZE]>>,
 }
@@ -21,7 +21,7 @@ impl Copy {
 
 pub struct Memory<'a> {
     pub program: &'a mut dyn Program,
-    pages: FxHashMap<u64, Box<Copy>>,
+    pages: FxHashMap<u64, Copy>,
 }
 
 impl<'a> Memory<'a> {
@@ -47,10 +47,10 @@ impl<'a> Memory<'a> {
             let length = (size - done).min(SIZE - offset);
             let start = at - offset as u64;
             let page = self.pages.entry(start).or_insert_with(|| {
-                let mut copy = Box::new(Copy {
-                    bytes: [0; SIZE],
+                let mut copy = Copy {
+                    bytes: zeroed_page(),
                     unknown: None,
-                });
+                };
                 if !self.program.data(start, &mut copy.bytes) {
                     copy.forget(0..SIZE);
                 }

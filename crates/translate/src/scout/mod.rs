@@ -91,7 +91,7 @@ pub fn scout_with(
     limit: usize,
 ) -> Path {
     let mut machine = Machine::new(snapshot, Memory::new(program));
-    let mut steps = Vec::new();
+    let mut steps = Vec::with_capacity(limit.min(4_096));
     let mut guesses = 0;
     let mut first_guess = None;
     let mut ip = snapshot.regs.ip;

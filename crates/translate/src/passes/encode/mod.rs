@@ -90,14 +90,21 @@ impl Encoder<'_> {
             }
             Op::Snapshot(snapshot) => self.snapshot = snapshot,
             Op::Origin(number) => self.out.origin(number),
-            Op::Label(label) => self.offsets[label as usize] = self.out.offset(),
+            Op::Label(label) => {
+                self.offsets[label as usize] = self.out.offset();
+                self.out.is_cold = false;
+            }
             Op::Head(label, kept) => {
                 self.offsets[label as usize] = self.out.offset();
                 let kept = at(Register::RAX, kept.into());
                 self.out
                     .own(Machine::reading(Code::Nop_rm32, [kept.into()]));
             }
-            Op::Jump(condition, label) => self.jumps.push((self.out.jump(condition), label)),
+            Op::Jump(condition, label) => {
+                self.jumps.push((self.out.jump(condition), label));
+                // What a short jump skips is the way of a target that was not expected.
+                self.out.is_cold |= condition == Code::Jrcxz_rel8_64;
+            }
             Op::Exit(condition, kind, report) => {
                 let exit = Exit {
                     snapshot: self.snapshot,

@@ -23,6 +23,8 @@ pub(super) struct Output<'a> {
     relocations: Vec<Relocation>,
     /// The node that is being written.
     pub node: usize,
+    /// What is being written seldom runs.
+    pub is_cold: bool,
     /// By node: how many copies of it the body has, and their instructions.
     sizes: Vec<(u32, u32)>,
 }
@@ -41,6 +43,7 @@ impl<'a> Output<'a> {
             },
             relocations: Vec::new(),
             node: 0,
+            is_cold: false,
             sizes: vec![(0, 0); size],
         }
     }
@@ -65,7 +68,11 @@ impl<'a> Output<'a> {
         let mut weight = Weight::default();
         for (node, &(copies, instructions)) in self.profile.nodes.iter().zip(&self.sizes) {
             let (visits, copies) = (u64::from(node.visits), u64::from(copies));
-            let all = visits * u64::from(instructions);
+            let mut all = visits * u64::from(instructions);
+            // A run takes one of the targets, after about half of the comparisons.
+            if let targets @ 2.. = node.targets.len() as u64 {
+                all = all * (targets + 3) / (4 * targets);
+            }
             weight.original += visits * copies.min(1);
             weight.translated += if copies > 1 { all / copies } else { all };
         }
@@ -74,7 +81,7 @@ impl<'a> Output<'a> {
 
     /// Returns `None` if the instruction has no encoding.
     pub fn instruction(&mut self, machine: &Machine) -> Option<()> {
-        self.sizes[self.node].1 += 1;
+        self.sizes[self.node].1 += u32::from(!self.is_cold);
         if let Source::Copied(number) = machine.source {
             self.bytes(self.profile.nodes[usize::from(number)].step.bytes());
             return Some(());
@@ -93,7 +100,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn jump(&mut self, condition: Code) -> Jump {
-        self.sizes[self.node].1 += 1;
+        self.sizes[self.node].1 += u32::from(!self.is_cold);
         match condition {
             Code::Jrcxz_rel8_64 => self.bytes(&[0xe3, 0]),
             ALWAYS => self.bytes(&[0xe9, 0, 0, 0, 0]),

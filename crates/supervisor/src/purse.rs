@@ -1,0 +1,111 @@
+//! What one process has gained and lost, and how closely the module should watch it.
+
+use underpass_abi::sys::{up_site_census, up_steer};
+use underpass_model::{Account, Costs};
+
+use crate::context::Context;
+use crate::ledger::Ledger;
+
+/// Until it has run this many instructions, a process is still finding its hot sites.
+const YOUTH_INSTRUCTIONS: f64 = 20e6;
+/// A pause in its questions lasts at most this long, and for at most one part in so many of its time.
+const MAX_PAUSE_NS: f64 = 2e9;
+const PAUSE_SHARE: f64 = 4.0;
+const PAUSE_SHARE_WITH_PROFIT: f64 = 32.0;
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    saved_ns: f64,
+    time_ns: f64,
+    bypassed: u64,
+    entered: u64,
+}
+
+#[derive(Default)]
+pub struct Purse {
+    /// What the ledger has been told.
+    booked: Totals,
+    /// Two earlier states. The present is judged against the older.
+    marks: [Totals; 2],
+}
+
+impl Purse {
+    /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved.
+    pub fn book(
+        &mut self,
+        census: &[up_site_census],
+        cpu_ns: u64,
+        saved_ns: f64,
+        program_id: &str,
+        ledger: &mut Ledger,
+    ) {
+        let entries = |row: &up_site_census| row.native + row.counts.exits.iter().sum::<u64>();
+        let entered = census.iter().map(entries).sum();
+        let now = Totals {
+            saved_ns,
+            time_ns: ledger.time_ns(cpu_ns, entered),
+            bypassed: census.iter().map(|row| row.counts.bypassed).sum(),
+            entered,
+        };
+        let before = std::mem::replace(&mut self.booked, now);
+        let hook_ns = (now.entered as f64 - before.entered as f64) * ledger.costs.hook_ns();
+        ledger.saved_ns += now.saved_ns - before.saved_ns;
+        let account = ledger.program(program_id);
+        account.saved_ns += now.saved_ns - before.saved_ns - hook_ns;
+        account.time_ns += now.time_ns - before.time_ns;
+
+        let calls = |totals: &Totals| totals.entered + totals.bypassed;
+        if calls(&now) >= calls(&self.marks[1]) * 5 / 4 + 256 {
+            self.marks = [self.marks[1], now];
+        }
+    }
+
+    fn of_late(&self) -> Totals {
+        let (now, then) = (self.booked, self.marks[0]);
+        Totals {
+            saved_ns: now.saved_ns - then.saved_ns,
+            time_ns: now.time_ns - then.time_ns,
+            bypassed: now.bypassed.saturating_sub(then.bypassed),
+            entered: now.entered.saturating_sub(then.entered),
+        }
+    }
+
+    /// Whether it has of late gained more than the hook has cost it.
+    pub fn profits(&self, costs: &Costs) -> bool {
+        let late = self.of_late();
+        late.saved_ns > late.entered as f64 * costs.hook_ns()
+    }
+
+    pub fn is_young(&self, costs: &Costs) -> bool {
+        self.booked.time_ns < YOUTH_INSTRUCTIONS * costs.instruction_ns
+    }
+
+    /// What its calls cost and gain, and a pause until the account may have `lacking_ns` more.
+    /// `None` if the policy does not pace.
+    pub fn steer(
+        &self,
+        process: u32,
+        context: &Context,
+        account: &Account,
+        lacking_ns: f64,
+    ) -> Option<up_steer> {
+        let (late, costs) = (self.of_late(), &context.costs);
+        let (call_ns, gain_ns) =
+            (context.policy).debts_ns(late.saved_ns, late.bypassed, late.entered)?;
+        let longest_ns = match (self.is_young(costs), self.profits(costs)) {
+            (true, _) => 0.0,
+            (_, true) => account.time_ns / PAUSE_SHARE_WITH_PROFIT,
+            (_, false) => account.time_ns / PAUSE_SHARE,
+        };
+        Some(up_steer {
+            process,
+            reserved: 0,
+            call_ns,
+            gain_ns,
+            quiet_ns: account
+                .time_to_earn_ns(lacking_ns)
+                .min(longest_ns)
+                .min(MAX_PAUSE_NS) as u64,
+        })
+    }
+}
