@@ -102,7 +102,6 @@ impl Process {
             names: &mut self.names,
             funds_ns: context.policy.funds_ns(account),
             profits: self.purse.profits(&context.costs),
-            is_young: self.purse.is_young(&context.costs),
             warmed: 0,
         };
         (turn, &mut self.sites)

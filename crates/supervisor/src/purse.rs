@@ -1,15 +1,15 @@
 //! What one process has gained and lost, and how closely the module should watch it.
 
 use underpass_abi::sys::{up_site_census, up_steer};
-use underpass_model::{Account, Costs};
+use underpass_model::{Account, Costs, Work};
 
 use crate::context::Context;
 use crate::ledger::Ledger;
 
-/// Until it has run this many instructions, a process is still finding its hot sites.
-const YOUTH_INSTRUCTIONS: f64 = 20e6;
-/// A pause in its questions lasts at most this long, and for at most one part in so many of its time.
+/// A pause in its questions lasts at most this long, and at most one part in so many of its time.
 const MAX_PAUSE_NS: f64 = 2e9;
+/// It may always last for long enough to make light of the next question.
+const PAUSE_IN_QUESTIONS: f64 = 100.0;
 const PAUSE_SHARE: f64 = 4.0;
 const PAUSE_SHARE_WITH_PROFIT: f64 = 32.0;
 
@@ -76,10 +76,6 @@ impl Purse {
         late.saved_ns > late.entered as f64 * costs.hook_ns()
     }
 
-    pub fn is_young(&self, costs: &Costs) -> bool {
-        self.booked.time_ns < YOUTH_INSTRUCTIONS * costs.instruction_ns
-    }
-
     /// What its calls cost and gain, and a pause until the account may have `lacking_ns` more.
     /// `None` if the policy does not pace.
     pub fn steer(
@@ -92,11 +88,13 @@ impl Purse {
         let (late, costs) = (self.of_late(), &context.costs);
         let (call_ns, gain_ns) =
             (context.policy).debts_ns(late.saved_ns, late.bypassed, late.entered)?;
-        let longest_ns = match (self.is_young(costs), self.profits(costs)) {
-            (true, _) => 0.0,
-            (_, true) => account.time_ns / PAUSE_SHARE_WITH_PROFIT,
-            (_, false) => account.time_ns / PAUSE_SHARE,
+        let share = if self.profits(costs) {
+            PAUSE_SHARE_WITH_PROFIT
+        } else {
+            PAUSE_SHARE
         };
+        let longest_ns =
+            (account.time_ns / share).max(costs.work_ns(Work::Question) * PAUSE_IN_QUESTIONS);
         Some(up_steer {
             process,
             reserved: 0,

@@ -26,8 +26,6 @@ pub struct Turn<'a> {
     pub funds_ns: f64,
     /// Whether the process has gained more than the hook has cost it.
     pub profits: bool,
-    /// Its other sites may still be about to ask.
-    pub is_young: bool,
     /// The sites that have got their trace from a stored profile.
     pub warmed: usize,
 }

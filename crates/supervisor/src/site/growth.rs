@@ -17,15 +17,13 @@ const MAX_DEFERRALS: usize = 4_096;
 const MAX_DEFERRED_STEPS: usize = 200_000;
 /// A path is taken to be this long before it has been scouted, and is not cut any shorter.
 const TYPICAL_PATH: usize = 100;
-/// A site that cannot be paid for is sampled again after this many calls.
-const CALLS_WITHOUT_FUNDS: u32 = 64;
 /// Each step of a path costs about one part in this many of a new instruction.
 const REPLAY_SHARE: usize = 20;
 
 /// Why a path was not learned.
 pub(super) enum Refusal {
-    /// It may be, once it has been taken more often.
-    TooEarly,
+    /// It may be, once it has been taken this often.
+    TooEarly(u32),
     /// It needs this much.
     NoFunds(f64),
     Never(String),
@@ -74,13 +72,18 @@ impl Site {
         match outcome {
             Ok(()) => Answer::Keep,
             Err(Refusal::Never(reason)) => self.drop(reason),
-            Err(Refusal::TooEarly) => {
+            Err(Refusal::TooEarly(hits)) => {
+                // The calls until then need no timing, and count as if they were like these.
+                let calls = (hits - self.near_calls)
+                    .saturating_sub(gaps.near)
+                    .min(1 << 16);
+                self.near_calls += calls;
                 let reason = "it has made too few calls to repay its translation";
-                self.stay_native(reason.into(), 0)
+                self.stay_native(reason.into(), calls)
             }
             Err(Refusal::NoFunds(_)) => {
                 let reason = "the program has not yet saved enough to pay for its translation";
-                self.stay_native(reason.into(), CALLS_WITHOUT_FUNDS)
+                self.stay_native(reason.into(), 0)
             }
         }
     }
@@ -138,8 +141,8 @@ impl Site {
     ) -> Result<Exploration, Refusal> {
         let (longest, event) = (turn.context.policy.max_path(), &turn.question.event);
         let limit = turn.affordable(|steps| turn.cost_ns(Work::Scout(steps)));
-        // While a program is young, its first funds are kept for paths that they can buy whole.
-        let rest_ns = if turn.is_young {
+        // The first time, the funds are kept for any other path that they can buy whole.
+        let rest_ns = if self.wanted_ns.is_none() && key == Key::ROOT {
             turn.cost_ns(Work::Learn(steps))
         } else {
             0.0
@@ -179,8 +182,9 @@ impl Site {
         });
         let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
         let due = self.deferrals.get(&key).map(|it| it.hits);
-        if hits < due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits)) {
-            return Err(Refusal::TooEarly);
+        let due = due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits));
+        if hits < due {
+            return Err(Refusal::TooEarly(due));
         }
         let path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
             Some(path) => path,
@@ -194,7 +198,7 @@ impl Site {
         }
         self.defer(key, needed, Some(path));
         Err(if hits < needed {
-            Refusal::TooEarly
+            Refusal::TooEarly(needed)
         } else {
             Refusal::NoFunds(cost_ns)
         })
