@@ -10,7 +10,8 @@
  * can be put in any context.
  *
  * Lock order: the sessions' mutex; session->mutex; mmap_lock; the writers' mutex;
- * process->lock or session->lock; thread->lock.
+ * a file's lease lock; the list of watched processes; process->lock or
+ * session->lock; thread->lock.
  */
 #ifndef UP_BYPASS_H
 #define UP_BYPASS_H
@@ -73,10 +74,10 @@ static inline bool up_session_is_configured(const struct up_session *session)
 	return smp_load_acquire(&session->configured);
 }
 
-/* A range of code that the supervisor has read, and the files behind it. */
+/* A range of code that the supervisor has read, and the file behind it. */
 struct up_mapping {
 	unsigned long start, end;
-	struct up_writer_watch *watches[2];
+	struct up_writer_watch *watch;
 };
 
 struct up_process {
@@ -407,7 +408,8 @@ void up_trace_retire(struct up_process *process, struct up_trace *trace);
 /* writer.c */
 int up_writer_init(void);
 void up_writer_exit(void);
-struct up_writer_watch *up_writer_watch(struct inode *inode);
+struct up_writer_watch *up_writer_watch(struct file *file);
+bool up_writer_is_watching(const struct up_writer_watch *watch);
 void up_writer_unwatch(struct up_writer_watch *watch);
 
 #endif

@@ -20,7 +20,7 @@
 
 /* The processes that have mappings, for up_code_file_written(). */
 static LIST_HEAD(watched);
-static DEFINE_MUTEX(watched_mutex);
+static DEFINE_SPINLOCK(watched_lock);
 
 /* A run is bounded and cannot be preempted, so this need not sleep. */
 static void wait_for_runs(struct mm_struct *mm)
@@ -50,7 +50,7 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 		const struct up_mapping *mapping = &process->mappings[i];
 
 		stale |= (start < mapping->end && end > mapping->start) ||
-			 (watch && (watch == mapping->watches[0] || watch == mapping->watches[1]));
+			 (watch && watch == mapping->watch);
 	}
 	if (stale) {
 		if (process->trace_count)
@@ -100,10 +100,10 @@ void up_code_file_written(const struct up_writer_watch *watch)
 {
 	struct up_process *process;
 
-	mutex_lock(&watched_mutex);
+	spin_lock(&watched_lock);
 	list_for_each_entry(process, &watched, watched)
 		invalidate(process, 0, 0, watch);
-	mutex_unlock(&watched_mutex);
+	spin_unlock(&watched_lock);
 }
 
 static int start_watching(struct up_process *process)
@@ -124,18 +124,16 @@ static int start_watching(struct up_process *process)
 		return err;
 	}
 	process->mappings = mappings;
-	mutex_lock(&watched_mutex);
+	spin_lock(&watched_lock);
 	list_add(&process->watched, &watched);
-	mutex_unlock(&watched_mutex);
+	spin_unlock(&watched_lock);
 	return 0;
 }
 
 static void unwatch(const struct up_mapping *mappings, unsigned int count)
 {
-	while (count--) {
-		up_writer_unwatch(mappings[count].watches[0]);
-		up_writer_unwatch(mappings[count].watches[1]);
-	}
+	while (count--)
+		up_writer_unwatch(mappings[count].watch);
 }
 
 /*
@@ -161,9 +159,9 @@ void up_code_release(struct up_process *process)
 	if (!process->mappings)
 		return;
 	mmu_notifier_unregister(&process->notifier, process->mm);
-	mutex_lock(&watched_mutex);
+	spin_lock(&watched_lock);
 	list_del(&process->watched);
-	mutex_unlock(&watched_mutex);
+	spin_unlock(&watched_lock);
 	unwatch(process->mappings, process->mapping_count);
 	kfree(process->mappings);
 }
@@ -182,18 +180,17 @@ static int watch_mapping(struct up_process *process, struct vm_area_struct *vma)
 	if (process->mapping_count == UP_MAX_MAPPINGS)
 		return UP_PAGE_TOO_MANY;
 
-	if (file) {
-		/* On an overlay these differ, and either can be written. */
-		mapping.watches[0] = up_writer_watch(file_inode(file));
-		mapping.watches[1] = up_writer_watch((struct inode *)file_user_inode(file));
-		if (!mapping.watches[0] || !mapping.watches[1]) {
-			unwatch(&mapping, 1);
-			return -ENOMEM;
-		}
-	}
+	/* On an overlay this is the file below, which every writer has to open. */
+	mapping.watch = file ? up_writer_watch(file) : NULL;
+	if (IS_ERR(mapping.watch))
+		return PTR_ERR(mapping.watch) == -EAGAIN ? UP_PAGE_FILE_WRITABLE : -ENOMEM;
 	spin_lock(&process->lock);
 	process->mappings[process->mapping_count++] = mapping;
 	spin_unlock(&process->lock);
+	if (file && !up_writer_is_watching(mapping.watch)) {
+		invalidate(process, 0, 0, mapping.watch);
+		return UP_PAGE_FILE_WRITABLE;
+	}
 	return UP_PAGE_OK;
 }
 

@@ -1,126 +1,180 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Notices when a file with translated code is opened for writing. fsnotify
- * tells us before open() returns, so the traces are gone before the first write,
- * and nobody is denied anything that they could do natively.
+ * Notices when a file with translated code is opened for writing, or truncated.
+ *
+ * A watch is a read delegation, which the kernel breaks before such a call goes
+ * on. We give it up at once, so the traces are gone before the first write and
+ * nobody is delayed or denied. An fsnotify mark would tell us as much, but would
+ * slow every read and write on the whole file system.
  */
-#include <linux/fsnotify_backend.h>
+#include <linux/cred.h>
+#include <linux/file.h>
+#include <linux/sched/task.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
+#include "../core/compat.h"
 #include "bypass.h"
 
-/* One for each inode, so that opening libc costs the same however many use it. */
+/* One for each open file, so a process shares it with those that it has forked. */
 struct up_writer_watch {
-	struct fsnotify_mark mark;
+	refcount_t refs;		/* one for its users, and one for its lease */
+	/* Without a reference, which would keep its mount busy. NULL once the lease is gone. */
+	struct file *file;
 	struct list_head node;
-	const struct inode *inode;	/* only to be compared */
 	unsigned int users;
 };
 
-static struct fsnotify_group *group;
+/* The kernel's own, since 6.1 asks whether the caller may take a lease. */
+static const struct cred *credentials;
 static atomic_t unfreed;
 static LIST_HEAD(watches);
 static DEFINE_MUTEX(watches_mutex);
+static DEFINE_SPINLOCK(files_lock);	/* a file's lease goes before the file is freed */
 
-static int file_touched(struct fsnotify_mark *mark, u32 mask, struct inode *inode,
-			struct inode *dir, const struct qstr *name, u32 cookie)
+static void watch_put(struct up_writer_watch *watch)
 {
-	if ((mask & FS_MODIFY) || !inode || inode_is_open_for_write(inode))
-		up_code_file_written(container_of(mark, struct up_writer_watch, mark));
-	return 0;
-}
-
-/* Called as well when the file is deleted, after which a writer would go unseen. */
-static void watch_detached(struct fsnotify_mark *mark, struct fsnotify_group *owner)
-{
-	up_code_file_written(container_of(mark, struct up_writer_watch, mark));
-}
-
-static void free_watch(struct fsnotify_mark *mark)
-{
-	kfree(container_of(mark, struct up_writer_watch, mark));
+	if (!refcount_dec_and_test(&watch->refs))
+		return;
+	kfree(watch);
 	if (atomic_dec_and_test(&unfreed))
 		wake_up_var(&unfreed);
 }
 
-static const struct fsnotify_ops ops = {
-	.handle_inode_event	= file_touched,
-	.freeing_mark		= watch_detached,
-	.free_mark		= free_watch,
+/* The kernel calls this and the next with a spinlock held, and then frees the lease. */
+static bool lease_broken(up_lease_t *lease)
+{
+	struct up_writer_watch *watch = up_lease_field(lease, owner);
+
+	spin_lock(&files_lock);
+	WRITE_ONCE(watch->file, NULL);
+	spin_unlock(&files_lock);
+	up_code_file_written(watch);
+	/* By the time that it is freed, the module may be gone. */
+	lease->fl_lmops = NULL;
+	watch_put(watch);
+	return true;
+}
+
+/* The file's last reference has gone, or the watch's last user. */
+static int lease_changed(up_lease_t *lease, int type, struct list_head *dispose)
+{
+	if (type != F_UNLCK)
+		return -EAGAIN;
+	lease_broken(lease);
+	return lease_modify(lease, type, dispose);
+}
+
+static const up_lease_ops_t lease_ops = {
+	.lm_break	= lease_broken,
+	.lm_change	= lease_changed,
 };
 
-static struct up_writer_watch *watch_create(struct inode *inode)
+static int set_lease(struct file *file, int type, up_lease_t **lease, void *owner)
+{
+	const struct cred *own = override_creds(credentials);
+	int err = generic_setlease(file, type, lease, &owner);
+
+	revert_creds(own);
+	return err;
+}
+
+static struct up_writer_watch *watch_create(struct file *file)
 {
 	struct up_writer_watch *watch = kzalloc(sizeof(*watch), GFP_KERNEL);
+	up_lease_t *lease = up_lease_alloc();
+	int err = -ENOMEM;
 
-	if (!watch)
-		return NULL;
 	atomic_inc(&unfreed);
-	fsnotify_init_mark(&watch->mark, group);
-	watch->mark.mask = FS_OPEN | FS_MODIFY;
-	if (fsnotify_add_inode_mark(&watch->mark, inode, 0)) {
-		fsnotify_put_mark(&watch->mark);
-		return NULL;
+	if (watch && lease) {
+		refcount_set(&watch->refs, 2);
+		watch->file = file;
+		lease->fl_lmops = &lease_ops;
+		up_lease_field(lease, flags) = FL_DELEG;
+		up_lease_field(lease, type) = F_RDLCK;
+		up_lease_field(lease, owner) = watch;
+		up_lease_field(lease, pid) = current->tgid;
+		up_lease_field(lease, file) = file;
+		err = set_lease(file, F_RDLCK, &lease, watch);
 	}
-	watch->inode = inode;
+	/* The kernel has taken it, unless that failed. */
+	if (lease)
+		up_lease_free(lease);
+	if (err) {
+		kfree(watch);
+		atomic_dec(&unfreed);
+		return ERR_PTR(err);
+	}
 	list_add(&watch->node, &watches);
 	return watch;
 }
 
-static struct up_writer_watch *watch_find(const struct inode *inode)
-{
-	struct up_writer_watch *watch;
-
-	lockdep_assert_held(&watches_mutex);
-	/* Deleting a file detaches its mark, and the inode's address may be used again. */
-	list_for_each_entry(watch, &watches, node)
-		if (watch->inode == inode &&
-		    (READ_ONCE(watch->mark.flags) & FSNOTIFY_MARK_FLAG_ATTACHED))
-			return watch;
-	return NULL;
-}
-
-struct up_writer_watch *up_writer_watch(struct inode *inode)
+/* EAGAIN if the file is open for writing, or is being changed. */
+struct up_writer_watch *up_writer_watch(struct file *file)
 {
 	struct up_writer_watch *watch;
 
 	mutex_lock(&watches_mutex);
-	watch = watch_find(inode) ?: watch_create(inode);
-	if (watch)
+	list_for_each_entry(watch, &watches, node)
+		if (READ_ONCE(watch->file) == file)
+			break;
+	if (list_entry_is_head(watch, &watches, node))
+		watch = watch_create(file);
+	if (!IS_ERR(watch))
 		watch->users++;
 	mutex_unlock(&watches_mutex);
 	return watch;
 }
 
+/* A watch speaks only once. If it has not yet, it will find all that was listed before now. */
+bool up_writer_is_watching(const struct up_writer_watch *watch)
+{
+	bool watching;
+
+	spin_lock(&files_lock);
+	watching = watch->file;
+	spin_unlock(&files_lock);
+	return watching;
+}
+
 void up_writer_unwatch(struct up_writer_watch *watch)
 {
+	struct file *file;
 	bool last;
 
 	if (!watch)
 		return;
 	mutex_lock(&watches_mutex);
 	last = !--watch->users;
-	if (last) {
-		list_del(&watch->node);
-		fsnotify_destroy_mark(&watch->mark, group);
-	}
-	mutex_unlock(&watches_mutex);
-	/* This may put the inode, which takes locks that are held around a page fault. */
 	if (last)
-		fsnotify_put_mark(&watch->mark);
+		list_del(&watch->node);
+	mutex_unlock(&watches_mutex);
+	if (!last)
+		return;
+
+	/* A file that has no reference left is about to lose its lease anyway. */
+	spin_lock(&files_lock);
+	file = watch->file;
+	if (file && !atomic_long_inc_not_zero(&file->f_count))
+		file = NULL;
+	spin_unlock(&files_lock);
+	if (file) {
+		set_lease(file, F_UNLCK, NULL, watch);
+		fput(file);
+	}
+	watch_put(watch);
 }
 
 int __init up_writer_init(void)
 {
-	group = fsnotify_alloc_group(&ops, 0);
-	return PTR_ERR_OR_ZERO(group);
+	credentials = prepare_kernel_cred(&init_task);
+	return credentials ? 0 : -ENOMEM;
 }
 
 void up_writer_exit(void)
 {
-	/* A fanotify permission event holds the marks of its file until it is answered. */
 	wait_var_event(&unfreed, !atomic_read(&unfreed));
-	fsnotify_wait_marks_destroyed();
-	fsnotify_put_group(group);
+	/* The last lease's callback may still be on its way out, under its spinlock. */
+	synchronize_rcu();
+	put_cred(credentials);
 }

@@ -27,7 +27,11 @@
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
-#define file_user_inode(file)			d_inode((file)->f_path.dentry)
+#define up_lease_t				struct file_lock
+#define up_lease_ops_t				struct lock_manager_operations
+#define up_lease_alloc				locks_alloc_lock
+#define up_lease_free				locks_free_lock
+#define up_lease_field(lease, name)		((lease)->fl_##name)
 #define up_first_argument(fregs)		((fregs)->regs.di)
 #define UP_KFUNC_SET_FLAGS			0
 #define up_map_has_special_fields(map) \
@@ -37,6 +41,13 @@
 #endif
 
 #else
+#include <linux/filelock.h>
+
+#define up_lease_t				struct file_lease
+#define up_lease_ops_t				struct lease_manager_operations
+#define up_lease_alloc				locks_alloc_lease
+#define up_lease_free				locks_free_lease
+#define up_lease_field(lease, name)		((lease)->c.flc_##name)
 
 #define UP_VMALLOC_RANGE			__vmalloc_node_range_noprof
 #define UP_PTRACE_READS_DISPATCH		true
