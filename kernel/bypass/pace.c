@@ -134,6 +134,7 @@ void up_pace_times(struct up_session *session, struct up_times *times)
 		times->rated_ns += part->rated_ns;
 		times->unhooked_calls += part->unhooked_calls;
 		times->starts += part->starts;
+		times->sampled += part->sampled;
 		times->wakes += part->wakes;
 	}
 }

@@ -92,6 +92,7 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 	struct up_site *site = thread->timed_site;
 
 	thread->timed_site = NULL;
+	this_cpu_inc(thread->session->times->sampled);
 	if (rcu_access_pointer(site->trace))
 		return;
 	if (!thread->session->pace.enabled && ++process->window_calls >= config->window_calls) {

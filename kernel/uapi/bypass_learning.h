@@ -115,6 +115,7 @@ struct up_times {
 	__u64 unhooked_calls;	/* estimated from that rate */
 	__u64 starts;		/* threads followed, and programs executed */
 	__u64 wakes;
+	__u64 sampled;		/* gaps between calls that were timed */
 	__u64 entered;		/* as in struct up_totals */
 };
 

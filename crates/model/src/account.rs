@@ -7,7 +7,7 @@ use crate::Costs;
 const ADVANCE_INSTRUCTIONS: f64 = 3.3e6;
 const ADVANCE_TRANSITIONS: f64 = 3_000.0;
 /// One that runs for long may lose this share of its time, its start-up included.
-const LOSS_SHARE: f64 = 0.026;
+const LOSS_SHARE: f64 = 0.023;
 /// The share of its savings that may be spent again.
 const REINVESTED: f64 = 0.5;
 
@@ -72,7 +72,7 @@ mod tests {
     fn spending_stops_until_savings_or_time_repay_it() {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
-        assert_eq!(funds(1e9, 0.0, 8e6), 16e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 13e6);
     }
 
     #[test]

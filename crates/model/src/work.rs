@@ -29,6 +29,10 @@ pub enum Work {
     Start,
     /// Hooking a thread again after a rest, or finding that it is too early.
     Wake,
+    /// Timing the gap after a call, beyond the hook.
+    Sample,
+    /// Starting a chain, and ending it at a site that has no trace.
+    Chain,
     /// Waking the supervisor with a question, and going back.
     Question,
     /// Following a path for this many steps, at instructions that are mostly new.
@@ -61,9 +65,11 @@ impl Costs {
 
     pub fn work_ns(&self, work: Work) -> f64 {
         let instructions = match work {
-            Work::Launch => 2_400_000,
+            Work::Launch => 2_700_000,
             Work::Start => 4_000,
             Work::Wake => 3_000,
+            Work::Sample => 230,
+            Work::Chain => 140,
             Work::Question => 20_000,
             Work::Scout(steps) => 2_400 * steps,
             Work::Learn(instructions) => 100_000 + 6_000 * instructions,

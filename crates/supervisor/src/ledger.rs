@@ -48,6 +48,7 @@ impl Ledger {
         let costs = &self.costs;
         let calls = times.entered + times.unhooked_calls;
         let following_ns = times.entered as f64 * costs.hook_ns()
+            + times.sampled as f64 * costs.work_ns(Work::Sample)
             + times.starts as f64 * costs.work_ns(Work::Start)
             + times.wakes as f64 * costs.work_ns(Work::Wake);
         Account {

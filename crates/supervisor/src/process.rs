@@ -16,7 +16,7 @@ use crate::places::Files;
 use crate::program::{CodeCache, Program};
 use crate::purse::Purse;
 use crate::report::{self, State};
-use crate::site::{Answer, Site};
+use crate::site::{Answer, Site, short_chains_ns};
 use crate::statement::Statement;
 use crate::turn::Turn;
 use crate::warm::Place;
@@ -76,7 +76,7 @@ impl Process {
     fn settle(&mut self, context: &Context, ledger: &mut Ledger) -> Result<Account, Error> {
         let mut census = Vec::new();
         let cpu_ns = context.device.census(self.id, &mut census)?;
-        let mut saved_ns = 0.0;
+        let mut saved_ns = -short_chains_ns(&census, &context.costs);
         for row in &census {
             if let Some(site) = self.sites.get_mut(&row.site) {
                 site.census = *row;

@@ -7,7 +7,7 @@ use underpass_symbols::{Location, syscall_name};
 use crate::context::Context;
 use crate::native::Native;
 use crate::report::{self, Exits, State};
-use crate::site::{Site, exits};
+use crate::site::{Site, exits, short_chains_ns};
 
 /// A site with fewer native calls than this is not worth a name, unless it has been hot.
 const FEW_CALLS: u64 = 16;
@@ -66,7 +66,10 @@ impl Statement {
             |row: &&up_site_census| row.native >= FEW_CALLS || sites.contains_key(&row.site);
         let rows = Vec::from_iter(census.iter().filter(matters));
         let locations = locate(&Vec::from_iter(rows.iter().map(|row| row.site)));
-        let mut statement = Self::default();
+        let mut statement = Self {
+            saved_ns: -short_chains_ns(census, &context.costs),
+            ..Self::default()
+        };
         for (row, location) in rows.into_iter().zip(locations) {
             let site = sites.get(&row.site);
             let syscall = syscall_name(site.map_or(row.nr, |site| site.nr));

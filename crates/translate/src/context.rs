@@ -13,17 +13,28 @@ const MAX_CALL_DEPTH: u32 = 48;
 pub struct Place {
     pub ip: u64,
     context: u32,
+    /// Tells apart copies of the instruction within one profile. Any of them can stand for another.
+    pub(crate) copy: u16,
 }
 
 impl Place {
     /// Context 0 is that of the site, and of the callers that it returns to.
     pub fn new(ip: u64, context: u32) -> Self {
-        Self { ip, context }
+        Self {
+            ip,
+            context,
+            copy: 0,
+        }
     }
 
     /// Its context's number. The same paths in the same order give the same numbers.
     pub fn context(self) -> u32 {
         self.context
+    }
+
+    /// Whether the two are the same, or copies of one another.
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        (self.ip, self.context) == (other.ip, other.context)
     }
 
     pub(crate) fn at(self, ip: u64) -> Self {
@@ -61,7 +72,11 @@ impl Contexts {
             }
             _ => from.context,
         };
-        Place { ip, context }
+        Place {
+            ip,
+            context,
+            ..from
+        }
     }
 
     /// The context of a call that is made in the context `caller`.

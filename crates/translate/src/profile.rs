@@ -1,4 +1,8 @@
 //! The paths that one trace is to hold, as a graph of instructions in their calling contexts.
+//!
+//! A *dispatch* is an indirect call or jump with several targets, as in an interpreter. What follows
+//! each target is copied, up to the next dispatch. That one then has only the targets that were seen
+//! after this one, and is no loop unless a target comes again.
 
 use std::collections::hash_map::Entry;
 
@@ -9,6 +13,7 @@ use crate::step::{Kind, Step};
 
 /// The targets that one indirect branch compares against. Others are exits.
 const MAX_TARGETS: usize = 48;
+const MAX_COPIES: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -50,6 +55,8 @@ pub struct Profile {
     /// By address, the last of its nodes.
     latest: FxHashMap<u64, u32>,
     contexts: Contexts,
+    /// The targets of dispatches that have a copy, which is one more than the position here.
+    copied: Vec<u64>,
 }
 
 impl Profile {
@@ -67,6 +74,7 @@ impl Profile {
             nodes: Vec::with_capacity(size),
             latest: FxHashMap::with_capacity_and_hasher(size, Default::default()),
             contexts: Contexts::default(),
+            copied: Vec::new(),
         }
     }
 
@@ -99,10 +107,10 @@ impl Profile {
         let place = Place::new(ip, context);
         let leads_there = |node: &Node| match node.step.kind {
             Kind::SystemCall | Kind::Unsupported => false,
-            _ if node.has_targets() => node.targets.contains(&place),
-            Kind::Jump => node.taken() == place,
-            Kind::Branch => node.taken() == place || node.next() == place,
-            _ => node.next() == place,
+            _ if node.has_targets() => node.targets.iter().any(|it| it.is_like(place)),
+            Kind::Jump => node.taken().is_like(place),
+            Kind::Branch => node.taken().is_like(place) || node.next().is_like(place),
+            _ => node.next().is_like(place),
         };
         (place == self.entry || self.nodes.iter().rev().any(leads_there)).then_some(place)
     }
@@ -138,6 +146,7 @@ impl Profile {
         for (position, step) in path.iter().enumerate() {
             let next = path.get(position + 1);
             let next = next.map(|next| self.contexts.follow(place, step, next.ip()));
+            let next = next.map(|next| self.lead(place, step, next, position == 0));
             grew |= self.add(place, step, next)?;
             let is_lost = |next: &Place| step.is_indirect() && !self.has_target(place, *next);
             match next.filter(|next| !is_lost(next)) {
@@ -146,6 +155,49 @@ impl Profile {
             }
         }
         Ok(grew)
+    }
+
+    /// The copy of `next` that `step` leads to. If a path starts with it, its target is added to
+    /// every copy, since any may have been the one that lacked it.
+    pub fn lead(&mut self, place: Place, step: &Step, mut next: Place, is_start: bool) -> Place {
+        if !step.is_indirect() {
+            return next;
+        }
+        let copies = Vec::from_iter(self.copies(place));
+        let first = copies.last().and_then(|&it| self.nodes[it].targets.first());
+        match first.filter(|_| step.kind != Kind::Return) {
+            Some(first) if first.ip == next.ip && copies.len() > 1 => next.copy = first.copy,
+            Some(first) if first.ip != next.ip => next.copy = self.copy_for(next.ip),
+            _ => {}
+        }
+        let own = copies
+            .iter()
+            .map(|&it| &self.nodes[it])
+            .find(|node| node.place == place);
+        let known = own.and_then(|node| node.targets.iter().find(|it| it.is_like(next)));
+        let next = known.copied().unwrap_or(next);
+        for number in copies.into_iter().filter(|_| is_start) {
+            let node = &mut self.nodes[number];
+            let lacks = node.place != place && !node.targets.iter().any(|it| it.is_like(next));
+            if lacks && node.targets.len() < MAX_TARGETS {
+                node.targets.push(next);
+            }
+        }
+        next
+    }
+
+    fn copy_for(&mut self, target: u64) -> u16 {
+        if !self.copied.contains(&target) && self.copied.len() < MAX_COPIES {
+            self.copied.push(target);
+        }
+        let position = self.copied.iter().position(|&it| it == target);
+        position.map_or(0, |position| position as u16 + 1)
+    }
+
+    /// The nodes for any copy of `place`, the latest first.
+    fn copies(&self, place: Place) -> impl Iterator<Item = usize> {
+        let nodes = self.siblings(self.latest.get(&place.ip).copied());
+        nodes.filter(move |&number| self.nodes[number].place.is_like(place))
     }
 
     /// Adds one step, for a caller that numbers the contexts itself. `next` is where the step led.
@@ -192,9 +244,14 @@ impl Profile {
         Ok(number)
     }
 
+    /// The node for `place`, or else for its first copy.
     pub(crate) fn number(&self, place: Place) -> Option<usize> {
-        let mut nodes = self.siblings(self.latest.get(&place.ip).copied());
-        nodes.find(|&number| self.nodes[number].place == place)
+        let mut first = None;
+        let exact = self.copies(place).find(|&number| {
+            first = Some(number);
+            self.nodes[number].place == place
+        });
+        exact.or(first)
     }
 
     /// The same for a place that the node `from` leads to, which is mostly the node after it.

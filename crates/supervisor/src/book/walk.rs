@@ -80,6 +80,8 @@ impl Walk {
                     return Err(Mismatch::Wrong);
                 }
                 let next = ip.map(|ip| contexts.follow(place, &step, ip));
+                let is_start = position == 0 && left + 1 == count;
+                let next = next.map(|next| profile.lead(place, &step, next, is_start));
                 let _ = profile.add(place, &step, next);
                 place = next.unwrap_or(place);
             }

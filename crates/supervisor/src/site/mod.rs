@@ -16,7 +16,7 @@ use crate::book::{Exploration, Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::Turn;
 
-pub use verdict::exits;
+pub use verdict::{exits, short_chains_ns};
 
 const MAX_STOPS: usize = 8;
 

@@ -1,7 +1,7 @@
 //! What a site's traces have saved, and whether they may stay.
 
 use underpass_abi::sys::*;
-use underpass_model::{Costs, Runs};
+use underpass_model::{Costs, Runs, Work};
 
 use super::{Answer, Site};
 use crate::policy::Verdict;
@@ -10,6 +10,14 @@ use crate::turn::Turn;
 /// The runs that did not reach a call. An exit for a signal is mostly taken before any run.
 pub fn exits(counts: &up_counts) -> u64 {
     counts.exits.iter().sum::<u64>() - counts.exits[UP_EXIT_SIGNAL as usize]
+}
+
+/// What it has cost a process that its chains ended at sites with no trace. The module does not count
+/// those chains, so this is the most that there can have been.
+pub fn short_chains_ns(census: &[up_site_census], costs: &Costs) -> f64 {
+    let native: u64 = census.iter().map(|row| row.native).sum();
+    let bypassed = census.iter().map(|row| row.counts.bypassed).sum();
+    native.min(bypassed) as f64 * costs.work_ns(Work::Chain)
 }
 
 impl Site {

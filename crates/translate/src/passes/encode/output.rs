@@ -9,6 +9,9 @@ use crate::profile::Profile;
 use crate::relocation::Relocation;
 use crate::trace::{Trace, Weight};
 
+/// What the module adds to a run that needs the vector or x87 registers.
+const FPU_INSTRUCTIONS: u64 = 50;
+
 /// A jump that is still to be aimed.
 #[derive(Clone, Copy)]
 pub(super) struct Jump {
@@ -75,6 +78,9 @@ impl<'a> Output<'a> {
             }
             weight.original += visits * copies.min(1);
             weight.translated += if copies > 1 { all / copies } else { all };
+        }
+        if self.profile.steps().any(|step| step.uses_fpu) {
+            weight.translated += FPU_INSTRUCTIONS;
         }
         weight
     }
