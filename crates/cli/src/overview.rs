@@ -6,9 +6,10 @@ use comfy_table::{CellAlignment, Table, presets};
 use underpass_daemon::status::{Source, Status, Target};
 use underpass_supervisor::report::Site;
 
-use crate::summary::{counted, exits, plain, state_name};
+use crate::summary::{counted, exits, net, plain, reason, state_name, unhooked};
 
 /// Of one target, the busiest. `--sites` and `--json` list all.
+const MAX_REASONS: usize = 3;
 const MAX_PROCESSES: usize = 10;
 
 pub struct Overview<'a> {
@@ -66,12 +67,18 @@ impl Overview<'_> {
             writeln!(out, "  Waiting: {}.", plain(reason))?;
         }
         if let Some(totals) = &target.totals {
+            if let Some(saved_ns) = totals.balance.net_saved_ns {
+                writeln!(out, "  {}", net(saved_ns))?;
+            }
             let percent = 100.0 * totals.bypassed as f64 / totals.syscalls.max(1) as f64;
             writeln!(
                 out,
                 "  Threads: {}. Bypassed {} of {} system calls seen ({percent:.1}%, counted).",
                 totals.threads, totals.bypassed, totals.syscalls
             )?;
+            if let Some(line) = unhooked(&totals.balance, totals.bypassed, totals.syscalls) {
+                writeln!(out, "  {line}")?;
+            }
             writeln!(out, "  Exits: {}.", exits(&totals.exits))?;
             let declined = totals
                 .declined
@@ -80,12 +87,8 @@ impl Overview<'_> {
             if let Some(declined) = counted(declined) {
                 writeln!(out, "  Kept native: {declined}.")?;
             }
-            if totals.saved_ns.is_some() {
-                writeln!(
-                    out,
-                    "  CPU time saved: {} (modelled).",
-                    saved(totals.saved_ns)
-                )?;
+            for (calls, why) in totals.balance.native.iter().take(MAX_REASONS).map(reason) {
+                writeln!(out, "  Native: {calls}, {why}.")?;
             }
         }
         if target.processes.is_empty() {

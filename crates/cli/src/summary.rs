@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use underpass_supervisor::report::{Exits, Native, Report, Site, State};
+use underpass_supervisor::report::{Balance, Exits, Native, Report, Site, State};
 pub use underpass_symbols::plain;
 
 const MAX_SITES: usize = 12;
@@ -30,7 +30,32 @@ pub fn exits(exits: &Exits) -> String {
 /// A net figure in words, so that a loss cannot be read as a saving.
 pub fn net(saved_ns: f64) -> String {
     let word = if saved_ns < 0.0 { "loss" } else { "saving" };
-    format!("Net {word}: {:.1} ms", saved_ns.abs() / 1e6)
+    format!(
+        "Net {word}: {:.1} ms (modelled, with every cost charged).",
+        saved_ns.abs() / 1e6
+    )
+}
+
+/// The share of all calls that was bypassed, if the module did not see them all.
+pub fn unhooked(balance: &Balance, bypassed: u64, seen: u64) -> Option<String> {
+    let calls = Some(balance.unhooked_calls).filter(|&calls| calls > 0)?;
+    let percent = 100.0 * bypassed as f64 / (seen + calls) as f64;
+    Some(format!(
+        "About {calls} more were made unhooked, so {percent:.1}% of all (estimated)."
+    ))
+}
+
+/// A number of calls, and why they stayed native.
+pub fn reason(row: &Native) -> (String, String) {
+    let about = if row.estimated { "~" } else { "" };
+    let place = match (&row.syscall, &row.object, &row.symbol) {
+        (Some(call), Some(object), Some(symbol)) => format!("after {call} at {object} {symbol}: "),
+        _ => String::new(),
+    };
+    (
+        format!("{about}{}", row.calls),
+        plain(&(place + &row.reason)),
+    )
 }
 
 /// The commonest reasons why calls stayed native, as a table.
@@ -41,21 +66,8 @@ impl Display for Reasons<'_> {
         if !self.0.is_empty() {
             writeln!(out, "\n{:>10}  why", "native")?;
         }
-        for row in self.0.iter().take(MAX_REASONS) {
-            let about = if row.estimated { "~" } else { "" };
-            write!(out, "{:>10}  ", format!("{about}{}", row.calls))?;
-            if let (Some(call), Some(object), Some(symbol)) =
-                (&row.syscall, &row.object, &row.symbol)
-            {
-                write!(
-                    out,
-                    "after {} at {} {}: ",
-                    plain(call),
-                    plain(object),
-                    plain(symbol)
-                )?;
-            }
-            writeln!(out, "{}", plain(&row.reason))?;
+        for (calls, why) in self.0.iter().take(MAX_REASONS).map(reason) {
+            writeln!(out, "{calls:>10}  {why}")?;
         }
         Ok(())
     }
@@ -70,11 +82,7 @@ impl Display for Summary<'_> {
             return writeln!(out, "Not accelerated: {}", plain(reason));
         }
         if let Some(saved_ns) = report.balance.net_saved_ns {
-            writeln!(
-                out,
-                "{} (modelled, with every cost charged).",
-                net(saved_ns)
-            )?;
+            writeln!(out, "{}", net(saved_ns))?;
         }
         let percent = 100.0 * report.bypassed as f64 / report.syscalls.max(1) as f64;
         writeln!(
@@ -82,12 +90,8 @@ impl Display for Summary<'_> {
             "Bypassed {} of {} system calls seen ({percent:.1}%, counted).",
             report.bypassed, report.syscalls
         )?;
-        if let unhooked @ 1.. = report.balance.unhooked_calls {
-            let percent = 100.0 * report.bypassed as f64 / (report.syscalls + unhooked) as f64;
-            writeln!(
-                out,
-                "About {unhooked} more were made unhooked, so {percent:.1}% of all (estimated)."
-            )?;
+        if let Some(line) = unhooked(&report.balance, report.bypassed, report.syscalls) {
+            writeln!(out, "{line}")?;
         }
         writeln!(out, "Exits: {}.", exits(&report.exits))?;
         if let Some(declined) = counted(

@@ -129,6 +129,7 @@ impl Attachment {
                 withdrawals: session.withdrawals,
                 warm_sites: session.warm_sites,
                 saved_ns: sum_known(saved).filter(|_| self.tuning.policy == Policy::Model),
+                balance: session.supervisor.balance().ok()?,
                 ..session.supervisor.device().totals().ok()?.into()
             })
         });

@@ -56,7 +56,7 @@ const OF_DAEMON: [Metric<Status>; 7] = [
     }),
 ];
 
-const OF_TARGET: [Metric<Totals>; 7] = [
+const OF_TARGET: [Metric<Totals>; 9] = [
     ("threads", "Threads that are followed.", |totals| {
         Some(totals.threads as f64)
     }),
@@ -87,8 +87,18 @@ const OF_TARGET: [Metric<Totals>; 7] = [
     ),
     (
         "modelled_saved_seconds",
-        "CPU time saved, by the cost model. It falls where bypass loses.",
+        "CPU time that traces saved, by the cost model, before the other costs.",
         |totals| totals.saved_ns.map(|ns| ns / 1e9),
+    ),
+    (
+        "net_saved_seconds",
+        "CPU time saved, by the cost model, with every cost charged. It may be negative.",
+        |totals| totals.balance.net_saved_ns.map(|ns| ns / 1e9),
+    ),
+    (
+        "supervisor_seconds_total",
+        "The daemon's CPU time for the target.",
+        |totals| totals.balance.supervisor_ns.map(|ns| ns / 1e9),
     ),
 ];
 
@@ -154,7 +164,7 @@ pub fn render(status: &Status) -> Result<String> {
         )?;
     }
 
-    let (mut exits, mut declined) = (Samples::new(), Samples::new());
+    let (mut exits, mut declined, mut native) = (Samples::new(), Samples::new(), Samples::new());
     for (labels, totals) in &targets {
         let sample = |reason: &str, count: u64| {
             (
@@ -167,6 +177,13 @@ pub fn render(status: &Status) -> Result<String> {
                 .exits
                 .named()
                 .map(|(reason, count)| sample(reason, count)),
+        );
+        native.extend(
+            totals
+                .balance
+                .native
+                .iter()
+                .map(|row| sample(&row.kind, row.calls)),
         );
         declined.extend(
             totals
@@ -185,6 +202,11 @@ pub fn render(status: &Status) -> Result<String> {
             "declined_total",
             "Calls at which a thread was kept native.",
             declined,
+        ),
+        (
+            "native_calls",
+            "Calls that came from user space. The unhooked ones are estimated.",
+            native,
         ),
     ] {
         register(

@@ -66,8 +66,10 @@ pub struct Totals {
     pub invalidations: u64,
     pub withdrawals: u64,
     pub warm_sites: u64,
-    /// Modelled.
+    /// Modelled, before the costs of the hook and the supervisor.
     pub saved_ns: Option<f64>,
+    #[serde(flatten)]
+    pub balance: report::Balance,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,6 +140,7 @@ impl AddAssign<&Self> for Totals {
         self.withdrawals += other.withdrawals;
         self.warm_sites += other.warm_sites;
         self.saved_ns = report::sum_known([self.saved_ns, other.saved_ns]);
+        self.balance.add(&other.balance);
     }
 }
 

@@ -18,6 +18,8 @@ const OTHER: &str = "other calls: at sites with few calls, or after a call that 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Native {
+    /// One of a few fixed words, for programs. `reason` is for people.
+    pub kind: String,
     pub reason: String,
     pub calls: u64,
     /// The module did not see these calls. Their number comes from the rate of those that it saw.
@@ -29,8 +31,9 @@ pub struct Native {
 }
 
 impl Native {
-    pub(crate) fn anywhere(reason: String, calls: u64) -> Self {
+    pub(crate) fn anywhere(kind: &str, reason: String, calls: u64) -> Self {
         Self {
+            kind: kind.into(),
             reason,
             calls,
             estimated: false,
@@ -63,20 +66,33 @@ impl Natives {
         }
     }
 
+    /// The most calls come first.
+    pub fn sorted(self) -> Vec<Native> {
+        let mut rows = Vec::from_iter(self.0.into_values());
+        rows.sort_by_key(|row| Reverse(row.calls));
+        rows
+    }
+
     /// With the reasons that have no site. The most calls come first.
     pub fn complete(self, totals: &up_totals, times: &up_times) -> Vec<Native> {
         let mut rows = Vec::from_iter(self.0.into_values());
-        let kept =
-            |(name, calls)| Native::anywhere(format!("the thread was kept native: {name}"), calls);
+        let kept = |(name, calls)| {
+            Native::anywhere(
+                "declined",
+                format!("the thread was kept native: {name}"),
+                calls,
+            )
+        };
         rows.extend(declined(totals).into_iter().map(kept));
         let explained = rows.iter().map(|row| row.calls).sum();
         rows.push(Native::anywhere(
+            "other",
             OTHER.into(),
             totals.entered.saturating_sub(explained),
         ));
         rows.push(Native {
             estimated: true,
-            ..Native::anywhere(UNHOOKED.into(), unhooked_calls(totals, times))
+            ..Native::anywhere("unhooked", UNHOOKED.into(), unhooked_calls(totals, times))
         });
         rows.retain(|row| row.calls > 0);
         rows.sort_by_key(|row| Reverse(row.calls));

@@ -7,6 +7,7 @@ use underpass_abi::sys::*;
 use underpass_model::Costs;
 
 pub use crate::native::Native;
+use crate::native::Natives;
 
 pub const SCHEMA: u32 = 1;
 /// Further sites count only in the totals. Generated code has a new address in every process.
@@ -56,6 +57,18 @@ pub struct Balance {
     /// Estimated: the calls that the module did not see, and that `syscalls` leaves out.
     pub unhooked_calls: u64,
     pub native: Vec<Native>,
+}
+
+impl Balance {
+    pub fn add(&mut self, other: &Self) {
+        self.net_saved_ns = sum_known([self.net_saved_ns, other.net_saved_ns]);
+        self.supervisor_ns = sum_known([self.supervisor_ns, other.supervisor_ns]);
+        self.cpu_ns = sum_known([self.cpu_ns, other.cpu_ns]);
+        self.unhooked_calls += other.unhooked_calls;
+        let mut rows = Natives::default();
+        (self.native.drain(..).chain(other.native.clone())).for_each(|row| rows.add(row));
+        self.native = rows.sorted();
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

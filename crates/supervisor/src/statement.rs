@@ -21,7 +21,7 @@ pub struct Statement {
 }
 
 /// Why the calls that followed those of a site came from user space, and how many.
-fn reasons(row: &up_site_census, site: Option<&Site>) -> [(String, u64); 6] {
+fn reasons(row: &up_site_census, site: Option<&Site>) -> [(&'static str, String, u64); 6] {
     let no_trace = match site {
         None => "the site has not been hot: its calls are too few, or too far from the next",
         Some(site) if site.state == State::Translated => "the site had no trace yet",
@@ -34,21 +34,25 @@ fn reasons(row: &up_site_census, site: Option<&Site>) -> [(String, u64); 6] {
     };
     let exits = Exits::from(row.counts);
     [
-        (no_trace.into(), row.native),
+        ("no_trace", no_trace.into(), row.native),
         (
+            "unknown_target",
             with_stops("the path is not translated"),
             exits.unknown_target,
         ),
         (
+            "unsupported",
             with_stops("the path leads to what a trace cannot do"),
             exits.unsupported,
         ),
         (
+            "fault",
             "the trace met a fault, such as a page's first use".into(),
             exits.fault,
         ),
-        ("a signal was due".into(), exits.signal),
+        ("signal", "a signal was due".into(), exits.signal),
         (
+            "budget",
             "the path ran for too long, or the CPU was wanted".into(),
             exits.budget,
         ),
@@ -73,12 +77,12 @@ impl Statement {
         for (row, location) in rows.into_iter().zip(locations) {
             let site = sites.get(&row.site);
             let syscall = syscall_name(site.map_or(row.nr, |site| site.nr));
-            let reasons = reasons(row, site).into_iter().filter(|it| it.1 > 0);
-            let native = reasons.map(|(reason, calls)| Native {
+            let reasons = reasons(row, site).into_iter().filter(|it| it.2 > 0);
+            let native = reasons.map(|(kind, reason, calls)| Native {
                 object: Some(location.object.clone()),
                 symbol: Some(location.symbol.clone()),
                 syscall: Some(syscall.clone()),
-                ..Native::anywhere(reason, calls)
+                ..Native::anywhere(kind, reason, calls)
             });
             statement.native.extend(native);
             let Some(site) = site else {

@@ -17,8 +17,9 @@ use underpass_daemon::client;
 use underpass_daemon::status::Status;
 
 use crate::overview::obstacle;
-use crate::summary::plain;
+use crate::summary::{net, plain, reason};
 use rows::{Key, Row};
+use underpass_supervisor::report::Balance;
 
 /// How soon a new status or a signal is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -28,12 +29,26 @@ type Update = (Instant, Result<Status, client::Error>);
 
 struct Top {
     headline: String,
+    outcome: String,
     rows: Vec<Row>,
     updated: Instant,
     sites: bool,
     /// The choice stays on its row when the order changes.
     chosen: Option<Key>,
     table: TableState,
+}
+
+/// The net figure of all targets, and the commonest reason for a native call. Only root gets them.
+fn outcome(status: &Status) -> String {
+    let mut all = Balance::default();
+    let totals = status.targets.iter().flat_map(|target| &target.totals);
+    totals.for_each(|totals| all.add(&totals.balance));
+    let commonest = all.native.first().map(reason);
+    let lines = [
+        all.net_saved_ns.map(net),
+        commonest.map(|(calls, why)| format!("Native: {calls}, {why}.")),
+    ];
+    Vec::from_iter(lines.into_iter().flatten()).join("\n")
 }
 
 fn headline(status: &Status) -> String {
@@ -68,6 +83,7 @@ impl Top {
     fn update(&mut self, (now, status): Update) {
         let seconds = (now - self.updated).as_secs_f64();
         self.updated = now;
+        self.outcome = status.as_ref().map(outcome).unwrap_or_default();
         (self.headline, self.rows) = match status {
             Ok(status) => (headline(&status), rows::rows(&status, &self.rows, seconds)),
             Err(error) => (plain(&error.to_string()), Vec::new()),
@@ -90,8 +106,14 @@ impl Top {
             self.chosen = shown.get(index).map(|row| row.key.clone());
         }
         self.table.select(Some(index));
-        let drawn =
-            terminal.draw(|frame| view::draw(frame, &self.headline, &shown, &mut self.table));
+        let drawn = terminal.draw(|frame| {
+            view::draw(
+                frame,
+                [&self.headline, &self.outcome],
+                &shown,
+                &mut self.table,
+            )
+        });
         drawn.map(drop)
     }
 
@@ -139,6 +161,7 @@ impl Top {
 /// Runs until the user quits, and leaves the terminal as it found it.
 pub fn show(first: Status, interval: Duration) -> io::Result<()> {
     let mut top = Top {
+        outcome: String::new(),
         headline: headline(&first),
         rows: rows::rows(&first, &[], 1.0),
         updated: Instant::now(),

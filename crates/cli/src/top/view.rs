@@ -57,10 +57,21 @@ fn cells(row: &Row) -> TableRow<'_> {
     )
 }
 
-pub fn draw(frame: &mut Frame<'_>, headline: &str, rows: &[&Row], state: &mut TableState) {
+pub fn draw(
+    frame: &mut Frame<'_>,
+    [headline, outcome]: [&str; 2],
+    rows: &[&Row],
+    state: &mut TableState,
+) {
     use Constraint::{Fill, Length};
-    let [top, middle, detail, bottom] =
-        Layout::vertical([Length(3), Fill(1), Length(3), Length(1)]).areas(frame.area());
+    let [top, middle, net, detail, bottom] = Layout::vertical([
+        Length(3),
+        Fill(1),
+        Length(outcome.lines().count() as u16),
+        Length(3),
+        Length(1),
+    ])
+    .areas(frame.area());
     let wrapped = |text| Paragraph::new(text).wrap(Wrap { trim: true });
     frame.render_widget(wrapped(format!("{headline}\n{LEGEND}")), top);
 
@@ -74,6 +85,7 @@ pub fn draw(frame: &mut Frame<'_>, headline: &str, rows: &[&Row], state: &mut Ta
         .row_highlight_style(Style::new().reversed());
     frame.render_stateful_widget(table, middle, state);
 
+    frame.render_widget(Paragraph::new(outcome), net);
     let chosen = state.selected().and_then(|index| rows.get(index));
     let text = chosen.map_or("No attached process has made a call yet.", |row| {
         &row.detail
