@@ -8,62 +8,24 @@
 /* The calls that are permitted whatever their arguments. */
 bool up_inner_plain[NR_syscalls] __ro_after_init;
 
-static bool permitted(unsigned long nr, const struct pt_regs *regs)
+static long refusal(const struct pt_regs *regs)
 {
-	/* Either could start a second program inside this one. */
-	if (nr == __NR_bpf || (nr == __NR_ioctl && _IOC_TYPE(regs->si) == UP_IOC_MAGIC))
-		return false;
-	return up_call_is_inner(nr, regs);
+	/* It could start a second program inside this one. */
+	return regs->orig_ax == __NR_bpf ? -EOPNOTSUPP : up_call_refusal(regs);
 }
 
 void __init up_inner_init(void)
 {
-	static const struct pt_regs any __initconst;
-	unsigned int nr;
+	struct pt_regs call = {};
 
-	for (nr = 0; nr < NR_syscalls; nr++)
-		up_inner_plain[nr] = up_call_ignores_arguments(nr) && permitted(nr, &any);
+	for (; call.orig_ax < NR_syscalls; call.orig_ax++)
+		up_inner_plain[call.orig_ax] = up_call_ignores_arguments(call.orig_ax) &&
+					       !refusal(&call);
 }
 
-static long refusal(const struct pt_regs *regs)
-{
-	if (regs->orig_ax >= NR_syscalls)
-		return -ENOSYS;
-	return permitted(regs->orig_ax, regs) ? 0 : -EOPNOTSUPP;
-}
-
-/* Does not return if seccomp kills the thread. */
 static long make(struct pt_regs *regs)
 {
-	unsigned long nr = regs->orig_ax;
-	long result;
-
-	regs->ax = -ENOSYS;
-	if (test_syscall_work(SECCOMP)) {
-		if (up_private(__secure_computing)(NULL) == -1) {
-			/* SECCOMP_RET_TRAP leaves the call's number where a result would be. */
-			if (regs->ax == nr && sigismember(&current->pending.signal, SIGSYS))
-				return -ENOSYS;
-			return regs->ax;
-		}
-		/* For SECCOMP_RET_TRACE, a tracer may have put any other call in its place. */
-		result = regs->orig_ax == nr && nr == __NR_restart_syscall ? 0 : refusal(regs);
-		if (result)
-			return result;
-		nr = regs->orig_ax;
-	}
-	if (audit_context())
-		up_private(__audit_syscall_entry)(nr, regs->di, regs->si, regs->dx, regs->r10);
-	result = up_private(x64_sys_call)(regs, array_index_nospec(nr, NR_syscalls));
-	if (audit_context())
-		up_private(__audit_syscall_exit)(!IS_ERR_VALUE(result), result);
-	return result;
-}
-
-static bool wants_restart(long result)
-{
-	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
-	       result == -ERESTART_RESTARTBLOCK;
+	return up_call_make_nested(regs, READ_ONCE(current_thread_info()->syscall_work), refusal);
 }
 
 /*
@@ -88,13 +50,13 @@ long up_inner_settle(struct up_run *run, long result)
 	while (up_run_is_behind()) {
 		up_run_catch_up(run);
 		settle_mask(run);
-		if (!wants_restart(result) || run->refusal || task_sigpending(current))
+		if (!up_call_wants_restart(result) || run->refusal || task_sigpending(current))
 			break;
 		if (result == -ERESTART_RESTARTBLOCK)
 			run->regs->orig_ax = __NR_restart_syscall;
 		result = make(run->regs);
 	}
-	return wants_restart(result) ? -EINTR : result;
+	return up_call_wants_restart(result) ? -EINTR : result;
 }
 
 /* Makes the call that is in the run's registers. */

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Makes one system call for the current task, as the entry code would. */
+/*
+ * Makes one system call for the current task, as the entry code would. It is the
+ * thread's own call if a chain makes it, and a nested one if an anycall program
+ * or a safe function does.
+ */
 #ifndef UP_CORE_CALL_H
 #define UP_CORE_CALL_H
 
@@ -45,7 +49,20 @@ static inline unsigned long up_call_filtered(const struct task_struct *task)
 	return LONG_MIN + atomic_read(&task->seccomp.filter_count);
 }
 
+/* Why a call that the thread did not make itself must not be made: 0, or minus an error. */
+typedef long up_call_refusal_t(const struct pt_regs *regs);
+
+long up_call_refusal(const struct pt_regs *regs);
+bool up_call_raised_sigsys(const struct pt_regs *regs);
+long up_call_make_nested(struct pt_regs *regs, unsigned long work, up_call_refusal_t *refusal);
 void up_call_make_checked(struct pt_regs *regs);
+
+/* Whether the call was interrupted, and leaves it to the signal code to say what follows. */
+static inline bool up_call_wants_restart(long result)
+{
+	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+	       result == -ERESTART_RESTARTBLOCK;
+}
 
 /*
  * @regs are the task's own, as a syscall instruction leaves them, except that

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The calls that replace the task, its registers, its code or how it is entered.
- * crates/estimate reads this too, and needs one on each line.
+ * A program that asks for one is told that it is refused, rather than unknown.
  */
 __NR_clone,
 __NR_clone3,

@@ -8,7 +8,7 @@
 #include <linux/sched/task_stack.h>
 #include <asm/trapnr.h>
 
-#include "../core/private.h"
+#include "../core/call.h"
 #include "../core/redirect.h"
 #include "safecall.h"
 
@@ -30,7 +30,7 @@ static void defer_signals(struct pt_regs *regs)
 	clear_thread_flag(TIF_SIGPENDING);
 	clear_thread_flag(TIF_NOTIFY_SIGNAL);
 	if (block->state == SAFE_IN_SYSCALL)
-		regs->ax = up_safe_syscall_result(regs->ax);
+		regs->ax = up_call_raised_sigsys(regs) ? -ENOSYS : up_safe_syscall_result(regs->ax);
 }
 
 static notrace void on_signal(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,

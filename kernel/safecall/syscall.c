@@ -7,7 +7,7 @@
 #include "../core/probe.h"
 #include "run.h"
 
-/* A call that seccomp is judging, and that may therefore never return. */
+/* A call that seccomp will judge, and that may therefore never return. */
 struct judged {
 	struct list_head node;
 	struct task_struct *task;
@@ -43,51 +43,37 @@ static struct up_probe probes[] = {
 	{ "sched_process_exit", on_exit },
 };
 
-static bool filter_allows(struct up_safe_call *call)
+/* A safe function is told the same of a refused call as of an unknown one. */
+static long refusal(const struct pt_regs *regs)
+{
+	return up_call_refusal(regs) ? -ENOSYS : 0;
+}
+
+static long make_judged(struct up_safe_call *call, struct pt_regs *regs, unsigned long work)
 {
 	struct judged judged = { .task = current, .call = call };
-	bool allowed;
+	long result;
 
 	spin_lock(&lock);
 	list_add(&judged.node, &judged_calls);
 	spin_unlock(&lock);
-	allowed = up_private(__secure_computing)(NULL) != -1;
+	result = up_call_make_nested(regs, work, refusal);
 	spin_lock(&lock);
 	list_del(&judged.node);
 	spin_unlock(&lock);
-	return allowed;
-}
-
-/* The module's own requests could lead back here, without limit. */
-static bool is_allowed(const struct pt_regs *regs)
-{
-	return up_call_is_inner(regs->orig_ax, regs) &&
-	       (regs->orig_ax != __NR_ioctl || _IOC_TYPE(regs->si) != UP_IOC_MAGIC);
+	return result;
 }
 
 static long make(struct up_safe_call *call, struct pt_regs *regs)
 {
-	unsigned int nr;
+	unsigned long work = READ_ONCE(current_thread_info()->syscall_work);
 
-	if (!is_allowed(regs))
-		return -ENOSYS;
-	if (test_syscall_work(SECCOMP)) {
-		/* Another thread has installed a filter since the gate looked. */
-		if (call->way == UP_SAFE_GATE)
-			return -EAGAIN;
-		if (!filter_allows(call))
-			return regs->ax;
-		/* The filter may have handed the call to a tracer. */
-		if (!is_allowed(regs))
-			return -ENOSYS;
-	}
-	nr = array_index_nospec(regs->orig_ax, NR_syscalls);
-	if (audit_context())
-		up_private(__audit_syscall_entry)(nr, regs->di, regs->si, regs->dx, regs->r10);
-	regs->ax = up_private(x64_sys_call)(regs, nr);
-	if (audit_context())
-		up_private(__audit_syscall_exit)(is_syscall_success(regs), regs->ax);
-	return regs->ax;
+	if (!(work & SYSCALL_WORK_SECCOMP))
+		return up_call_make_nested(regs, work, refusal);
+	/* Another thread has installed a filter since the gate looked. */
+	if (call->way == UP_SAFE_GATE)
+		return -EAGAIN;
+	return make_judged(call, regs, work);
 }
 
 /* No handler runs inside a safe function, so nothing restarts or keeps a mask for one. */
@@ -95,15 +81,7 @@ long up_safe_syscall_result(long result)
 {
 	if (test_and_clear_restore_sigmask())
 		sigprocmask(SIG_SETMASK, &current->saved_sigmask, NULL);
-	switch (result) {
-	case -ERESTARTSYS:
-	case -ERESTARTNOINTR:
-	case -ERESTARTNOHAND:
-	case -ERESTART_RESTARTBLOCK:
-		return -EINTR;
-	default:
-		return result;
-	}
+	return up_call_wants_restart(result) ? -EINTR : result;
 }
 
 long up_safe_syscall(struct up_safe_call *call, unsigned long nr, const unsigned long *arguments)
@@ -113,14 +91,13 @@ long up_safe_syscall(struct up_safe_call *call, unsigned long nr, const unsigned
 	long result;
 
 	regs->orig_ax = nr;
-	regs->ax = -ENOSYS;
 	regs->di = arguments[0];
 	regs->si = arguments[1];
 	regs->dx = arguments[2];
 	regs->r10 = arguments[3];
 	regs->r8 = arguments[4];
 	regs->r9 = arguments[5];
-	result = make(call, regs);
+	result = refusal(regs) ?: make(call, regs);
 	*regs = saved;
 	return up_safe_syscall_result(result);
 }

@@ -254,6 +254,46 @@ CASE(seccomp_judges_its_system_calls)
 	check(SYSTEM_CALL(SYS_getppid, MARK) == -EXDEV && SYSTEM_CALL(SYS_getppid) == getppid());
 }
 
+static volatile int trapped_number;
+
+static void note_trap(UNUSED int number, siginfo_t *info, UNUSED void *context)
+{
+	trapped_number = info->si_syscall;
+}
+
+CASE(a_trapped_system_call_fails)
+{
+	handle(SIGSYS, note_trap, 0);
+	filter_marked(SECCOMP_RET_TRAP, 0);
+	check(SYSTEM_CALL(SYS_getppid, MARK) == -ENOSYS && trapped_number == SYS_getppid);
+}
+
+/* The function yields in each round, so it asks for more calls after the one that is fatal. */
+CASE(a_condemned_caller_finishes_its_call)
+{
+	struct sock_filter filter[] = {
+		LOAD(nr), UNLESS_EQUAL_SKIP(SYS_sched_yield, 1), RETURN(SECCOMP_RET_KILL_PROCESS),
+		RETURN(SECCOMP_RET_ALLOW),
+	};
+	struct handshake *handshake = shared_page();
+	long passed = CALL(passed), total = CALL(count);
+	pid_t child = start_child();
+
+	if (!child) {
+		/* On a CPU of its own, since it can no longer yield. */
+		pin(1);
+		install_filter(filter, COUNT(filter), 0);
+		CALL(linger, handshake);
+		_exit(1);
+	}
+	pin(0);
+	/* Each round adds 2 to the total, and so does each look at it. */
+	while (CALL(count) < (total += 2) + 6)
+		check(usleep(1000) == 0 && waitpid(child, NULL, WNOHANG) == 0);
+	handshake->finish = true;
+	check(WTERMSIG(wait_for(child)) == SIGSYS && CALL(passed) == passed + 1);
+}
+
 CASE(unloading)
 {
 	struct handshake *handshake = shared_page();

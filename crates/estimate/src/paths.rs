@@ -28,9 +28,9 @@ const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
 
 /// Whether the module never makes this call from a chain.
 fn is_unchained(name: &str) -> bool {
-    let lines = include_str!("../../../kernel/core/outer_calls.inc").lines();
+    let lines = include_str!("../../../kernel/core/inner_calls.inc").lines();
     let mut names = lines.filter_map(|line| line.strip_prefix("__NR_")?.strip_suffix(','));
-    names.any(|outer| outer == name)
+    !names.any(|inner| inner == name)
 }
 
 #[derive(Clone, Debug)]
