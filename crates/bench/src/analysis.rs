@@ -18,7 +18,8 @@ pub enum Clock {
 }
 
 pub fn outcome(recipe: &Recipe, answers: &[(Role, Answer)], clock: Clock) -> Outcome {
-    let sides = side(answers, false).and_then(|native| Ok((native, side(answers, true)?)));
+    let sides =
+        side(recipe, answers, false).and_then(|native| Ok((native, side(recipe, answers, true)?)));
     let outcome = sides.and_then(|(native, accelerated)| {
         let outcome = match (&recipe.work, clock) {
             (Work::Footprint(_), _) => resident(&accelerated),
@@ -50,7 +51,15 @@ pub fn slowdown(figures: Result<Figures, runner::Error>) -> Outcome {
 }
 
 /// One sample for each round, less the idle run before it.
-fn side(answers: &[(Role, Answer)], accelerated: bool) -> Result<Vec<Sample>, String> {
+fn side(
+    recipe: &Recipe,
+    answers: &[(Role, Answer)],
+    accelerated: bool,
+) -> Result<Vec<Sample>, String> {
+    // A timer outside the supervisor has its time already, and the eager policy only measures traces.
+    let adds_supervisor = recipe.idle.is_some() && recipe.sides != Sides::BothEager;
+    let cpu_ns =
+        |sample: &Sample| sample.cpu_ns + u64::from(adds_supervisor) * sample.supervisor_ns;
     let mut samples = Vec::new();
     let mut idle = Sample::default();
     for (role, answer) in answers
@@ -68,8 +77,9 @@ fn side(answers: &[(Role, Answer)], accelerated: bool) -> Result<Vec<Sample>, St
         let calls = sample.calls.saturating_sub(idle.calls);
         samples.push(Sample {
             elapsed_ns: sample.elapsed_ns.saturating_sub(idle.elapsed_ns),
-            cpu_ns: sample.cpu_ns.saturating_sub(idle.cpu_ns),
+            cpu_ns: cpu_ns(&sample).saturating_sub(cpu_ns(&idle)),
             calls,
+            net_saved_ns: sample.net_saved_ns - idle.net_saved_ns,
             // The two warm-ups need not have gone quite alike.
             bypassed: sample.bypassed.saturating_sub(idle.bypassed).min(calls),
             ..sample
@@ -90,6 +100,12 @@ fn calls(samples: &[Sample]) -> Option<Calls> {
     Some(Calls {
         calls: mean(|sample| sample.calls)?,
         bypassed: mean(|sample| sample.bypassed)?,
+        supervisor_ns: mean(|sample| sample.supervisor_ns)?,
+        net_saved_ns: samples
+            .iter()
+            .map(|sample| sample.net_saved_ns)
+            .sum::<i64>()
+            / samples.len() as i64,
     })
 }
 
@@ -195,6 +211,7 @@ mod tests {
             calls: Some(Calls {
                 calls: 20,
                 bypassed: 10,
+                ..Calls::default()
             }),
             native_instructions: 300.0,
             accelerated_instructions: Some(200.0),

@@ -29,6 +29,8 @@ pub enum Sides {
     Both,
     /// Native, and under `underpass run` with no options.
     BothAsShipped,
+    /// Native, and under `--eager`.
+    BothEager,
     /// For a rival technique, which is not accelerated.
     Native,
     /// The same, with an accelerated run that serves only to count the entries to the kernel.
@@ -46,6 +48,8 @@ pub struct Recipe {
     pub sides: Sides,
     /// Count all that the guest runs meanwhile, kernel threads included.
     pub whole_machine: bool,
+    /// An accelerated run starts warm from this many before it.
+    pub earlier_runs: u32,
 }
 
 /// What a run contributes to its case.
@@ -65,6 +69,7 @@ impl Recipe {
             fixtures: Vec::new(),
             sides: Sides::Both,
             whole_machine: false,
+            earlier_runs: 0,
         }
     }
 
@@ -101,12 +106,13 @@ impl Recipe {
     pub fn runs(&self, rounds: u32, policy: &[String]) -> Vec<(Role, Run)> {
         let options = match self.sides {
             Sides::BothAsShipped => &[],
+            Sides::BothEager => &["--eager".to_owned()][..],
             _ => policy,
         };
         let mut sides = match self.sides {
             Sides::Native => vec![false],
             Sides::Accelerated => vec![true],
-            Sides::Both | Sides::BothAsShipped | Sides::NativeAndEntries => vec![false, true],
+            _ => vec![false, true],
         };
         let mut runs = Vec::new();
         for _ in 0..rounds {
@@ -118,6 +124,7 @@ impl Recipe {
                         place: self.place,
                         fixtures: self.fixtures.clone(),
                         accelerate: accelerated.then(|| options.to_vec()),
+                        earlier_runs: if accelerated { self.earlier_runs } else { 0 },
                     };
                     runs.push((Role { accelerated, idle }, run));
                 }

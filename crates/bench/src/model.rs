@@ -66,6 +66,7 @@ mod tests {
                 Calls {
                     calls: 10,
                     bypassed,
+                    ..Calls::default()
                 },
             )
         };

@@ -22,6 +22,8 @@ pub struct Run {
     pub fixtures: Vec<Fixture>,
     /// The options of `underpass run`, or none for a native run.
     pub accelerate: Option<Vec<String>>,
+    /// How often it is run first, with a folder for its profiles.
+    pub earlier_runs: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,6 +58,9 @@ pub enum Service {
     RedisSet,
     Memcached,
     Nginx { workers: u32 },
+    GoHttp,
+    Haproxy,
+    Postgres,
 }
 
 /// The working directory of a run, which is also where its fixtures go.
@@ -76,6 +81,10 @@ pub struct Fixture {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Contents {
     Bytes(u64),
+    /// What this shell script leaves at `$1`.
+    Made(String),
+    /// Nothing: what the run before has left under this name is removed.
+    Absent,
     Lines {
         line: String,
         count: u64,
@@ -99,9 +108,11 @@ pub struct Sample {
     pub elapsed_ns: u64,
     pub cpu_ns: u64,
     pub resident_bytes: u64,
-    /// These two are known only for an accelerated run, and cover all of it.
+    /// The rest are known only for an accelerated run, and cover all of it.
     pub calls: u64,
     pub bypassed: u64,
+    pub supervisor_ns: u64,
+    pub net_saved_ns: i64,
 }
 
 /// A run's sample, or why there is none.

@@ -41,10 +41,7 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
         method == Method::Emulated,
         matches!(method, Method::Here { .. }),
     );
-    let policy = settings.policy.unwrap_or(match settings.subject {
-        Subject::Experiments(_) if counting => Policy::Eager,
-        _ => Policy::Model,
-    });
+    let policy = settings.policy.unwrap_or(Policy::Model);
     let workloads = Workloads::unpack().map_err(Error::Unpack)?;
     let context = Context {
         workloads: &workloads,

@@ -39,7 +39,7 @@ pub struct Settings {
     pub quick: bool,
     /// Pairs of wall-clock runs; two or more. A count needs only one.
     pub rounds: u32,
-    /// By default eager for the counts of experiments, and otherwise the model.
+    /// By default the model, as for `underpass run`.
     pub policy: Option<Policy>,
     /// Count instructions in the lab, even where a clock could be read.
     pub count: bool,

@@ -24,11 +24,13 @@ const SOURCES: &[(&str, &str)] = sources![
     "getpids.c",
     "getpids.h",
     "packets.c",
+    "parts.c",
     "read.c",
     "read.go",
     "read.py",
     "safe_calls.c",
     "safe_empty.c",
+    "serve.go",
     "spaced.c",
     "threads.c",
     "timed.c",
@@ -216,6 +218,31 @@ impl Workloads {
             go.arg(output).arg(source);
             Ok(go)
         })
+    }
+
+    /// Makes gcc able to compile in a guest.
+    pub fn compiler_parts(&self) -> Found<()> {
+        let mut gcc = Command::new(self.installed("gcc", "gcc")?);
+        let compiler = output_of(gcc.arg("-print-prog-name=cc1"))?;
+        self.used.borrow_mut().insert(compiler.trim().into());
+        self.installed("as", "binutils").map(drop)
+    }
+
+    /// The server of Debian's latest PostgreSQL, with what it takes to make a database.
+    pub fn postgres(&self) -> Found {
+        let mut config = Command::new(find("pg_config", "postgresql")?);
+        let folders = output_of(config.args(["--bindir", "--sharedir", "--pkglibdir"]))?;
+        let [programs, shared, libraries] =
+            [0, 1, 2].map(|line| PathBuf::from(folders.lines().nth(line).unwrap_or_default()));
+        self.installed("setpriv", "util-linux")?;
+        let server = programs.join("postgres");
+        let files = [server.clone(), programs.join("initdb"), shared];
+        let modules = ["plpgsql.so", "dict_snowball.so"].map(|name| libraries.join(name));
+        self.used
+            .borrow_mut()
+            .extend(files.into_iter().chain(modules));
+        self.used.borrow_mut().insert("/usr/share/zoneinfo".into());
+        Ok(server)
     }
 
     /// The interpreter itself, even if `python3` is a script that starts it.

@@ -6,7 +6,7 @@ mod calibrate;
 mod work;
 
 pub use account::Account;
-pub use work::{Runs, Work};
+pub use work::{EXIT_INSTRUCTIONS, Runs, Work};
 
 /// What the chain executes for each call, besides the trace and the call's handler.
 pub const CHAIN_INSTRUCTIONS: f64 = 92.0;

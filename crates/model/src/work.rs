@@ -5,7 +5,7 @@ use crate::{Costs, SLOWDOWN};
 /// What a timed run includes besides its path: the clock, and the trace's head and tail.
 const TIMING_INSTRUCTIONS: f64 = 65.0;
 /// What ending a chain in the middle of a path adds to the run.
-const EXIT_INSTRUCTIONS: f64 = 200.0;
+pub const EXIT_INSTRUCTIONS: f64 = 200.0;
 
 /// What a site's traces have done.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

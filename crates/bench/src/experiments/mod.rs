@@ -1,6 +1,8 @@
 //! The catalogue of experiments.
 
 mod anycall;
+mod commands;
+mod constants;
 mod packets;
 mod programs;
 mod reads;
@@ -41,11 +43,13 @@ impl Experiment {
     }
 }
 
-pub static EXPERIMENTS: [&Experiment; 20] = [
+pub static EXPERIMENTS: [&Experiment; 25] = [
     &targets::CHAIN,
     &targets::COLD,
     &targets::FOOTPRINT,
     &targets::THREADS,
+    &constants::CONSTANTS,
+    &commands::COMMANDS,
     &translation::TRANSLATION,
     &reads::TMPFS,
     &reads::URING,
@@ -54,6 +58,9 @@ pub static EXPERIMENTS: [&Experiment; 20] = [
     &servers::REDIS,
     &servers::NGINX,
     &servers::MEMCACHED,
+    &servers::GO_HTTP,
+    &servers::HAPROXY,
+    &servers::POSTGRESQL,
     &packets::PACKETS,
     &programs::PROGRAMS,
     &safecall::CALLS,

@@ -7,7 +7,8 @@ use crate::runner::CONNECTIONS;
 use crate::workloads::Found;
 
 const KIB: usize = 1024;
-const NOTE: &str = "50 connections on loopback. A count is of the server's instructions alone; \
+const NOTE: &str = "50 connections on loopback. A count is of the server's instructions in steady \
+                    state, with the supervisor's, and learning is what came before; \
                     a measured time is that of client and server together.";
 
 pub static REDIS: Experiment = Experiment {
@@ -50,6 +51,33 @@ pub static MEMCACHED: Experiment = Experiment {
     figures: no_figures,
 };
 
+pub static GO_HTTP: Experiment = Experiment {
+    name: "go-http",
+    title: "Go's HTTP server",
+    operation: "request",
+    note: NOTE,
+    cases: |context| by_size(context, "GET", Service::GoHttp, &[KIB]),
+    figures: no_figures,
+};
+
+pub static HAPROXY: Experiment = Experiment {
+    name: "haproxy",
+    title: "HAProxy, answering by itself",
+    operation: "request",
+    note: NOTE,
+    cases: |context| by_size(context, "GET", Service::Haproxy, &[KIB]),
+    figures: no_figures,
+};
+
+pub static POSTGRESQL: Experiment = Experiment {
+    name: "postgresql",
+    title: "PostgreSQL, selecting a row by its key",
+    operation: "query",
+    note: NOTE,
+    cases: |context| by_size(context, "SELECT", Service::Postgres, &[64]),
+    figures: no_figures,
+};
+
 fn by_size(context: &Context, series: &str, service: Service, sizes: &[usize]) -> Vec<Case> {
     let sizes = context.sweep(sizes).into_iter();
     sizes
@@ -58,20 +86,31 @@ fn by_size(context: &Context, series: &str, service: Service, sizes: &[usize]) -
 }
 
 pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe> {
-    let (program, package, processes) = match service {
-        Service::RedisGet | Service::RedisSet => ("redis-server", "redis-server", 1),
-        Service::Memcached => ("memcached", "memcached", 1),
-        Service::Nginx { workers } => ("nginx", "nginx-light", workers.into()),
+    let workloads = context.workloads;
+    let program = match service {
+        Service::RedisGet | Service::RedisSet => {
+            workloads.installed("redis-server", "redis-server")
+        }
+        Service::Memcached => workloads.installed("memcached", "memcached"),
+        Service::Nginx { .. } => workloads.installed("nginx", "nginx-light"),
+        Service::GoHttp => workloads.go("serve.go"),
+        Service::Haproxy => workloads.installed("haproxy", "haproxy"),
+        Service::Postgres => workloads.postgres(),
     };
     let server = Server {
-        program: context.workloads.installed(program, package)?,
+        program: program?,
         service,
         bytes,
     };
     let whole_rounds = |requests: u64| requests.next_multiple_of(CONNECTIONS as u64);
-    // Each process has its own traces to learn.
-    let warm_up = whole_rounds(context.warm_up(200, 20_000) * processes);
-    let requests = whole_rounds(context.operations(300, 200_000));
+    // The model translates only what the server's time so far has paid for.
+    let warm_up = match (context.counting, context.eager) {
+        (true, true) => 2_000,
+        (true, false) => 20_000,
+        (false, _) => 100_000,
+    };
+    let warm_up = whole_rounds(warm_up / if context.quick { 2 } else { 1 });
+    let requests = whole_rounds(context.operations(1_000, 200_000));
     Ok(Recipe::steady(requests, |requests| Work::Serve {
         server: server.clone(),
         warm_up,

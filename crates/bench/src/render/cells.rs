@@ -150,6 +150,11 @@ fn columns(row: &Row, operation: &str) -> Vec<(String, String)> {
                 "modelled\ngain",
                 row.outcome.gain().map(|gain| format!("{gain:+.1}%")),
             );
+            let learning = calls.map(|it| it.supervisor_ns as f64 / 1e6);
+            add(
+                "learning\nmillion instr.",
+                learning.map(|millions| format!("{millions:.1}")),
+            );
         }
         Outcome::Measured {
             calls,

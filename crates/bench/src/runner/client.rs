@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::thread;
 use std::time::Duration;
 
+use super::postgres;
 use crate::plan::Service;
 
 /// As many as `redis-benchmark` opens. Counts of requests are multiples of it.
@@ -16,8 +17,7 @@ type Connection = BufReader<TcpStream>;
 
 struct Exchange {
     request: Vec<u8>,
-    /// The reply starts with a header, which must say that all is well.
-    http: bool,
+    service: Service,
     reply: Vec<u8>,
 }
 
@@ -29,7 +29,7 @@ pub struct Client {
 impl Client {
     /// Connects, and stores the value that the requests will fetch.
     pub fn new(address: SocketAddr, service: Service, bytes: usize) -> io::Result<Self> {
-        let connections = (0..CONNECTIONS).map(|_| connect(address));
+        let connections = (0..CONNECTIONS).map(|_| connect(address, service));
         let mut connections = connections.collect::<io::Result<Vec<_>>>()?;
         let (store, exchange) = exchanges(service, bytes);
         if let Some(store) = store {
@@ -56,10 +56,13 @@ impl Client {
     }
 }
 
-fn connect(address: SocketAddr) -> io::Result<Connection> {
-    let stream = TcpStream::connect(address)?;
+pub fn connect(address: SocketAddr, service: Service) -> io::Result<Connection> {
+    let mut stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;
+    if let Service::Postgres = service {
+        postgres::log_in(&mut stream)?;
+    }
     Ok(BufReader::new(stream))
 }
 
@@ -68,7 +71,7 @@ fn exchanges(service: Service, bytes: usize) -> (Option<Exchange>, Exchange) {
     let value = "x".repeat(bytes);
     let exchange = |request: &str, reply: &str| Exchange {
         request: request.into(),
-        http: matches!(service, Service::Nginx { .. }),
+        service,
         reply: reply.into(),
     };
     let bulk = format!("${bytes}\r\n{value}\r\n");
@@ -88,7 +91,21 @@ fn exchanges(service: Service, bytes: usize) -> (Option<Exchange>, Exchange) {
             let store = exchange(&store, "STORED\r\n");
             (Some(store), exchange("get key\r\n", &found))
         }
-        Service::Nginx { .. } => {
+        Service::Postgres => {
+            let query = |text: &str, row: &str| Exchange {
+                request: postgres::query(text),
+                ..exchange("", row)
+            };
+            let table = format!(
+                "DROP TABLE IF EXISTS t; CREATE TABLE t (key int PRIMARY KEY, value text);
+                 INSERT INTO t SELECT generate_series(1, 1000), '{value}'; ANALYZE t"
+            );
+            (
+                Some(query(&table, "")),
+                query("SELECT value FROM t WHERE key = 500", &value),
+            )
+        }
+        Service::Nginx { .. } | Service::GoHttp | Service::Haproxy => {
             let request = format!("GET /{PAGE} HTTP/1.1\r\nHost: localhost\r\n\r\n");
             (None, exchange(&request, &value))
         }
@@ -104,10 +121,14 @@ impl Exchange {
                 connection.get_mut().write_all(&self.request)?;
             }
             for connection in &mut *connections {
-                if self.http {
-                    skip_header(connection)?;
+                match self.service {
+                    Service::Postgres => reply = postgres::read_reply(connection)?,
+                    Service::Nginx { .. } | Service::GoHttp | Service::Haproxy => {
+                        skip_header(connection)?;
+                        connection.read_exact(&mut reply)?;
+                    }
+                    _ => connection.read_exact(&mut reply)?,
                 }
-                connection.read_exact(&mut reply)?;
                 if reply != self.reply {
                     return Err(io::Error::other("a reply was wrong"));
                 }

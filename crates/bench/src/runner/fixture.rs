@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read};
 use std::path::Path;
+use std::process::Command;
 
 use crate::plan::{Contents, Fixture};
 
@@ -11,14 +12,28 @@ const WRITE_LEN: usize = 1 << 20;
 pub fn make(folder: &Path, fixture: &Fixture) -> io::Result<()> {
     let path = folder.join(&fixture.name);
     if path.exists() {
-        return Ok(());
+        return match fixture.contents {
+            Contents::Absent => fs::remove_dir_all(path),
+            _ => Ok(()),
+        };
     }
     // A full disk must not leave half a fixture for the next run to accept.
     let draft = path.with_extension("draft");
     match &fixture.contents {
         // Only clean pages can be dropped from the cache.
         Contents::Bytes(bytes) => fill(&draft, *bytes)?.sync_all()?,
-        Contents::SafeLibrary(_) => return Ok(()),
+        Contents::SafeLibrary(_) | Contents::Absent => return Ok(()),
+        Contents::Made(script) => {
+            let mut shell = Command::new("sh");
+            let status = shell
+                .args(["-ec", script, "sh"])
+                .arg(&draft)
+                .current_dir(folder)
+                .status()?;
+            if !status.success() {
+                return Err(io::Error::other(format!("its script failed ({status})")));
+            }
+        }
         Contents::Lines { line, count } => {
             fs::write(&draft, format!("{line}\n").repeat(*count as usize))?;
         }

@@ -1,9 +1,11 @@
 //! Carries out a plan on the machine that it runs on, be that a host or a guest.
 
 mod capture;
+mod census;
 mod client;
 mod fixture;
 mod library;
+mod postgres;
 mod running;
 mod server;
 
@@ -18,6 +20,7 @@ use serde::Deserialize;
 use tempfile::TempDir;
 use underpass_harness::{CaptureError, Figures, MeasureError};
 
+use self::census::Census;
 pub use self::client::CONNECTIONS;
 use crate::plan::{Answer, Fixture, Place, Plan, Run, Sample, Work};
 
@@ -54,6 +57,9 @@ fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Er
 struct Counts {
     syscalls: u64,
     bypassed: u64,
+    unhooked_calls: u64,
+    supervisor_ns: f64,
+    net_saved_ns: f64,
 }
 
 pub struct Runner {
@@ -93,6 +99,49 @@ impl Runner {
     }
 
     fn sample(&self, run: &Run, log: &Path) -> Result<Sample, Error> {
+        let _ = fs::remove_dir_all(self.profiles());
+        for _ in 0..run.earlier_runs {
+            self.start(run, log, None)?;
+        }
+        let mut sample = self.start(run, log, None)?;
+        if run.accelerate.is_none() {
+            return Ok(sample);
+        }
+        let counts = take_counts(&self.report()).map_err(cannot("read the report of the run"))?;
+        sample.calls = counts.syscalls + counts.unhooked_calls;
+        sample.bypassed = counts.bypassed;
+        (sample.supervisor_ns, sample.net_saved_ns) =
+            (counts.supervisor_ns as u64, counts.net_saved_ns as i64);
+        // A footprint needs its supervisor.
+        if self.counting && counts.unhooked_calls > 0 && !matches!(run.work, Work::Footprint(_)) {
+            let native = Run {
+                accelerate: None,
+                ..run.clone()
+            };
+            let mut census = None;
+            self.start(&native, log, Some(&mut census))?;
+            let calls = census.map(Census::calls).transpose();
+            let calls = calls.map_err(cannot("count the calls"))?;
+            sample.calls = calls.unwrap_or(sample.calls).max(sample.bypassed);
+        }
+        Ok(sample)
+    }
+
+    fn report(&self) -> PathBuf {
+        self.memory.path().join("report.json")
+    }
+
+    fn profiles(&self) -> PathBuf {
+        self.memory.path().join("profiles")
+    }
+
+    /// With `census`, it leaves there what has counted the program's calls.
+    fn start(
+        &self,
+        run: &Run,
+        log: &Path,
+        census: Option<&mut Option<Census>>,
+    ) -> Result<Sample, Error> {
         let log = File::create(log).map_err(cannot("create a log"))?;
         let folder = match (run.place, &self.disk) {
             (Place::Current, _) => Path::new("."),
@@ -101,8 +150,10 @@ impl Runner {
         };
         make_all(folder, &run.fixtures)?;
         let _libraries = library::load_all(&run.fixtures)?;
-        let report = self.memory.path().join("report.json");
-        let launcher = self.launcher(run, &report);
+        if let Some(census) = census {
+            *census = Some(Census::start().map_err(cannot("count the calls"))?);
+        }
+        let launcher = self.launcher(run);
         let command = |before: &[OsString], program: &[OsString]| {
             let words = [before, &launcher, program].concat();
             let mut command = Command::new(&words[0]);
@@ -134,22 +185,22 @@ impl Runner {
                 sample = server::measure(server, folder, &load, |words| command(&[], words))?;
             }
         }
-        if run.accelerate.is_some() {
-            let counts = take_counts(&report).map_err(cannot("read the report of the run"))?;
-            (sample.calls, sample.bypassed) = (counts.syscalls, counts.bypassed);
-        }
         Ok(sample)
     }
 
     /// The words that go before the program's own.
-    fn launcher(&self, run: &Run, report: &Path) -> Vec<OsString> {
+    fn launcher(&self, run: &Run) -> Vec<OsString> {
         let Some(options) = &run.accelerate else {
             return Vec::new();
         };
         let mut words = vec![self.underpass.clone().into()];
-        words.extend(["run", "--require", "--cold"].map(OsString::from));
+        words.extend(["run", "--require"].map(OsString::from));
+        match run.earlier_runs {
+            0 => words.push("--cold".into()),
+            _ => words.extend(["--profiles".into(), self.profiles().into()]),
+        }
         words.extend(options.iter().map(OsString::from));
-        words.extend(["--report".into(), report.into(), "--".into()]);
+        words.extend(["--report".into(), self.report().into(), "--".into()]);
         words
     }
 }

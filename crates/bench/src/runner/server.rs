@@ -1,7 +1,7 @@
 //! Starts a server, times it under load, and stops it.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use underpass_estimate::family;
 
 use super::client::{self, Client};
 use super::running::Running;
-use super::{Error, cannot, fixture};
+use super::{Error, cannot, fixture, postgres};
 use crate::plan::{Sample, Server, Service};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -83,7 +83,7 @@ pub fn start(
     let words = prepare(server, folder, address).map_err(cannot("configure the server"))?;
     let mut running = Running::start(command(&words))?;
     let start = Instant::now();
-    while TcpStream::connect(address).is_err() {
+    while client::connect(address, server.service).is_err() {
         running.check()?;
         if start.elapsed() > START_LIMIT {
             return Err(Error::NotListening);
@@ -96,10 +96,21 @@ pub fn start(
 /// Writes what the server reads, and returns its command.
 fn prepare(server: &Server, folder: &Path, address: SocketAddr) -> io::Result<Vec<OsString>> {
     let (host, port) = (&address.ip().to_string(), &address.port().to_string());
+    let endpoint = &address.to_string();
     let arguments = match server.service {
         Service::RedisGet | Service::RedisSet => vec!["--bind", host, "--port", port, "--save", ""],
         // The user matters only to root, which must name one.
         Service::Memcached => vec!["-l", host, "-p", port, "-t", "1", "-u", "root"],
+        Service::Postgres => return postgres::prepare(&server.program, folder, address),
+        Service::GoHttp => {
+            fixture::fill(&folder.join(client::PAGE), server.bytes as u64)?;
+            vec![endpoint, client::PAGE]
+        }
+        Service::Haproxy => {
+            fixture::fill(&folder.join(client::PAGE), server.bytes as u64)?;
+            fs::write(folder.join("haproxy.cfg"), haproxy_configuration(address))?;
+            vec!["-db", "-f", "haproxy.cfg"]
+        }
         Service::Nginx { workers } => {
             fs::create_dir_all(folder.join("html"))?;
             fixture::fill(&folder.join("html").join(client::PAGE), server.bytes as u64)?;
@@ -113,6 +124,19 @@ fn prepare(server: &Server, folder: &Path, address: SocketAddr) -> io::Result<Ve
     let mut words = vec![server.program.clone().into()];
     words.extend(arguments.into_iter().map(OsString::from));
     Ok(words)
+}
+
+fn haproxy_configuration(address: SocketAddr) -> String {
+    let page = client::PAGE;
+    format!(
+        "global
+             maxconn 200
+         frontend pages
+             mode http
+             timeout client 1h
+             bind {address}
+             http-request return status 200 content-type text/plain file {page}\n"
+    )
 }
 
 fn nginx_configuration(address: SocketAddr, workers: u32) -> String {

@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(2..=1000))]
     rounds: u32,
 
-    /// How paths are chosen [default: eager when experiments are counted, else model]
+    /// How paths are chosen [default: model]
     #[arg(long, value_parser = policy())]
     policy: Option<Policy>,
 
