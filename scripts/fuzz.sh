@@ -8,5 +8,5 @@ export UNDERPASS_INPUTS=${UNDERPASS_INPUTS:-100000000}
 
 scripts/mutants.sh
 cargo test --release -p underpass-verifier --test rules -- --ignored --nocapture
-cargo test --release -p underpass-verifier --test fuzz -- --nocapture
-cargo test --release -p underpass-harness --test differential -- --nocapture
+cargo test --profile checked -p underpass-verifier --test fuzz -- --nocapture
+cargo test --profile checked -p underpass-harness --test differential -- --nocapture

@@ -17,9 +17,22 @@ fi
 log=$(mktemp) || exit
 trap 'rm -f "$log"' EXIT
 
+# The translator's invariants are checked only with debug assertions, which would spoil the counts
+# of the tests that run in guests.
+run_tests() {
+	local checked=(underpass-{harness,model,supervisor,translate,verifier}) status=0
+
+	if (($# > 0)); then
+		cargo test --release --workspace --no-fail-fast "$@"
+		return
+	fi
+	cargo test --profile checked --no-fail-fast "${checked[@]/#/--package=}" || status=$?
+	cargo test --release --workspace --no-fail-fast "${checked[@]/#/--exclude=}" || status=$?
+	return $status
+}
+
 # Each guest keeps a core busy.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-2} \
-	cargo test --release --workspace --no-fail-fast "$@" 2>&1 | tee "$log"
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-2} run_tests "$@" 2>&1 | tee "$log"
 status=$?
 
 read -r tests_passed tests_failed skipped < <(

@@ -137,6 +137,7 @@ fn bad_supervisors() -> Vec<Case> {
         supervising("malformed_ioctls", "the subject saw 0\n"),
         supervising("unprivileged_caller", "the subject saw 0\n"),
         supervising("unsafe_traces", "the subject saw 0\n"),
+        supervising("unsafe_fragments", "the subject saw 0\n"),
         at_canary("hostile_traces", "", |outcome| {
             let output = outcome.stdout("script");
             let mut seen = output

@@ -30,8 +30,10 @@ pub struct Estimate {
     pub calls_per_second: f64,
     /// Most of the rate comes from the kernel's counters, and is not inferred from times.
     pub rates_counted: bool,
-    /// Modelled: how much more work the same CPU time would do.
+    /// Modelled: how much more work the same CPU time would do, in a first run as long as this one.
     pub gain_percent: f64,
+    /// The same once all has been learned, as in a long run or a warm one.
+    pub steady_gain_percent: f64,
     pub worthwhile: bool,
     /// Those whose paths were measured, the most promising first.
     pub sites: Vec<Site>,
@@ -66,8 +68,13 @@ impl Estimate {
             gain if gain > 0.0 => calls * gain,
             _ => -calls * costs.hook_ns(),
         });
-        let saved_ns = net_ns.sum::<f64>().max(0.0);
-        let percent = |ns: f64| 100.0 * ns / (cpu_ns - saved_ns);
+        let steady_ns = net_ns.sum::<f64>().max(0.0);
+        let paying = seen.paths.iter().filter(|(site, _)| gain_ns(site) > 0.0);
+        let learned = paying
+            .map(|(_, paths)| median(paths).instructions as usize)
+            .sum();
+        let saved_ns = costs.first_run_ns(cpu_ns, steady_ns, learned).max(0.0);
+        let percent = |ns: f64| 100.0 * ns / (cpu_ns - steady_ns);
 
         let site = |(key, &calls): (&SiteKey, &f64)| {
             let paths = seen.paths.get(key)?;
@@ -91,7 +98,10 @@ impl Estimate {
             b.gain_percent.total_cmp(&a.gain_percent).then(by_rate)
         });
 
-        let (cpu_percent, gain_percent) = (100.0 * cpu_ns / seen.wall_ns(), percent(saved_ns));
+        let (cpu_percent, gain_percent) = (
+            100.0 * cpu_ns / seen.wall_ns(),
+            100.0 * saved_ns / (cpu_ns - saved_ns),
+        );
         Self {
             schema: SCHEMA,
             transition_ns: costs.transition_ns,
@@ -101,7 +111,8 @@ impl Estimate {
             calls_per_second: calls.values().fold(0.0, |sum, calls| sum + calls) / seconds,
             rates_counted,
             gain_percent,
-            worthwhile: gain_percent >= WORTHWHILE_PERCENT && cpu_percent >= IDLE_PERCENT,
+            steady_gain_percent: percent(steady_ns),
+            worthwhile: percent(steady_ns) >= WORTHWHILE_PERCENT && cpu_percent >= IDLE_PERCENT,
             sites,
         }
     }

@@ -25,9 +25,11 @@ impl Estimate {
     }
 
     fn verdict(&self) -> String {
-        let gain = self.gain_percent;
+        let (gain, first) = (self.steady_gain_percent, self.gain_percent);
         if self.worthwhile {
-            format!("worthwhile: the modelled gain is {gain:.1}%")
+            format!(
+                "worthwhile: the modelled gain is {first:.1}% in a first run of this length, and {gain:.1}% once all is learned"
+            )
         } else if self.cpu_percent < IDLE_PERCENT {
             "not worth it: the program was almost idle; try again while it is under load".into()
         } else if self.sites.is_empty() {

@@ -1,6 +1,6 @@
 //! How much may be spent on a program, given what it has saved.
 
-use crate::Costs;
+use crate::{Costs, Work};
 
 /// A program may always lose the greater of these on being learned. With the start-up and the
 /// hook, the first stays within 3% of 250 million instructions.
@@ -47,6 +47,21 @@ impl Account {
     }
 }
 
+impl Costs {
+    /// What a first run of `time_ns` comes to, if traces of `instructions` would have saved
+    /// `saved_ns` over all of it. They save nothing until the account has paid for them.
+    pub fn first_run_ns(&self, time_ns: f64, saved_ns: f64, instructions: usize) -> f64 {
+        let learning_ns =
+            self.work_ns(Work::Scout(instructions)) + self.work_ns(Work::Learn(instructions));
+        let launch_ns = self.work_ns(Work::Launch);
+        let wait_ns = match learning_ns <= Account::default().funds_ns(self) {
+            true => 0.0,
+            false => (learning_ns + launch_ns) / LOSS_SHARE,
+        };
+        saved_ns * (1.0 - wait_ns / time_ns).max(0.0) - learning_ns - launch_ns
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,6 +88,15 @@ mod tests {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
         assert_eq!(funds(1e9, 0.0, 8e6), 13e6);
+    }
+
+    #[test]
+    fn a_first_run_gains_only_once_it_has_paid_for_its_traces() {
+        let net = |time_ns: f64, instructions| {
+            COSTS.first_run_ns(time_ns, time_ns / 4.0, instructions) / time_ns
+        };
+        assert!(net(2e8, 100) > 0.2 && net(1e11, 2_000) > 0.24);
+        assert!(net(2e8, 2_000) < 0.0);
     }
 
     #[test]

@@ -239,3 +239,21 @@ impl Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_report_opens_whole() {
+        let text = include_str!("../../../tests/released/report.json");
+        let report: Report = serde_json::from_str(text).unwrap();
+        let (before, after) = (
+            serde_json::from_str::<serde_json::Value>(text),
+            serde_json::to_value(report),
+        );
+        for (name, value) in before.unwrap().as_object().unwrap() {
+            assert_eq!(&after.as_ref().unwrap()[name], value, "{name}");
+        }
+    }
+}

@@ -15,7 +15,21 @@ pub struct Report {
     pub invalidations: u64,
     pub exits: BTreeMap<String, u64>,
     pub declined: BTreeMap<String, u64>,
+    #[serde(default, deserialize_with = "zero_if_null")]
+    pub net_saved_ns: f64,
+    pub unhooked_calls: u64,
+    pub native: Vec<Native>,
     pub sites: Vec<Site>,
+}
+
+fn zero_if_null<'a, D: serde::Deserializer<'a>>(text: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(text)?.unwrap_or(0.0))
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Native {
+    pub reason: String,
+    pub calls: u64,
 }
 
 #[derive(Debug, Deserialize)]
@@ -26,6 +40,7 @@ pub struct Site {
     pub state: String,
     pub reason: Option<String>,
     pub bypassed: u64,
+    pub warm: bool,
     pub stops: Vec<String>,
 }
 
