@@ -112,7 +112,7 @@ struct up_process {
 	struct mutex code_mutex;	/* for adding mappings, and for these: */
 	struct mmu_notifier notifier;
 	struct list_head watched;
-	struct work_struct free_work;
+	struct work_struct stale_work, free_work;
 };
 
 #define UP_FRAGMENT_BITS	9

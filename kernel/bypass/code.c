@@ -34,6 +34,13 @@ static void wait_for_runs(struct mm_struct *mm)
 			cpu_relax();
 }
 
+/* A watch holds its file, which must not keep a mount busy once the code is unmapped. */
+static void release_files_soon(struct up_process *process)
+{
+	if (refcount_inc_not_zero(&process->refs) && !queue_work(up_workqueue, &process->stale_work))
+		up_process_put(process);
+}
+
 /* Drops every trace if a mapping overlaps the range or has the watch. */
 static void invalidate(struct up_process *process, unsigned long start, unsigned long end,
 		       const struct up_writer_watch *watch)
@@ -57,6 +64,7 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 			this_cpu_inc(process->session->totals->invalidations);
 		process->generation++;
 		up_site_drop_all(process);
+		release_files_soon(process);
 	}
 	/* Another change may have dropped the traces, and still be waiting for their runs. */
 	generation = process->generation;
@@ -69,6 +77,45 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 	spin_lock(&process->lock);
 	process->quiet_generation = max(process->quiet_generation, generation);
 	spin_unlock(&process->lock);
+}
+
+static void unwatch(const struct up_mapping *mappings, unsigned int count)
+{
+	while (count--)
+		up_writer_unwatch(mappings[count].watch);
+}
+
+/*
+ * The list only grows within a generation. A later one starts it afresh, so
+ * that a range which held code and now holds data stops costing traces.
+ */
+static void forget_stale_mappings(struct up_process *process)
+{
+	unsigned int stale = 0;
+
+	lockdep_assert_held(&process->code_mutex);
+	spin_lock(&process->lock);
+	if (process->mappings_generation != process->generation) {
+		process->mappings_generation = process->generation;
+		swap(stale, process->mapping_count);
+	}
+	spin_unlock(&process->lock);
+	unwatch(process->mappings, stale);
+}
+
+static void release_files(struct up_process *process)
+{
+	mutex_lock(&process->code_mutex);
+	forget_stale_mappings(process);
+	mutex_unlock(&process->code_mutex);
+}
+
+static void stale_work(struct work_struct *work)
+{
+	struct up_process *process = container_of(work, struct up_process, stale_work);
+
+	release_files(process);
+	up_process_put(process);
 }
 
 /* The end counts too: the change may have started before the mapping was listed. */
@@ -87,7 +134,14 @@ static int range_will_change(struct mmu_notifier *notifier, const struct mmu_not
 /* Nothing is invalidated at exit, as no thread is left to run it. */
 static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
-	up_process_end(container_of(notifier, struct up_process, notifier));
+	struct up_process *process = container_of(notifier, struct up_process, notifier);
+
+	up_process_end(process);
+	spin_lock(&process->lock);
+	process->generation++;
+	spin_unlock(&process->lock);
+	/* Whoever waits for the process may then unmount its files. */
+	release_files(process);
 }
 
 static const struct mmu_notifier_ops notifier_ops = {
@@ -117,6 +171,7 @@ static int start_watching(struct up_process *process)
 	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), GFP_KERNEL);
 	if (!mappings)
 		return -ENOMEM;
+	INIT_WORK(&process->stale_work, stale_work);
 	process->notifier.ops = &notifier_ops;
 	err = mmu_notifier_register(&process->notifier, process->mm);
 	if (err) {
@@ -128,30 +183,6 @@ static int start_watching(struct up_process *process)
 	list_add(&process->watched, &watched);
 	spin_unlock(&watched_lock);
 	return 0;
-}
-
-static void unwatch(const struct up_mapping *mappings, unsigned int count)
-{
-	while (count--)
-		up_writer_unwatch(mappings[count].watch);
-}
-
-/*
- * The list only grows within a generation. A later one starts it afresh, so
- * that a range which held code and now holds data stops costing traces.
- */
-static void forget_stale_mappings(struct up_process *process)
-{
-	unsigned int stale = 0;
-
-	lockdep_assert_held(&process->code_mutex);
-	spin_lock(&process->lock);
-	if (process->mappings_generation != process->generation) {
-		process->mappings_generation = process->generation;
-		swap(stale, process->mapping_count);
-	}
-	spin_unlock(&process->lock);
-	unwatch(process->mappings, stale);
 }
 
 void up_code_release(struct up_process *process)

@@ -52,9 +52,10 @@ void up_pace_charge(struct up_thread *thread)
 	thread->chained = 0;
 
 	this_cpu_add(thread->session->times->cpu_ns, ns);
-	if (thread->resting) {
+	/* Before it is first hooked, a thread has had no rest to speak of. */
+	if (thread->resting && thread->rest_ms) {
 		count_unhooked(thread, ns);
-	} else {
+	} else if (!thread->resting) {
 		thread->rate.calls += entered + bypassed;
 		thread->rate.ns += ns - min(entered * pace->hook_ns, ns / 2);
 	}

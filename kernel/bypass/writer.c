@@ -11,63 +11,40 @@
 #include <linux/file.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
-#include <linux/wait_bit.h>
 
 #include "../core/compat.h"
 #include "bypass.h"
 
 /* One for each open file, so a process shares it with those that it has forked. */
 struct up_writer_watch {
-	refcount_t refs;		/* one for its users, and one for its lease */
-	/* Without a reference, which would keep its mount busy. NULL once the lease is gone. */
-	struct file *file;
+	struct file *file;		/* with a reference, so the lease cannot go unannounced */
 	struct list_head node;
 	unsigned int users;
+	bool broken;
 };
 
 /* The kernel's own, since 6.1 asks whether the caller may take a lease. */
 static const struct cred *credentials;
-static atomic_t unfreed;
 static LIST_HEAD(watches);
 static DEFINE_MUTEX(watches_mutex);
-static DEFINE_SPINLOCK(files_lock);	/* a file's lease goes before the file is freed */
 
-static void watch_put(struct up_writer_watch *watch)
-{
-	if (!refcount_dec_and_test(&watch->refs))
-		return;
-	kfree(watch);
-	if (atomic_dec_and_test(&unfreed))
-		wake_up_var(&unfreed);
-}
-
-/* The kernel calls this and the next with a spinlock held, and then frees the lease. */
+/* The kernel calls this with the inode's lease lock held, and then frees the lease. */
 static bool lease_broken(up_lease_t *lease)
 {
 	struct up_writer_watch *watch = up_lease_field(lease, owner);
 
-	spin_lock(&files_lock);
-	WRITE_ONCE(watch->file, NULL);
-	spin_unlock(&files_lock);
+	WRITE_ONCE(watch->broken, true);
+	/* Pairs with up_writer_is_watching(). */
+	smp_mb();
 	up_code_file_written(watch);
 	/* By the time that it is freed, the module may be gone. */
 	lease->fl_lmops = NULL;
-	watch_put(watch);
 	return true;
-}
-
-/* The file's last reference has gone, or the watch's last user. */
-static int lease_changed(up_lease_t *lease, int type, struct list_head *dispose)
-{
-	if (type != F_UNLCK)
-		return -EAGAIN;
-	lease_broken(lease);
-	return lease_modify(lease, type, dispose);
 }
 
 static const up_lease_ops_t lease_ops = {
 	.lm_break	= lease_broken,
-	.lm_change	= lease_changed,
+	.lm_change	= lease_modify,
 };
 
 static int set_lease(struct file *file, int type, up_lease_t **lease, void *owner)
@@ -85,10 +62,7 @@ static struct up_writer_watch *watch_create(struct file *file)
 	up_lease_t *lease = up_lease_alloc();
 	int err = -ENOMEM;
 
-	atomic_inc(&unfreed);
 	if (watch && lease) {
-		refcount_set(&watch->refs, 2);
-		watch->file = file;
 		lease->fl_lmops = &lease_ops;
 		up_lease_field(lease, flags) = FL_DELEG;
 		up_lease_field(lease, type) = F_RDLCK;
@@ -102,9 +76,9 @@ static struct up_writer_watch *watch_create(struct file *file)
 		up_lease_free(lease);
 	if (err) {
 		kfree(watch);
-		atomic_dec(&unfreed);
 		return ERR_PTR(err);
 	}
+	watch->file = get_file(file);
 	list_add(&watch->node, &watches);
 	return watch;
 }
@@ -116,7 +90,7 @@ struct up_writer_watch *up_writer_watch(struct file *file)
 
 	mutex_lock(&watches_mutex);
 	list_for_each_entry(watch, &watches, node)
-		if (READ_ONCE(watch->file) == file)
+		if (watch->file == file && !READ_ONCE(watch->broken))
 			break;
 	if (list_entry_is_head(watch, &watches, node))
 		watch = watch_create(file);
@@ -129,17 +103,13 @@ struct up_writer_watch *up_writer_watch(struct file *file)
 /* A watch speaks only once. If it has not yet, it will find all that was listed before now. */
 bool up_writer_is_watching(const struct up_writer_watch *watch)
 {
-	bool watching;
-
-	spin_lock(&files_lock);
-	watching = watch->file;
-	spin_unlock(&files_lock);
-	return watching;
+	/* Pairs with lease_broken(). */
+	smp_mb();
+	return !READ_ONCE(watch->broken);
 }
 
 void up_writer_unwatch(struct up_writer_watch *watch)
 {
-	struct file *file;
 	bool last;
 
 	if (!watch)
@@ -151,18 +121,10 @@ void up_writer_unwatch(struct up_writer_watch *watch)
 	mutex_unlock(&watches_mutex);
 	if (!last)
 		return;
-
-	/* A file that has no reference left is about to lose its lease anyway. */
-	spin_lock(&files_lock);
-	file = watch->file;
-	if (file && !atomic_long_inc_not_zero(&file->f_count))
-		file = NULL;
-	spin_unlock(&files_lock);
-	if (file) {
-		set_lease(file, F_UNLCK, NULL, watch);
-		fput(file);
-	}
-	watch_put(watch);
+	/* This also waits for a break that is under way. */
+	set_lease(watch->file, F_UNLCK, NULL, watch);
+	fput(watch->file);
+	kfree(watch);
 }
 
 int __init up_writer_init(void)
@@ -173,8 +135,5 @@ int __init up_writer_init(void)
 
 void up_writer_exit(void)
 {
-	wait_var_event(&unfreed, !atomic_read(&unfreed));
-	/* The last lease's callback may still be on its way out, under its spinlock. */
-	synchronize_rcu();
 	put_cred(credentials);
 }
