@@ -110,7 +110,7 @@ struct up_process {
 	struct up_mapping *mappings;
 
 	struct mutex code_mutex;	/* for adding mappings, and for these: */
-	struct mmu_notifier notifier;
+	struct mmu_interval_notifier notifier;
 	struct list_head watched;
 	struct work_struct stale_work, free_work;
 };

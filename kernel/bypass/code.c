@@ -118,24 +118,9 @@ static void stale_work(struct work_struct *work)
 	up_process_put(process);
 }
 
-/* The end counts too: the change may have started before the mapping was listed. */
-static void range_changed(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
-{
-	invalidate(container_of(notifier, struct up_process, notifier), range->start, range->end,
-		   NULL);
-}
-
-static int range_will_change(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
-{
-	range_changed(notifier, range);
-	return 0;
-}
-
 /* Nothing is invalidated at exit, as no thread is left to run it. */
-static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
+static void mm_released(struct up_process *process)
 {
-	struct up_process *process = container_of(notifier, struct up_process, notifier);
-
 	up_process_end(process);
 	spin_lock(&process->lock);
 	process->generation++;
@@ -144,11 +129,21 @@ static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 	release_files(process);
 }
 
-static const struct mmu_notifier_ops notifier_ops = {
-	.invalidate_range_start	= range_will_change,
-	.invalidate_range_end	= range_changed,
-	.release		= mm_released,
-};
+static bool range_will_change(struct mmu_interval_notifier *notifier,
+			      const struct mmu_notifier_range *range, unsigned long sequence)
+{
+	struct up_process *process = container_of(notifier, struct up_process, notifier);
+
+	mmu_interval_set_seq(notifier, sequence);
+	if (range->event == MMU_NOTIFY_RELEASE)
+		mm_released(process);
+	else
+		invalidate(process, range->start, range->end, NULL);
+	return true;
+}
+
+/* With the other kind of notifier, the process would sleep for a grace period when it ends. */
+static const struct mmu_interval_notifier_ops notifier_ops = { .invalidate = range_will_change };
 
 void up_code_file_written(const struct up_writer_watch *watch)
 {
@@ -172,8 +167,8 @@ static int start_watching(struct up_process *process)
 	if (!mappings)
 		return -ENOMEM;
 	INIT_WORK(&process->stale_work, stale_work);
-	process->notifier.ops = &notifier_ops;
-	err = mmu_notifier_register(&process->notifier, process->mm);
+	err = mmu_interval_notifier_insert(&process->notifier, process->mm, 0, TASK_SIZE_MAX,
+					   &notifier_ops);
 	if (err) {
 		kfree(mappings);
 		return err;
@@ -189,7 +184,7 @@ void up_code_release(struct up_process *process)
 {
 	if (!process->mappings)
 		return;
-	mmu_notifier_unregister(&process->notifier, process->mm);
+	mmu_interval_notifier_remove(&process->notifier);
 	spin_lock(&watched_lock);
 	list_del(&process->watched);
 	spin_unlock(&watched_lock);
@@ -254,15 +249,19 @@ static enum up_page judge(struct vm_area_struct *vma)
 	return has_writer(vma) ? UP_PAGE_FILE_WRITABLE : UP_PAGE_OK;
 }
 
+/* EAGAIN if it has only just listed the mapping. */
 static int get_code(struct up_process *process, unsigned long address, struct page **page)
 {
 	struct vm_area_struct *vma = vma_lookup(process->mm, address);
+	unsigned int listed = process->mapping_count;
 	int status = judge(vma);
 
 	if (status == UP_PAGE_OK)
 		status = watch_mapping(process, vma);
 	if (status != UP_PAGE_OK)
 		return status;
+	if (process->mapping_count != listed)
+		return -EAGAIN;
 	/* Either this sees a writer, or that writer's open sees the watch. */
 	smp_mb();
 	if (has_writer(vma))
@@ -284,13 +283,19 @@ static int get_page_of(struct up_process *process, const struct up_read *read, s
 	if (status)
 		return status;
 	forget_stale_mappings(process);
-	if (mmap_read_lock_killable(process->mm))
-		return -EINTR;
-	if (code)
-		status = get_code(process, read->address, page);
-	else if (up_get_page(process->mm, read->address, FOLL_NOFAULT, page) != 1)
-		status = UP_PAGE_ABSENT;
-	mmap_read_unlock(process->mm);
+	for (;;) {
+		if (mmap_read_lock_killable(process->mm))
+			return -EINTR;
+		if (code)
+			status = get_code(process, read->address, page);
+		else if (up_get_page(process->mm, read->address, FOLL_NOFAULT, page) != 1)
+			status = UP_PAGE_ABSENT;
+		mmap_read_unlock(process->mm);
+		if (status != -EAGAIN)
+			break;
+		/* Waits out a change that started before the mapping was listed. The list is finite. */
+		mmu_interval_read_begin(&process->notifier);
+	}
 	return status;
 }
 

@@ -94,8 +94,8 @@ bool up_pace_wake(struct up_thread *thread)
 	if (thread->session->pace.enabled)
 		thread->rest_ms = 0;
 	/* The latest windows count most. */
-	thread->rate.calls /= 2;
-	thread->rate.ns /= 2;
+	thread->rate.calls /= 4;
+	thread->rate.ns /= 4;
 	return true;
 }
 

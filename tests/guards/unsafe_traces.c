@@ -27,7 +27,7 @@ int main(void)
 	expect("allow list", CODE("pop %%rdx;" LEAVE));
 	expect("allow list", CODE("std;" LEAVE));
 	expect("allow list", CODE(MASK("rdx") "mov %%gs:(%%rdx), %%rdx;" LEAVE));
-	expect("allow list", CODE(MASK("rdx") "bts %%rsi, (%%rdx);" LEAVE));
+	expect("bit offset", CODE(MASK("rdx") "bts %%rsi, (%%rdx);" LEAVE));
 	expect("allow list", CODE(LEAVE ".byte 0x48, 0xba, 0"));
 
 	expect("stack pointer", CODE("mov %%rsp, %%rdx;" LEAVE));

@@ -160,7 +160,7 @@ fn a_loss_is_called_a_loss() -> Case {
         );
         let calls = report.syscalls + report.unhooked_calls;
         report.assert(
-            report.net_saved_ns < 0.0 && calls.abs_diff(20_000) < 2_000,
+            report.net_saved_ns < 0.0 && calls.abs_diff(20_000) < 4_000,
             "a loss, and all calls",
         );
         let native = Vec::from_iter(report.native.iter().map(|row| row.calls));

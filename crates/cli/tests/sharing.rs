@@ -75,7 +75,7 @@ fn a_released_profile_starts_a_run_warm() -> Case {
             // Only the last round takes a path that the profile lacks.
             let report = outcome.report("old");
             report.assert(
-                report.sites[0].warm && report.bypassed == 19_999,
+                report.sites[0].warm && report.exits["unknown_target"] == 1,
                 "all of its paths",
             );
         },

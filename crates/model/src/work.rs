@@ -69,7 +69,7 @@ impl Costs {
             Work::Start => 4_000,
             Work::Wake => 3_000,
             Work::Sample => 230,
-            Work::Chain => 140,
+            Work::Chain => 200,
             Work::Question => 20_000,
             Work::Scout(steps) => 2_400 * steps,
             Work::Learn(instructions) => 100_000 + 6_000 * instructions,

@@ -16,6 +16,8 @@ const MIN_TIMED: u32 = 8;
 const REVIEW_SAMPLES: (u32, u32) = (16, 256);
 /// The share of a thread's time that the hook may cost while it gains nothing.
 const HOOK_SHARE: f64 = 0.0025;
+/// A thread stays hooked only if this share of its modelled gain would pay for that.
+const TRUSTED_GAIN: f64 = 0.85;
 /// Most processes end before they have run this many instructions, and are never hooked.
 const START_INSTRUCTIONS: f64 = 4e6;
 /// A path is learned once its exits have lost one part in this many of its cost. A process that does
@@ -206,7 +208,7 @@ impl Policy {
         // The first few calls say little, so they count beside some that gain all they can.
         let (prior, costs) = (MIN_RUNS as f64, self.costs()?);
         let saved_ns = saved_ns + prior * costs.gain_ns(0.0);
-        let gain_ns = saved_ns / (bypassed as f64 + prior);
+        let gain_ns = TRUSTED_GAIN * saved_ns / (bypassed as f64 + prior);
         let loss_ns = (-saved_ns).max(0.0) / entered.max(1) as f64;
         Some((
             paced(call_debt_ns(&costs, loss_ns)),
@@ -313,10 +315,10 @@ impl Policy {
             _ if count < MIN_RUNS => Verdict::Open,
             Self::Paper(_) if complete < 0.5 => Verdict::Loses(too_few),
             Self::Paper(_) | Self::Eager => Verdict::Pays,
-            Self::Model { .. } if timed < MIN_TIMED && runs.bypassed > 0 => Verdict::Open,
             // A loss is borne until it is as large as the least cost of starting afresh.
             Self::Model { costs, .. } => match costs.saved_ns(runs) {
                 0.0.. => Verdict::Pays,
+                _ if timed < MIN_TIMED && complete > 0.1 => Verdict::Open,
                 saved_ns if -saved_ns < costs.work_ns(Work::Learn(0)) => Verdict::Open,
                 _ if complete > 0.5 => {
                     Verdict::Loses("it did not pay: its runs took too long".into())

@@ -1,5 +1,6 @@
 //! Scouts one new path, as far as the book lacks it, and cuts it into walks for fragments.
 
+use iced_x86::{Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 use underpass_abi::sys::up_event;
 use underpass_translate::scout::{End, Guide, Path, Snapshot, scout_with};
@@ -121,6 +122,26 @@ impl Exploration {
         let is_return = |step: &Step| step.kind == Kind::Return;
         let last = steps.iter().take(MAX_RETURN).position(is_return);
         steps.truncate(last.unwrap_or(0) + 1);
+    }
+
+    /// Ends the path at the first branch after it has read memory other than the stack, if there is
+    /// one. The exits there then show which way the program really goes.
+    pub fn cut_at_doubt(&mut self) -> bool {
+        let reads_memory = |step: &Step| {
+            let it = &step.instruction;
+            let has_memory = it.op_kinds().any(|kind| kind == OpKind::Memory);
+            step.kind == Kind::Plain
+                && has_memory
+                && it.mnemonic() != Mnemonic::Lea
+                && it.memory_base() != Register::RSP
+        };
+        let steps = self.path.steps.iter().enumerate();
+        let branch = steps
+            .skip_while(|it| !reads_memory(it.1))
+            .find(|it| it.1.kind == Kind::Branch);
+        let end = branch.map(|(position, _)| position + 1);
+        self.next = self.next.filter(|_| end.is_none());
+        end.map(|end| self.path.steps.truncate(end)).is_some()
     }
 
     /// Each walk with the key of its fragment. This numbers their contexts.

@@ -14,6 +14,7 @@ const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions and in paths that wait.
 const MAX_BOOK: usize = 400_000;
 const MAX_DEFERRALS: usize = 4_096;
+const MAX_DOUBTS: u32 = 4;
 const MAX_DEFERRED_STEPS: usize = 200_000;
 /// A path is taken to be this long before it has been scouted, and is not cut any shorter.
 const TYPICAL_PATH: usize = 100;
@@ -26,6 +27,8 @@ pub(super) enum Refusal {
     TooEarly(u32),
     /// It needs this much.
     NoFunds(f64),
+    /// The code has changed meanwhile.
+    Stale,
     Never(String),
 }
 
@@ -70,7 +73,7 @@ impl Site {
         };
         self.await_funds(&outcome);
         match outcome {
-            Ok(()) => Answer::Keep,
+            Ok(()) | Err(Refusal::Stale) => Answer::Keep,
             Err(Refusal::Never(reason)) => self.drop(reason),
             Err(Refusal::TooEarly(hits)) => {
                 // The calls until then need no timing, and count as if they were like these.
@@ -119,8 +122,17 @@ impl Site {
     }
 
     /// Whether the policy wants a path that cannot reach a call. It may then be cut short.
-    fn takes_dead_end(&self, key: Key, path: &mut Exploration, turn: &Turn<'_>) -> bool {
+    fn takes_dead_end(&mut self, key: Key, path: &mut Exploration, turn: &Turn<'_>) -> bool {
         let policy = &turn.context.policy;
+        // The thread runs on while its memory is read, so a prediction may be of a path it never takes.
+        if !policy.is_eager()
+            && !path.is_too_long()
+            && self.doubts < MAX_DOUBTS
+            && path.cut_at_doubt()
+        {
+            self.doubts += 1;
+            return true;
+        }
         if !path.is_too_long() || (policy.is_eager() && path.is_loop()) {
             return policy.is_eager() && path.steps() > 0;
         }
@@ -247,7 +259,7 @@ impl Site {
         drop(book);
         // What a fragment leads to is there before it.
         for fragment in fragments.iter().rev() {
-            self.install(fragment, turn).map_err(Refusal::Never)?;
+            self.install(fragment, turn)?;
         }
         turn.publish(shared);
         Ok(())

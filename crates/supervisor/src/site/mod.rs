@@ -16,6 +16,7 @@ use crate::book::{Exploration, Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::Turn;
 
+use growth::Refusal;
 pub use verdict::{exits, short_chains_ns};
 
 const MAX_STOPS: usize = 8;
@@ -57,6 +58,8 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
+    /// The predictions of a dead end that it has declined to believe.
+    doubts: u32,
     /// The funds that its latest path is waiting for.
     pub wanted_ns: Option<f64>,
     /// The counts from which the next verdict starts.
@@ -83,6 +86,7 @@ impl Site {
             deferrals: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
+            doubts: 0,
             wanted_ns: None,
             judged: up_site_census::default(),
         }
@@ -134,16 +138,16 @@ impl Site {
         }
     }
 
-    fn install(&mut self, fragment: &Rc<Fragment>, turn: &Turn<'_>) -> Result<(), String> {
+    fn install(&mut self, fragment: &Rc<Fragment>, turn: &Turn<'_>) -> Result<(), Refusal> {
         if fragment.key == Key::ROOT {
             self.review_samples = turn.context.policy.first_review();
         }
         match turn.install(self.ip, fragment, self.review_samples) {
             Ok(()) => {}
-            Err(error @ (Error::Stale | Error::Gone)) => return Err(error.to_string()),
+            Err(Error::Stale | Error::Gone) => return Err(Refusal::Stale),
             Err(error) => {
                 self.note(error.to_string());
-                return Err(error.to_string());
+                return Err(Refusal::Never(error.to_string()));
             }
         }
         if let Some(old) = self.installed.insert(fragment.key, Rc::clone(fragment)) {

@@ -23,7 +23,7 @@ impl Site {
             return Err(Refusal::NoFunds(cost_ns));
         }
         let stop = match fragment.compare(&mut turn.program) {
-            Ok(()) => return self.install(fragment, turn).map_err(Refusal::Never),
+            Ok(()) => return self.install(fragment, turn),
             Err(Mismatch::Native) => turn.program.refusal,
             Err(_) => {
                 self.leave_book(fragment.key);
