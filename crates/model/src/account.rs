@@ -2,10 +2,12 @@
 
 use crate::{Costs, Work};
 
-/// A program may always lose the greater of these on being learned. With the start-up and the
+/// A program may always lose the greatest of these on being learned. With the start-up and the
 /// hook, the first stays within 3% of 250 million instructions.
 const ADVANCE_INSTRUCTIONS: f64 = 3.3e6;
 const ADVANCE_TRANSITIONS: f64 = 3_000.0;
+/// The measured part of the start-up shows how slow code is that runs for the first time.
+const ADVANCE_SET_UPS: f64 = 12.0;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.023;
 /// The share of its savings that may be spent again.
@@ -36,6 +38,7 @@ impl Account {
         let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns
             + LOSS_SHARE * self.transitions_ns)
             .max(ADVANCE_TRANSITIONS * costs.transition_ns)
+            .max(ADVANCE_SET_UPS * (self.start_up_ns - costs.work_ns(Work::Launch)))
             .max(LOSS_SHARE * self.time_ns - self.start_up_ns);
         advance + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
     }

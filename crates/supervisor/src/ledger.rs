@@ -68,6 +68,7 @@ impl Ledger {
         let own = Account {
             time_ns: share * target.time_ns,
             transitions_ns: share * target.transitions_ns,
+            start_up_ns: target.start_up_ns,
             ..own
         };
         match own.funds_ns(&self.costs) < target.funds_ns(&self.costs) {
