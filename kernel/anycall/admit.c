@@ -56,6 +56,27 @@ static bool admit_calls(const struct bpf_prog *bpf, bool *calls_module, char *re
 	return true;
 }
 
+/*
+ * A kfunc that the verifier has inlined leaves no call. What it gave the program
+ * shows in the loads, which the verifier has made into ones that may fault.
+ */
+static bool admit_accesses(struct up_program *program, char *reason)
+{
+	const struct bpf_prog *bpf = program->bpf;
+	u32 i;
+
+	for (i = 0; i < bpf->len; i++) {
+		u8 class = BPF_CLASS(bpf->insnsi[i].code), mode = BPF_MODE(bpf->insnsi[i].code);
+
+		if (class == BPF_STX && mode == BPF_ATOMIC)
+			program->has_atomics = true;
+		else if ((class == BPF_LDX || class == BPF_STX || class == BPF_ST) &&
+			 mode != BPF_MEM && !up_bpf_is_plain_mode(class, mode))
+			return refuse(reason, "it reads the kernel's memory through a typed pointer");
+	}
+	return true;
+}
+
 static bool admit_maps(const struct up_program *program, char *reason)
 {
 	const struct up_anycall_program *description = &program->description;
@@ -78,7 +99,7 @@ static bool admit_maps(const struct up_program *program, char *reason)
 	return true;
 }
 
-bool up_admit(const struct up_program *program, bool *calls_module, char *reason)
+bool up_admit(struct up_program *program, bool *calls_module, char *reason)
 {
 	const struct bpf_prog *bpf = program->bpf;
 	bool admitted;
@@ -90,5 +111,6 @@ bool up_admit(const struct up_program *program, bool *calls_module, char *reason
 	mutex_lock(&bpf->aux->used_maps_mutex);
 	admitted = admit_maps(program, reason);
 	mutex_unlock(&bpf->aux->used_maps_mutex);
-	return admitted && admit_calls(bpf, calls_module, reason);
+	return admitted && admit_calls(bpf, calls_module, reason) &&
+	       admit_accesses(program, reason);
 }

@@ -15,12 +15,13 @@ struct up_program {
 	struct kref ref;		/* the registry's, and one for each bound file */
 	struct bpf_prog *bpf;
 	bool holds_module;		/* as the kernel makes a caller of our kfuncs do */
+	bool has_atomics;
 	u64 __percpu *runs;
 	struct up_anycall_program description;
 };
 
 /* admit.c */
-bool up_admit(const struct up_program *program, bool *calls_module, char *reason);
+bool up_admit(struct up_program *program, bool *calls_module, char *reason);
 
 /* btf.c */
 void up_btf_init(void);

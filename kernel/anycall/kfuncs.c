@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The functions that programs call. They share a file because btf.sh describes one object. */
+/*
+ * The functions that programs call. They share a file because btf.sh describes
+ * one object. For a buffer the verifier accepts a pointer that may be NULL, with
+ * any size, so each of them checks.
+ */
 #include <linux/uaccess.h>
 
 #include "../core/call.h"
@@ -53,6 +57,8 @@ noinline notrace long up_anycall_syscall6(u64 *words, u32 words__sz, u64 nr)
 		return -EPERM;
 	if (words__sz != 6 * sizeof(*words))
 		return -EINVAL;
+	if (!words)
+		return -EFAULT;
 	run->regs->r8 = words[4];
 	run->regs->r9 = words[5];
 	result = up_anycall_syscall4(words[0], words[1], words[2], words[3], nr);
@@ -106,6 +112,8 @@ noinline notrace void up_anycall_forget(void *memory, u32 memory__sz)
 /* The verifier has checked the program's side of each copy, which spares check_object_size(). */
 noinline notrace long up_anycall_copy_in(void *to, u32 to__sz, u64 from)
 {
+	if (!to)
+		return to__sz ? -EFAULT : 0;
 	if (!enter()) {
 		memset(to, 0, to__sz);
 		return -EPERM;
@@ -121,6 +129,8 @@ noinline notrace long up_anycall_copy_out(void *from, u32 from__sz, u64 to)
 {
 	if (!enter())
 		return -EPERM;
+	if (!from)
+		return from__sz ? -EFAULT : 0;
 	if (from__sz == sizeof(u64))
 		return put_user(*(u64 *)from, (u64 __user *)to);
 	if (from__sz == sizeof(u32))
@@ -131,9 +141,12 @@ noinline notrace long up_anycall_copy_out(void *from, u32 from__sz, u64 to)
 /* Returns the length. Whatever happens, the rest of the buffer is zero and not stale stack. */
 noinline notrace long up_anycall_string_in(void *to, u32 to__sz, u64 from)
 {
-	long length = enter() ? strncpy_from_user(to, u64_to_user_ptr(from), to__sz) : -EPERM;
+	long length;
 	u32 kept;
 
+	if (!to)
+		return -EFAULT;
+	length = enter() ? strncpy_from_user(to, u64_to_user_ptr(from), to__sz) : -EPERM;
 	if (length == to__sz)
 		length = -ENAMETOOLONG;
 	kept = max(length, 0L);

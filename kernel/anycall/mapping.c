@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* User memory that a program reaches directly: pinned, and charged to RLIMIT_MEMLOCK. */
+#include <linux/hugetlb_inline.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
+#include <linux/shmem_fs.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -17,16 +19,60 @@ struct mapping {
 	struct page *pages[];
 };
 
+/*
+ * Does on 6.1 what later kernels do themselves. A private page is copied before it
+ * is pinned, or the pin would stay on the old one when the process first writes.
+ * And a disk's page is not pinned for writing, which its file system cannot track.
+ *
+ * Returns the flags for the pages from @start on, and shortens @count to one area.
+ */
+static int flags_for_area(unsigned long start, u32 *count, bool write)
+{
+	struct vm_area_struct *vma;
+	int flags = write ? FOLL_WRITE : 0;
+
+	mmap_read_lock(current->mm);
+	vma = vma_lookup(current->mm, start);
+	if (vma) {
+		*count = min_t(unsigned long, *count, (vma->vm_end - start) >> PAGE_SHIFT);
+		if (!write && is_cow_mapping(vma->vm_flags) && (vma->vm_flags & VM_READ))
+			flags = FOLL_WRITE | FOLL_FORCE;
+		else if (write && (vma->vm_flags & VM_SHARED) && vma->vm_file &&
+			 !shmem_mapping(vma->vm_file->f_mapping) && !is_vm_hugetlb_page(vma))
+			flags = -EFAULT;
+	}
+	mmap_read_unlock(current->mm);
+	return flags;
+}
+
 static int pin(struct mapping *mapping, unsigned long start)
 {
-	unsigned int flags = FOLL_LONGTERM | (mapping->write ? FOLL_WRITE : 0);
-	int pinned = pin_user_pages_fast(start, mapping->count, flags, mapping->pages);
+	int flags = mapping->write ? FOLL_WRITE : 0, pinned;
+	u32 done = 0, count;
 
-	if (pinned == mapping->count)
-		return 0;
-	if (pinned > 0)
-		unpin_user_pages(mapping->pages, pinned);
-	return pinned == -ENOMEM ? -ENOMEM : -EFAULT;
+	while (done < mapping->count) {
+		unsigned long address = start + done * PAGE_SIZE;
+
+		count = mapping->count - done;
+		if (UP_PINS_NEED_CARE)
+			flags = flags_for_area(address, &count, mapping->write);
+		pinned = flags < 0 ? flags : pin_user_pages_fast(address, count, flags | FOLL_LONGTERM,
+								 mapping->pages + done);
+		done += max(pinned, 0);
+		if (pinned != count) {
+			unpin_user_pages(mapping->pages, done);
+			return pinned == -ENOMEM ? -ENOMEM : -EFAULT;
+		}
+	}
+	return 0;
+}
+
+/* The verifier aligns an atomic only to the mapping's start, and a split lock would be an oops. */
+static bool may_split_lock(const struct up_run *run, u64 address, bool write)
+{
+	const struct up_program *program = READ_ONCE(run->file->private_data);
+
+	return write && program->has_atomics && !IS_ALIGNED(address, sizeof(u64));
 }
 
 struct up_anycall_mapping *up_mapping_create(struct up_run *run, u64 address, u64 size, bool write)
@@ -35,7 +81,7 @@ struct up_anycall_mapping *up_mapping_create(struct up_run *run, u64 address, u6
 	u32 count;
 	int err;
 
-	if (!size || size > UP_ANYCALL_MAX_MAPPING)
+	if (!size || size > UP_ANYCALL_MAX_MAPPING || may_split_lock(run, address, write))
 		return ERR_PTR(-EINVAL);
 	if (!access_ok(u64_to_user_ptr(address), size))
 		return ERR_PTR(-EFAULT);

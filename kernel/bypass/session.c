@@ -4,6 +4,7 @@
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
 
+#include "../core/lockdown.h"
 #include "bypass.h"
 
 static DEFINE_MUTEX(sessions_mutex);	/* for configuring, and for these: */
@@ -93,6 +94,8 @@ int up_session_configure(struct up_session *session, const struct up_config *con
 	    !config->hot_calls || !config->rest_ms || config->max_rest_ms < config->rest_ms ||
 	    config->near_ns > UP_MAX_NEAR_NS)
 		return -EINVAL;
+	if (up_lockdown_objects_to_traces())
+		return -EPERM;
 	mutex_lock(&sessions_mutex);
 	if (off) {
 		err = -ESHUTDOWN;

@@ -27,6 +27,8 @@
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
+#define UP_PINS_NEED_CARE			true
+#define up_bpf_is_plain_mode(class, mode)	((class) == BPF_ST && (mode) == BPF_NOSPEC)
 #define up_lease_t				struct file_lock
 #define up_lease_ops_t				struct lock_manager_operations
 #define up_lease_alloc				locks_alloc_lock
@@ -43,6 +45,9 @@
 #else
 #include <linux/filelock.h>
 
+#define UP_PINS_NEED_CARE			false
+#define up_bpf_is_plain_mode(class, mode) \
+	((class) == BPF_ST ? (mode) == BPF_NOSPEC : (class) == BPF_LDX && (mode) == BPF_MEMSX)
 #define up_lease_t				struct file_lease
 #define up_lease_ops_t				struct lease_manager_operations
 #define up_lease_alloc				locks_alloc_lease

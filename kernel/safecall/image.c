@@ -52,9 +52,13 @@ int up_safe_image_copy(struct up_safe_library *library, struct up_safe_load *loa
 	library->text_size = load->text_size;
 	library->data_start = load->data_start;
 	library->image_size = load->image_size;
+	/* A load that takes the last of the memory would have the next allocation kill someone. */
+	if (PFN_UP(memory_size(library)) + totalram_pages() / 16 > max(si_mem_available(), 0L))
+		return -ENOMEM;
 	library->memory = up_private(vmalloc_range)(memory_size(library), PAGE_SIZE, VMALLOC_START,
 						    VMALLOC_END,
-						    GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN,
+						    GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN |
+						    __GFP_RETRY_MAYFAIL,
 						    PAGE_KERNEL, VM_FLUSH_RESET_PERMS, NUMA_NO_NODE,
 						    __builtin_return_address(0));
 	if (!library->memory)

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "../core/lockdown.h"
 #include "../core/grants.h"
 #include "safecall.h"
 
@@ -239,6 +240,7 @@ int up_safe_load(struct up_safe_load *load)
 	memset(load->reason, 0, sizeof(load->reason));
 	if (load->version != UP_SAFE_VERSION)
 		return -EPROTO;
+	reason = up_lockdown_objects_to_code() ?: reason;
 	if (reason)
 		return up_safe_refuse(load, reason);
 	library = kzalloc(sizeof(*library), GFP_KERNEL);

@@ -157,8 +157,17 @@ impl Device {
     }
 
     pub fn configure(&self, config: up_config) -> Result<(), Error> {
-        self.exchange("take the policy", UP_IOC_CONFIGURE, config)
-            .map(drop)
+        let result = self.exchange("take the policy", UP_IOC_CONFIGURE, config);
+        result.map(drop).map_err(|error| match error {
+            Error::Request {
+                errno: errno @ Errno::EPERM,
+                ..
+            } => Error::Request {
+                action: "run traces, since the kernel is locked down for confidentiality",
+                errno,
+            },
+            other => other,
+        })
     }
 
     /// Follows the calling thread from its next exec. Safe to call between fork and exec.

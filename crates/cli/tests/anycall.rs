@@ -107,6 +107,32 @@ const REFUSED: [(&str, &str); 3] = [
     ("undefined", "puts"),
 ];
 
+fn what_the_verifier_lets_through() -> Case {
+    let script = "underpass anycall load --shared-state $BUILT/guarded.bpf.o
+        record aligned underpass anycall run guarded
+        record split underpass anycall run guarded 1
+        record fresh underpass anycall run guarded 1 2
+        record null underpass anycall run guarded 1 2 3
+        record typed underpass anycall load $BUILT/typed_pointer.bpf.o
+        record release uname -r";
+    case("what_the_verifier_lets_through", script, |outcome| {
+        let statuses = ["aligned", "split", "fresh", "null"].map(|name| outcome.run(name).status);
+        assert_eq!(statuses, [42, 1, b'L'.into(), 6]);
+        // 6.1 has no such kfunc.
+        let is_old = outcome.stdout("release").starts_with("6.1.");
+        fails(
+            outcome,
+            "typed",
+            125,
+            if is_old {
+                "bpf_rdonly_cast"
+            } else {
+                "typed pointer"
+            },
+        );
+    })
+}
+
 fn rejections() -> Case {
     let names: Vec<_> = MISUSES.iter().chain(&REFUSED).map(|it| it.0).collect();
     let script = format!(
@@ -435,6 +461,7 @@ fn main() -> ExitCode {
     }
     let cases = [
         rejections(),
+        what_the_verifier_lets_through(),
         libc_like_calls(),
         tutorial(),
         publishing(),

@@ -140,6 +140,30 @@ fn malformed_libraries() -> Case {
     case("malformed", &both(), &["malformed"], script, check)
 }
 
+fn a_load_that_lacks_memory_kills_nothing() -> Case {
+    let library = folder().join("kv.safe");
+    let script = format!(
+        "mkdir ballast
+        mount -t tmpfs -o size=100% none ballast
+        available=$(awk '/MemAvailable/ {{ print int($2 / 1024) }}' /proc/meminfo)
+        dd if=/dev/zero of=ballast/file bs=1M count=$((available - 100)) 2>/dev/null
+        for number in 1 2 3; do record $number underpass safecall load {} --name large$number; done
+        umount ballast
+        for number in 1 2 3; do underpass safecall unload large$number 2>/dev/null || :; done
+        ! dmesg | grep 'oom-killer'",
+        library.display()
+    );
+    let check = |outcome: &Outcome| {
+        let last = outcome.run("3");
+        assert!(
+            last.status == 125 && last.stderr.contains("memory"),
+            "{}",
+            last.stderr
+        );
+    };
+    case("low_memory", STOCK, &[], &script, check)
+}
+
 fn commands() -> Case {
     let script = r#"
         record empty underpass safecall list
@@ -315,6 +339,7 @@ fn main() -> ExitCode {
         conformance("direct", &both()),
         conformance("jmps", ISA),
         malformed_libraries(),
+        a_load_that_lacks_memory_kills_nothing(),
         cache_rules("gate"),
         cache_rules("jmps"),
         cache_client(),

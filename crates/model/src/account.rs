@@ -9,7 +9,7 @@ const ADVANCE_TRANSITIONS: f64 = 3_000.0;
 /// The measured part of the start-up shows how slow code is that runs for the first time.
 const ADVANCE_SET_UPS: f64 = 12.0;
 /// One that runs for long may lose this share of its time, its start-up included.
-const LOSS_SHARE: f64 = 0.023;
+const LOSS_SHARE: f64 = 0.025;
 /// The share of its savings that may be spent again.
 const REINVESTED: f64 = 0.5;
 
@@ -90,7 +90,7 @@ mod tests {
     fn spending_stops_until_savings_or_time_repay_it() {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
-        assert_eq!(funds(1e9, 0.0, 8e6), 13e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 15e6);
     }
 
     #[test]

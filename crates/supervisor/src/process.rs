@@ -102,6 +102,11 @@ impl Process {
             names: &mut self.names,
             funds_ns: context.policy.funds_ns(account),
             profits: self.purse.profits(&context.costs),
+            awaited_ns: self
+                .sites
+                .values()
+                .filter_map(Site::awaited_ns)
+                .reduce(f64::min),
             warmed: 0,
         };
         (turn, &mut self.sites)

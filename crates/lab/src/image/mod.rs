@@ -66,7 +66,6 @@ impl Image {
         let mut tree = skeleton()?;
         let bytes = fs::read(executable).cannot("read", executable)?;
         tree.add_bytes(protocol::EXECUTABLE, bytes, 0o755);
-        // They need no library that the executable does not.
         let origin = fs::read_link(executable).unwrap_or_else(|_| executable.to_owned());
         for name in COMPANIONS {
             if let Ok(bytes) = fs::read(origin.with_file_name(name)) {
@@ -77,6 +76,9 @@ impl Image {
 
         let mut importer = Importer::new(&mut tree);
         importer.add_libraries_of(executable);
+        for path in COMPANIONS.map(|name| origin.with_file_name(name)) {
+            importer.add_libraries_of(&path);
+        }
         importer.add_program(&busybox)?;
         importer.add_program(Path::new("/bin/sh"))?;
         for launcher in LAUNCHERS.iter().filter_map(host::find) {

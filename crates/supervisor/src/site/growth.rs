@@ -27,7 +27,7 @@ pub(super) enum Refusal {
     TooEarly(u32),
     /// It needs this much.
     NoFunds(f64),
-    /// The code has changed meanwhile.
+    /// The code has changed meanwhile, or is not what a known fragment was made of.
     Stale,
     Never(String),
 }
@@ -97,11 +97,17 @@ impl Site {
         };
         let known = book.borrow().get(key);
         // A refusal leaves the exit as it is, and that asks again.
-        let outcome = match known {
-            Some(fragment) => self.reuse(&fragment, turn),
-            None => self.learn(&book, key, turn.question.hits, turn),
+        let outcome = match (known.map(|it| self.reuse(&it, turn)), self.book.clone()) {
+            (Some(outcome), Some(own)) if Rc::ptr_eq(&own, &book) => outcome,
+            (_, own) => self.learn(&own.unwrap_or(book), key, turn.question.hits, turn),
         };
         self.await_funds(&outcome);
+    }
+
+    /// What a path that it has scouted is waiting for.
+    pub fn awaited_ns(&self) -> Option<f64> {
+        let has_path = self.deferrals.values().any(|it| it.path.is_some());
+        self.wanted_ns.filter(|_| has_path)
     }
 
     fn await_funds(&mut self, outcome: &Result<(), Refusal>) {
@@ -153,14 +159,14 @@ impl Site {
     ) -> Result<Exploration, Refusal> {
         let (longest, event) = (turn.context.policy.max_path(), &turn.question.event);
         let limit = turn.affordable(|steps| turn.cost_ns(Work::Scout(steps)));
-        // The first time, the funds are kept for any other path that they can buy whole.
-        let rest_ns = if self.wanted_ns.is_none() && key == Key::ROOT {
-            turn.cost_ns(Work::Learn(steps))
-        } else {
-            0.0
-        };
-        let wanted_ns = turn.cost_ns(Work::Scout(steps.clamp(TYPICAL_PATH, 5 * TYPICAL_PATH)));
-        if turn.funds_ns < wanted_ns + rest_ns {
+        // The funds are kept for a path that they can buy whole, or that has been scouted already.
+        let is_first = self.wanted_ns.is_none() && key == Key::ROOT;
+        let scouting_ns = turn.cost_ns(Work::Scout(steps.clamp(TYPICAL_PATH, 5 * TYPICAL_PATH)));
+        let whole_ns = scouting_ns + turn.cost_ns(Work::Learn(steps));
+        let wanted_ns = turn
+            .awaited_ns
+            .map_or(scouting_ns, |other_ns| whole_ns + other_ns);
+        if turn.funds_ns < wanted_ns || (is_first && turn.funds_ns < whole_ns) {
             return Err(Refusal::NoFunds(wanted_ns));
         }
         let mut path = explore(book, key, event, limit.min(longest), &mut turn.program);
@@ -228,7 +234,7 @@ impl Site {
         for (key, mut path) in waiting {
             let repeats = path.steps() / REPLAY_SHARE;
             let size = turn.affordable(|size| turn.cost_ns(Work::Learn(size + repeats)));
-            if size < path.size().min(TYPICAL_PATH) || shared.borrow().get(key).is_some() {
+            if size < path.size().min(TYPICAL_PATH / 2) || shared.borrow().get(key).is_some() {
                 continue;
             } else if size < path.size() {
                 path.cut_to(size);

@@ -22,19 +22,14 @@ impl Site {
         if !turn.pay(cost_ns) {
             return Err(Refusal::NoFunds(cost_ns));
         }
-        let stop = match fragment.compare(&mut turn.program) {
-            Ok(()) => return self.install(fragment, turn),
-            Err(Mismatch::Native) => turn.program.refusal,
-            Err(_) => {
-                self.leave_book(fragment.key);
-                "its code differs from that of another file with the same build id"
-            }
-        };
-        self.note(stop.into());
-        Err(Refusal::Never(stop.into()))
+        if fragment.compare(&mut turn.program).is_ok() {
+            return self.install(fragment, turn);
+        }
+        self.leave_book(fragment.key);
+        Err(Refusal::Stale)
     }
 
-    /// Goes on with a copy of the book, which lacks a fragment that is of other code.
+    /// Goes on with a copy of the book, which lacks a fragment that is not of this process's code.
     fn leave_book(&mut self, key: Key) {
         let copy = self.book.as_ref().map(|book| book.borrow().without(key));
         self.book = copy.map(|book| Rc::new(RefCell::new(book)));
