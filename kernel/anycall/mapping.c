@@ -7,6 +7,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "../core/compat.h"
 #include "run.h"
 
 struct mapping {

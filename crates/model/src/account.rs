@@ -5,7 +5,9 @@ use crate::{Costs, Work};
 /// A program may always lose the greatest of these on being learned. With the start-up and the
 /// hook, the first stays within 3% of 250 million instructions.
 const ADVANCE_INSTRUCTIONS: f64 = 3.3e6;
-const ADVANCE_TRANSITIONS: f64 = 3_000.0;
+/// Where a transition costs more than these instructions, a few calls repay a great deal.
+const DEAR_TRANSITION: f64 = 2_000.0;
+const ADVANCE_TRANSITIONS: f64 = 20_000.0;
 /// The measured part of the start-up shows how slow code is that runs for the first time.
 const ADVANCE_SET_UPS: f64 = 12.0;
 /// One that runs for long may lose this share of its time, its start-up included.
@@ -37,7 +39,10 @@ impl Account {
     pub fn funds_ns(&self, costs: &Costs) -> f64 {
         let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns
             + LOSS_SHARE * self.transitions_ns)
-            .max(ADVANCE_TRANSITIONS * costs.transition_ns)
+            .max(
+                ADVANCE_TRANSITIONS
+                    * (costs.transition_ns - DEAR_TRANSITION * costs.instruction_ns),
+            )
             .max(ADVANCE_SET_UPS * (self.start_up_ns - costs.work_ns(Work::Launch)))
             .max(LOSS_SHARE * self.time_ns - self.start_up_ns);
         advance + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns

@@ -175,6 +175,7 @@ impl Process {
             }));
         }
         let wanted = self.sites.values().filter_map(|site| site.wanted_ns);
+        let wanted = wanted.filter(|&ns| ns > left_ns);
         let lacking_ns = wanted.reduce(f64::min).map_or(0.0, |ns| ns - left_ns);
         if let Some(steer) = self.purse.steer(self.id, context, &account, lacking_ns) {
             context.device.steer(steer)?;

@@ -296,7 +296,9 @@ impl Site {
             .iter()
             .filter(|walk| !first.walks.contains(walk));
         let walks = Vec::from_iter(first.walks.iter().chain(new).copied());
+        // A path that is missing loses more than a link.
         if size > MAX_MERGED
+            || turn.awaited_ns.is_some()
             || walks.len() == first.walks.len()
             || question.hits < context.policy.links_to_merge(&context.costs, size)
             || !turn.pay(turn.cost_ns(Work::Learn(size)))
