@@ -13,7 +13,7 @@ pub const CHAIN_INSTRUCTIONS: f64 = 92.0;
 /// What the hook adds to a call that comes from user space.
 pub const HOOK_INSTRUCTIONS: f64 = 350.0;
 /// What it takes to leave one trace and enter the fragment that goes on from there.
-pub const LINK_INSTRUCTIONS: f64 = 150.0;
+pub const LINK_INSTRUCTIONS: f64 = 180.0;
 /// What a native call executes in the kernel, besides its handler. A transition includes them.
 pub const ENTRY_INSTRUCTIONS: f64 = 210.0;
 /// Translated code's time over the original's: towards the slow end of what `underpass bench

@@ -19,7 +19,7 @@ const HOOK_SHARE: f64 = 0.0025;
 /// A thread stays hooked only if this share of its modelled gain would pay for that.
 const TRUSTED_GAIN: f64 = 0.85;
 /// Most processes end before they have run this many instructions, and are never hooked.
-const START_INSTRUCTIONS: f64 = 4e6;
+const START_INSTRUCTIONS: f64 = 16e6;
 /// A path is learned once its exits have lost one part in this many of its cost. A process that does
 /// not yet profit is given less time, since it is seldom hooked.
 const PATIENCE: f64 = 2.0;
@@ -194,8 +194,8 @@ impl Policy {
         let call_ns = call_debt_ns(&costs, 0.0);
         up_pace {
             enabled: 1,
-            free_starts: 8,
-            start_ns: paced((START_INSTRUCTIONS * costs.instruction_ns).min(64.0 * call_ns)),
+            free_starts: 4,
+            start_ns: paced((START_INSTRUCTIONS * costs.instruction_ns).min(256.0 * call_ns)),
             call_ns: paced(call_ns),
             gain_ns: paced(costs.gain_ns(0.0) / HOOK_SHARE),
             ..base

@@ -30,6 +30,8 @@ pub struct Program<'a> {
     code: &'a mut CodeCache,
     /// Why code was last refused.
     pub refusal: &'static str,
+    /// That was because there is none.
+    pub is_no_code: bool,
 }
 
 fn explain(status: up_page) -> &'static str {
@@ -54,6 +56,7 @@ impl<'a> Program<'a> {
             process,
             code,
             refusal: explain(UP_PAGE_ABSENT),
+            is_no_code: false,
         }
     }
 
@@ -68,6 +71,7 @@ impl<'a> Program<'a> {
                 let status = status.unwrap_or(UP_PAGE_ABSENT);
                 if status != UP_PAGE_OK {
                     self.refusal = explain(status);
+                    self.is_no_code = status == UP_PAGE_NOT_EXECUTABLE;
                     return None;
                 }
                 room.insert(page)

@@ -11,6 +11,9 @@ use crate::program::Program;
 
 /// A new fragment has at most this many instructions, so a later path can join it soon.
 const MAX_FRAGMENT: usize = 1024;
+/// A path from an exit mostly comes back to known code within this many instructions. If it goes on
+/// for much longer, it is cut there, so that the next such path need not copy that code again.
+const DETOUR: usize = 64;
 /// A path that never reaches a call is a loop if it has no more instructions than this.
 const MAX_LOOP: usize = 400;
 /// How far a site's own function is followed to its return.
@@ -25,8 +28,7 @@ struct Joiner<'a> {
 
 impl Guide for Joiner<'_> {
     fn visits(&self, ip: u64) -> u32 {
-        let mut entries = self.book.entries.iter();
-        entries.any(|entry| entry.fragment.covers(ip)).into()
+        self.book.covers(ip).into()
     }
 
     fn follows(&mut self, step: &Step, ip: u64) -> bool {
@@ -65,7 +67,13 @@ pub fn explore(
         place: Place::new(event.regs.ip, key.context()),
         joins_at: None,
     };
-    let path = scout_with(program, &snapshot, &mut joiner, limit);
+    let mut path = scout_with(program, &snapshot, &mut joiner, limit);
+    let is_astray = path.steps.len() > 1 && path.steps.last().is_some_and(Step::is_indirect);
+    if matches!(path.end, End::Native(_)) && is_astray && program.is_no_code {
+        // No program goes there, so the scout has read memory that had changed, at some point.
+        path.steps.truncate(MAX_FRAGMENT / 2);
+        path.end = End::Unknown;
+    }
     let (next, dead_end) = match path.end {
         End::SystemCall | End::Unknown => (joiner.joins_at, None),
         End::Unsupported => (None, path.steps.last().map(Step::obstacle)),
@@ -155,11 +163,13 @@ impl Exploration {
         let mut places = FxHashSet::default();
         let mut walks = Vec::new();
         for (position, pair) in steps.windows(2).enumerate() {
-            if steps.len() > MAX_FRAGMENT {
+            let is_detour = start == 0 && key != Key::ROOT && steps.len() > 5 * DETOUR;
+            let most = if is_detour { DETOUR } else { MAX_FRAGMENT };
+            if steps.len() > most {
                 places.insert(place);
             }
             place = book.contexts.follow(place, &pair[0], pair[1].ip());
-            if places.len() >= MAX_FRAGMENT && !places.contains(&place) {
+            if places.len() >= most && !places.contains(&place) {
                 let walk = Walk::new(key.context(), &steps[start..=position], Some(place.ip));
                 walks.push((key, walk));
                 (key, start) = (Key::new(place, None), position + 1);

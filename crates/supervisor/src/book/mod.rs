@@ -13,6 +13,7 @@ use std::rc::Rc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustc_hash::FxHashMap;
+use underpass_abi::PAGE_SIZE;
 use underpass_symbols::Layout;
 use underpass_translate::Contexts;
 
@@ -42,6 +43,8 @@ pub struct Book {
     pub contexts: Contexts,
     entries: Vec<Entry>,
     positions: FxHashMap<Key, usize>,
+    /// By page, the entries that have had code there.
+    pages: FxHashMap<u64, Vec<usize>>,
 }
 
 impl Book {
@@ -65,10 +68,22 @@ impl Book {
 
     pub fn put(&mut self, entry: Entry) {
         let position = *(self.positions.entry(entry.fragment.key)).or_insert(self.entries.len());
+        for (start, _) in &entry.fragment.ranges {
+            let here = self.pages.entry(start / PAGE_SIZE).or_default();
+            if here.last() != Some(&position) {
+                here.push(position);
+            }
+        }
         match self.entries.get_mut(position) {
             Some(earlier) => *earlier = entry,
             None => self.entries.push(entry),
         }
+    }
+
+    /// Whether a fragment has the instruction at `ip`. It may miss one at the start of a page.
+    fn covers(&self, ip: u64) -> bool {
+        let mut here = self.pages.get(&(ip / PAGE_SIZE)).into_iter().flatten();
+        here.any(|&position| self.entries[position].fragment.covers(ip))
     }
 
     pub fn absorb(&mut self, key: Key) {

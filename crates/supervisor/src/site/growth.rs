@@ -14,6 +14,7 @@ const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions and in paths that wait.
 const MAX_BOOK: usize = 400_000;
 const MAX_DEFERRALS: usize = 4_096;
+/// A site doubts this many dead ends, and one more for each so many of its fragments.
 const MAX_DOUBTS: u32 = 4;
 const MAX_DEFERRED_STEPS: usize = 200_000;
 /// A path is taken to be this long before it has been scouted, and is not cut any shorter.
@@ -133,7 +134,7 @@ impl Site {
         // The thread runs on while its memory is read, so a prediction may be of a path it never takes.
         if !policy.is_eager()
             && !path.is_too_long()
-            && self.doubts < MAX_DOUBTS
+            && self.doubts < MAX_DOUBTS + self.installed.len() as u32 / MAX_DOUBTS
             && path.cut_at_doubt()
         {
             self.doubts += 1;

@@ -52,6 +52,8 @@ pub struct Site {
     book: Option<SharedBook>,
     installed: FxHashMap<Key, Rc<Fragment>>,
     keys: FxHashMap<u32, Key>,
+    /// How many of the book's entries it has been offered.
+    caught_up: usize,
     /// That of all fragments that it has had.
     weight: (u64, u64),
     deferrals: FxHashMap<Key, Deferral>,
@@ -82,6 +84,7 @@ impl Site {
             book: None,
             installed: FxHashMap::default(),
             keys: FxHashMap::default(),
+            caught_up: 0,
             weight: (0, 0),
             deferrals: FxHashMap::default(),
             near_calls: 0,
@@ -96,6 +99,7 @@ impl Site {
     fn forget_traces(&mut self) {
         self.installed.clear();
         self.keys.clear();
+        self.caught_up = 0;
     }
 
     /// For when the code has changed.
@@ -130,6 +134,7 @@ impl Site {
         if let Some(key) = point.key(event.target) {
             if !self.installed.contains_key(&key) {
                 self.extend(key, turn);
+                self.catch_up(turn);
             }
         } else if u32::from(point.kind) == UP_POINT_CALL && point.ip == event.regs.ip + SYSCALL_SIZE
         {

@@ -50,22 +50,37 @@ impl Site {
             let still_fits = self.book.as_ref().and_then(root).is_some();
             return still_fits.then_some(Err(refusal));
         }
-        // What cannot be paid for now comes when an exit asks for it.
-        let entries = book.borrow().entries().to_vec();
-        for entry in entries
-            .iter()
-            .filter(|it| !it.is_absorbed && it.fragment.key != Key::ROOT)
-        {
-            if let Err(Refusal::NoFunds(_)) = self.reuse(&entry.fragment, turn) {
-                break;
-            }
-        }
+        self.catch_up(turn);
         if !is_own && turn.context.store.borrow().has_folder() {
             self.path_ns = self.path_ns.or(book.borrow().path_ns);
             self.warm = true;
             turn.warmed += 1;
         }
         Some(Ok(()))
+    }
+
+    /// Installs what the book has gained since this was last done. What cannot be paid for now comes
+    /// later, or when an exit asks for it.
+    pub(super) fn catch_up(&mut self, turn: &mut Turn<'_>) {
+        let next = |site: &Self| {
+            site.book
+                .as_ref()?
+                .borrow()
+                .entries()
+                .get(site.caught_up)
+                .cloned()
+        };
+        while let Some(Entry {
+            fragment,
+            is_absorbed,
+        }) = next(self)
+        {
+            let is_needed = !is_absorbed && !self.installed.contains_key(&fragment.key);
+            if is_needed && self.reuse(&fragment, turn).is_err() {
+                break;
+            }
+            self.caught_up += 1;
+        }
     }
 
     /// For a site that has not been hot yet. Returns whether it has a trace now.
