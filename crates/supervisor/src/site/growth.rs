@@ -201,18 +201,28 @@ impl Site {
         });
         let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
         let due = self.deferrals.get(&key).map(|it| it.hits);
+        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
+        let (own_hits, hits) = (
+            hits,
+            if is_dead_end || key == Key::ROOT {
+                hits
+            } else {
+                self.evidence(hits)
+            },
+        );
         let due = due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits));
         if hits < due {
             return Err(Refusal::TooEarly(due));
         }
         let path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
             Some(path) => path,
-            None => self.scout(book, key, hits, steps, turn)?,
+            None => self.scout(book, key, own_hits, steps, turn)?,
         };
         let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
         let needed = policy.hits_to_learn(cost_ns, path.steps(), profits);
         if hits >= needed && turn.pay(cost_ns) {
             self.deferrals.remove(&key);
+            self.misses_used += u64::from(needed);
             return Ok(path);
         }
         self.defer(key, needed, Some(path));

@@ -20,6 +20,8 @@ use growth::Refusal;
 pub use verdict::{exits, short_chains_ns};
 
 const MAX_STOPS: usize = 8;
+/// About how many paths of one site are learned side by side.
+const FRONTIERS: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub enum Answer {
@@ -60,6 +62,9 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
+    /// Its exits for lack of a path: those at its latest install, and those that have justified one.
+    misses_at_install: u64,
+    misses_used: u64,
     /// The predictions of a dead end that it has declined to believe.
     doubts: u32,
     /// The funds that its latest path is waiting for.
@@ -89,6 +94,8 @@ impl Site {
             deferrals: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
+            misses_at_install: 0,
+            misses_used: 0,
             doubts: 0,
             wanted_ns: None,
             judged: up_site_census::default(),
@@ -117,6 +124,19 @@ impl Site {
             _ => self.review_samples = turn.context.policy.next_review(self.review_samples),
         }
         self.judge(turn)
+    }
+
+    fn misses(&self) -> u64 {
+        self.census.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize]
+    }
+
+    /// The exits that speak for learning one that has been taken `hits` times. A long path is learned
+    /// piece by piece, so an exit that takes much of the site's misses stands for the earlier ones too.
+    fn evidence(&self, hits: u32) -> u32 {
+        let is_frontier =
+            u64::from(hits) * FRONTIERS >= self.misses().saturating_sub(self.misses_at_install);
+        let unused = self.misses().saturating_sub(self.misses_used);
+        hits.max(u32::from(is_frontier) * unused.min(u32::MAX as u64 - 1) as u32)
     }
 
     fn fragment(&self, id: u32) -> Option<Rc<Fragment>> {
@@ -161,7 +181,7 @@ impl Site {
         self.keys.insert(fragment.id.0, fragment.key);
         self.weight.0 += fragment.weight.0;
         self.weight.1 += fragment.weight.1;
-        self.judged = self.census;
+        (self.judged, self.misses_at_install) = (self.census, self.misses());
         if fragment.key == Key::ROOT {
             (self.state, self.reason) = (State::Translated, None);
         }
