@@ -93,6 +93,16 @@ notrace u32 up_fault_stop(const struct up_image *image, unsigned long ip)
 	return low;
 }
 
+/* What the x87 unit records of the instruction at @ip, which may start with prefixes. */
+static u16 x87_opcode_at(const struct up_image *image, unsigned long ip)
+{
+	u32 at = ip - (unsigned long)image->code;
+
+	while (at + 2 < image->code_size && (image->code[at] & 0xf8) != 0xd8)
+		at++;
+	return at + 2 <= image->code_size ? (image->code[at] & 7) << 8 | image->code[at + 1] : 0;
+}
+
 /* The x87 unit records its last instruction. It must be the program's, not ours. */
 void up_fault_hide_x87_pointer(const struct up_image *image)
 {
@@ -103,10 +113,10 @@ void up_fault_hide_x87_pointer(const struct up_image *image)
 	if (state->rip - (unsigned long)image->code >= image->code_size)
 		return;
 	stop = &image->stops[up_fault_stop(image, state->rip)];
-	state->rip = stop->ip;
-	/* Some CPUs record the opcode only for an unmasked exception. */
-	if (state->fop)
+	/* Some CPUs record the opcode only for an unmasked exception, and else keep an older one. */
+	if (state->fop == x87_opcode_at(image, state->rip))
 		state->fop = stop->x87_opcode;
+	state->rip = stop->ip;
 	asm volatile("fxrstorq %0" : : "m" (*state));
 }
 

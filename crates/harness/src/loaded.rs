@@ -129,9 +129,13 @@ impl Loaded {
         let address = fpu.get(Fpu::LAST_IP);
         if self.body.contains(&address) {
             let point = self.points[self.point_at(address)];
+            // SAFETY: this lies in the trace's code, which its epilogue and its tail follow.
+            let bytes = unsafe { *(fpu.get(Fpu::LAST_IP) as *const [u8; 4]) };
+            let pair = bytes.windows(2).find(|pair| pair[0] & 0xf8 == 0xd8);
+            let opcode = pair.map(|pair| u16::from_be_bytes([pair[0] & 7, pair[1]]).into());
             fpu.set(Fpu::LAST_IP, point.ip);
-            // Some CPUs record the opcode only for an unmasked exception.
-            if fpu.get(Fpu::OPCODE) != 0 {
+            // Some CPUs record the opcode only for an unmasked exception, and else keep an older one.
+            if Some(fpu.get(Fpu::OPCODE)) == opcode {
                 fpu.set(Fpu::OPCODE, point.x87_opcode.into());
             }
         }

@@ -27,6 +27,8 @@ const EXCLUDED: &[M] = &[
     M::Xlatb, M::Maskmovdqu, M::Vmaskmovdqu,
     // These store or load the address of the last x87 instruction, or reset it.
     M::Fnstenv, M::Fnsave, M::Fldenv, M::Frstor, M::Fninit,
+    // After this an earlier instruction's opcode could stay recorded, in its translated form.
+    M::Fnclex,
     // Hints, which the translator drops.
     M::Prefetchnta, M::Prefetcht0, M::Prefetcht1, M::Prefetcht2, M::Reservednop,
     // Leftovers of the 8087 and 287, and loops that compilers do not emit.
