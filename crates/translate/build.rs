@@ -68,7 +68,7 @@ fn form(code: Code) -> Option<Form> {
         && (is_vex || info.encoding() == EncodingKind::Legacy)
         && info.decoder_option() == 0
         && info.table() as u8 <= 3
-        && info.address_size() % 64 == 0
+        && info.address_size().is_multiple_of(64)
         && info.op_count() <= 4
         && !info.fwait()
         && !(info.op_code_len() == 2 && matches!(info.op_code() >> 8, 0xa6 | 0xa7))

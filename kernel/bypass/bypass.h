@@ -354,7 +354,7 @@ void up_profile_restart(struct up_thread *thread);
 bool up_profile_entry(struct up_thread *thread);
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr);
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr);
-void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns);
+void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool reached_call);
 
 /* session.c */
 struct up_session *up_session_create(void);

@@ -341,7 +341,7 @@ static noinline bool run_timed(struct chain *chain)
 	bool goes_on = run(chain, chain->calls + 1, false, false, &ns);
 
 	if (ns != U64_MAX)
-		up_profile_run(chain->thread, site, ns);
+		up_profile_run(chain->thread, site, ns, goes_on);
 	return goes_on;
 }
 

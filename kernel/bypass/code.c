@@ -51,7 +51,7 @@ static void invalidate(struct up_process *process, unsigned long start, unsigned
 
 	spin_lock(&process->lock);
 	/* Mappings whose traces have all been dropped, and waited for, no longer matter. */
-	count = process->ended || process->mappings_generation < process->quiet_generation ?
+	count = process->mappings_generation < process->quiet_generation ?
 		0 : process->mapping_count;
 	for (i = 0; i < count; i++) {
 		const struct up_mapping *mapping = &process->mappings[i];
@@ -92,6 +92,7 @@ static void unwatch(const struct up_mapping *mappings, unsigned int count)
 static void forget_stale_mappings(struct up_process *process)
 {
 	unsigned int stale = 0;
+	bool quiet;
 
 	lockdep_assert_held(&process->code_mutex);
 	spin_lock(&process->lock);
@@ -99,7 +100,11 @@ static void forget_stale_mappings(struct up_process *process)
 		process->mappings_generation = process->generation;
 		swap(stale, process->mapping_count);
 	}
+	quiet = process->quiet_generation == process->generation;
 	spin_unlock(&process->lock);
+	/* A writer that no watch sees must not overtake a trace that is still running. */
+	if (stale && !quiet)
+		wait_for_runs(process->mm);
 	unwatch(process->mappings, stale);
 }
 
@@ -123,7 +128,7 @@ static void mm_released(struct up_process *process)
 {
 	up_process_end(process);
 	spin_lock(&process->lock);
-	process->generation++;
+	process->quiet_generation = ++process->generation;
 	spin_unlock(&process->lock);
 	/* Whoever waits for the process may then unmount its files. */
 	release_files(process);
@@ -209,7 +214,7 @@ static int watch_mapping(struct up_process *process, struct vm_area_struct *vma)
 	/* On an overlay this is the file below, which every writer has to open. */
 	mapping.watch = file ? up_writer_watch(file) : NULL;
 	if (IS_ERR(mapping.watch))
-		return PTR_ERR(mapping.watch) == -EAGAIN ? UP_PAGE_FILE_WRITABLE : -ENOMEM;
+		return PTR_ERR(mapping.watch) == -ENOMEM ? -ENOMEM : UP_PAGE_FILE_WRITABLE;
 	spin_lock(&process->lock);
 	process->mappings[process->mapping_count++] = mapping;
 	spin_unlock(&process->lock);

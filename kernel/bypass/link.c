@@ -50,6 +50,7 @@ static struct up_tally *tally_of_target(struct up_process *process, struct up_si
 static void count(struct up_thread *thread, struct up_path *path, struct up_trace *trace,
 		  struct up_stop *stop, u64 target, struct up_tally *tally)
 {
+	/* A count that another thread loses only delays a question. */
 	u32 hits = data_race(++tally->hits), ask_at = data_race(tally->ask_at) ?: stop->ask_at;
 
 	if (ask_at && hits >= ask_at && is_welcome(thread, trace->site)) {
@@ -104,8 +105,9 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 	}
 
 	this_cpu_inc(trace->site->tally->links);
+	/* As for an exit, a lost count only delays a question. */
 	runs = data_race(++next->runs.hits);
-	ask_at = data_race(next->runs.ask_at);
+	ask_at = READ_ONCE(next->runs.ask_at);
 	if (unlikely(ask_at && runs >= ask_at) && is_welcome(thread, trace->site)) {
 		/* The question cannot be asked with preemption off, so this one path ends here. */
 		WRITE_ONCE(next->runs.ask_at, runs <= U32_MAX / 2 ? 2 * runs : 0);

@@ -136,6 +136,7 @@ static bool is_skipped(struct up_process *process, struct up_site *site)
 
 static void count_native(struct up_site *site, unsigned int nr)
 {
+	/* A call that goes uncounted here is reported among the others. */
 	data_race(site->native++);
 	WRITE_ONCE(site->nr, nr);
 }
@@ -178,8 +179,8 @@ void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned 
 		thread->timed_site = site;
 		thread->timed_at = local_clock();
 	}
-	/* A thread that was held has its trace now. */
 	if (rcu_access_pointer(site->trace))
+		/* A thread that was held has its trace now. */
 		data_race(site->native--);
 }
 
@@ -199,15 +200,17 @@ static void choose_stride(struct up_thread *thread)
 }
 
 /* A path from the site took @ns. */
-void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns)
+void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool reached_call)
 {
 	u32 review = READ_ONCE(site->review_samples), runs = thread->stride + 1;
 
-	data_race(site->timed++);
-	data_race(site->timed_runs += runs);
-	data_race(site->timed_ns += runs * min(ns, thread->session->pace.clip_ns));
+	WRITE_ONCE(site->timed, READ_ONCE(site->timed) + 1);
+	WRITE_ONCE(site->timed_runs, READ_ONCE(site->timed_runs) + runs);
+	WRITE_ONCE(site->timed_ns,
+		   READ_ONCE(site->timed_ns) + runs * min(ns, thread->session->pace.clip_ns));
 	choose_stride(thread);
-	if (!review || !rcu_access_pointer(site->trace))
+	if (!review || !rcu_access_pointer(site->trace) ||
+	    !(reached_call || thread->session->is_extended))
 		return;
 	add_sample(site, ns, &thread->session->config);
 	if (site->samples.count >= review)

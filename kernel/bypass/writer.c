@@ -9,6 +9,7 @@
  */
 #include <linux/cred.h>
 #include <linux/file.h>
+#include <linux/module.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
 
@@ -42,7 +43,7 @@ static bool lease_broken(up_lease_t *lease)
 	return true;
 }
 
-static const up_lease_ops_t lease_ops = {
+static up_lease_ops_t lease_ops = {
 	.lm_break	= lease_broken,
 	.lm_change	= lease_modify,
 };
@@ -111,6 +112,7 @@ bool up_writer_is_watching(const struct up_writer_watch *watch)
 void up_writer_unwatch(struct up_writer_watch *watch)
 {
 	bool last;
+	int err;
 
 	if (!watch)
 		return;
@@ -122,9 +124,13 @@ void up_writer_unwatch(struct up_writer_watch *watch)
 	if (!last)
 		return;
 	/* This also waits for a break that is under way. */
-	set_lease(watch->file, F_UNLCK, NULL, watch);
+	err = set_lease(watch->file, F_UNLCK, NULL, watch);
 	fput(watch->file);
-	kfree(watch);
+	/* On 6.1 a security module could refuse, and the lease would then still lead here. */
+	if (err && err != -EAGAIN)
+		__module_get(THIS_MODULE);
+	else
+		kfree(watch);
 }
 
 int __init up_writer_init(void)

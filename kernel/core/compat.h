@@ -30,7 +30,7 @@
 #define UP_PINS_NEED_CARE			true
 #define up_bpf_is_plain_mode(class, mode)	((class) == BPF_ST && (mode) == BPF_NOSPEC)
 #define up_lease_t				struct file_lock
-#define up_lease_ops_t				struct lock_manager_operations
+#define up_lease_ops_t				const struct lock_manager_operations
 #define up_lease_alloc				locks_alloc_lock
 #define up_lease_free				locks_free_lock
 #define up_lease_field(lease, name)		((lease)->fl_##name)
@@ -49,7 +49,7 @@
 #define up_bpf_is_plain_mode(class, mode) \
 	((class) == BPF_ST ? (mode) == BPF_NOSPEC : (class) == BPF_LDX && (mode) == BPF_MEMSX)
 #define up_lease_t				struct file_lease
-#define up_lease_ops_t				struct lease_manager_operations
+#define up_lease_ops_t				const struct lease_manager_operations
 #define up_lease_alloc				locks_alloc_lease
 #define up_lease_free				locks_free_lease
 #define up_lease_field(lease, name)		((lease)->c.flc_##name)

@@ -7,7 +7,7 @@
 #define _UAPI_BYPASS_LEARNING_H
 
 #define UP_MAX_FRAGMENTS	16384		/* linked traces in a process */
-#define UP_MAX_PROCESS_POINTS	(1024 * 1024)	/* points in all its traces */
+#define UP_MAX_PROCESS_POINTS	(4096 * 1024)	/* points in all its traces */
 #define UP_MAX_LINKS		1024		/* links between two calls */
 
 /*

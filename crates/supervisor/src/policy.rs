@@ -91,9 +91,9 @@ fn paced(ns: f64) -> u64 {
     (ns as u64).min(UP_MAX_PACE_NS - 1)
 }
 
-/// A call's own transition is part of the time that pays for its hook, and for `loss_ns`.
+/// Where the hook and `loss_ns` are next to nothing beside a call's own transition, no thread rests.
 fn call_debt_ns(costs: &Costs, loss_ns: f64) -> f64 {
-    ((costs.hook_ns() + loss_ns) / HOOK_SHARE - costs.transition_ns).max(0.0)
+    ((costs.hook_ns() + loss_ns) / HOOK_SHARE - 2.0 * costs.transition_ns).max(0.0)
 }
 
 fn near_mean_ns(samples: &up_samples) -> f64 {

@@ -109,6 +109,9 @@ fn nanoseconds(text: &str) -> Result<f64, &'static str> {
     value.ok_or("expected a number of nanoseconds, from 0 to 10^12")
 }
 
+/// Carries out a run, given what to do with a warning.
+type Way<T> = fn(Run, fn(&str)) -> Result<T, Error>;
+
 impl Options {
     fn policy(&self) -> Choice {
         match self.choice.policy {
@@ -139,7 +142,7 @@ impl Options {
         mut words: Vec<OsString>,
         require: bool,
         listings: bool,
-        how: fn(Run, fn(&str)) -> Result<T, Error>,
+        how: Way<T>,
     ) -> Result<T, Exit> {
         let command = Command::new(words.remove(0), words, self.user.as_deref());
         let finished = command.map_err(Error::from).and_then(|command| {
