@@ -57,7 +57,7 @@ fn emulated_experiments_give_counts_and_a_labelled_model() {
         text,
         json,
         html,
-    } = bench(&["--quick", "chain", "nvme", "packets"]);
+    } = bench(&["--quick", "--policy=eager", "chain", "nvme", "packets"]);
     assert!(output.status.success(), "{output:?}");
     assert_eq!(
         (&json["schema"], &json["venue"]),

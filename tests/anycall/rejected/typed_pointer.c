@@ -17,5 +17,5 @@ static __attribute__((noinline)) long peek(uint64_t address)
 
 ANYCALL_PROGRAM(typed_pointer, struct anycall_words, arguments)
 {
-	return peek(arguments->words[0]);
+	return peek((uint64_t)arguments->words[0]);
 }
