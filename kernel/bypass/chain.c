@@ -214,13 +214,14 @@ static __always_inline bool interrupted(const struct thread_info *info, unsigned
 
 /* Does to @regs what the syscall instruction at @stop would. Returns that site. */
 static __always_inline struct up_site *reach_call(struct up_site *from, const struct up_stop *stop,
+						  const struct up_trace *trace,
 						  struct pt_regs *regs, unsigned long nr)
 {
 	struct up_site *site;
 
 	regs->orig_ax = nr;
 	this_cpu_inc(from->tally->counts.bypassed);
-	site = __this_cpu_read(up_running.trace)->sites[stop->call];
+	site = trace->sites[stop->call];
 	regs->cx = stop->ip;
 	regs->ip = regs->cx;
 	regs->r11 = regs->flags;
@@ -276,13 +277,14 @@ linked:
 			*ns = local_clock() - start;
 
 		/* The verifier has seen that the number is one of the trace's. */
-		stop = &__this_cpu_read(up_running.trace)->stops[outcome.exit];
+		trace = __this_cpu_read(up_running.trace);
+		stop = &trace->stops[outcome.exit];
 		OPTIMIZER_HIDE_VAR(stop);
 		ax = regs->ax;
 		if (safe && ax == __NR_ioctl &&
 		    likely(stop->kind == UP_POINT_CALL && !interrupted(info, work)) &&
 		    up_safe_match_ioctl(regs, &target)) {
-			site = reach_call(site, stop, regs, ax);
+			site = reach_call(site, stop, trace, regs, ax);
 			up_safe_enter(target.cpu, UP_SAFE_DIRECT);
 			end_run();
 			regs->ax = 0;
@@ -299,7 +301,7 @@ linked:
 			ended = true;
 			break;
 		}
-		site = reach_call(site, stop, regs, ax);
+		site = reach_call(site, stop, trace, regs, ax);
 		end_run();
 		up_call_make(regs, regs->orig_ax, work);
 	} while (--left && !(work & SYSCALL_WORK_SYSCALL_AUDIT));

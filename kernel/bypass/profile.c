@@ -184,13 +184,18 @@ void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned 
 		data_race(site->native--);
 }
 
-/* New code is timed often. The strides vary, so that the sites of a loop take turns. */
-static void choose_stride(struct up_thread *thread)
+/*
+ * New code is timed often, if a review awaits it. The strides vary or are one less
+ * than a prime, so that the sites of a loop take turns.
+ */
+static void choose_stride(struct up_thread *thread, bool is_reviewed)
 {
 	unsigned int installs = READ_ONCE(thread->process->installs);
 
 	if (installs != thread->timed_installs)
 		thread->stride = MIN_STRIDE;
+	else if (!is_reviewed)
+		thread->stride = min_t(u32, 4 * thread->stride + 2, UP_MAX_CHAIN - 3);
 	else if (thread->stride < MAX_STRIDE)
 		thread->stride += thread->stride / 8 + 1;
 	else
@@ -208,7 +213,7 @@ void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool
 	WRITE_ONCE(site->timed_runs, READ_ONCE(site->timed_runs) + runs);
 	WRITE_ONCE(site->timed_ns,
 		   READ_ONCE(site->timed_ns) + runs * min(ns, thread->session->pace.clip_ns));
-	choose_stride(thread);
+	choose_stride(thread, review);
 	if (!review || !rcu_access_pointer(site->trace) ||
 	    !(reached_call || thread->session->is_extended))
 		return;

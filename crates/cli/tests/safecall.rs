@@ -145,8 +145,8 @@ fn a_load_that_lacks_memory_kills_nothing() -> Case {
     let script = format!(
         "mkdir ballast
         mount -t tmpfs -o size=100% none ballast
-        available=$(awk '/MemAvailable/ {{ print int($2 / 1024) }}' /proc/meminfo)
-        dd if=/dev/zero of=ballast/file bs=1M count=$((available - 100)) 2>/dev/null
+        surplus=$(awk '/MemTotal/ {{ all = $2 }} /MemAvail/ {{ print int(($2 - all / 20) / 1024) }}' /proc/meminfo)
+        dd if=/dev/zero of=ballast/file bs=1M count=$surplus 2>/dev/null
         for number in 1 2 3; do record $number underpass safecall load {} --name large$number; done
         umount ballast
         for number in 1 2 3; do underpass safecall unload large$number 2>/dev/null || :; done
