@@ -89,7 +89,7 @@ mod tests {
     use super::*;
 
     const COSTS: Costs = Costs {
-        transition_ns: 310.0,
+        transition_ns: 200.0 + CHAIN_INSTRUCTIONS,
         instruction_ns: 1.0,
         slowdown: 1.25,
     };
@@ -105,7 +105,7 @@ mod tests {
     fn nothing_pays_when_the_chain_costs_more_than_a_transition() {
         assert_eq!(
             Costs {
-                transition_ns: 100.0,
+                transition_ns: CHAIN_INSTRUCTIONS - 10.0,
                 ..COSTS
             }
             .break_even_ns(),
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn early_exits_are_charged() {
         assert_eq!(COSTS.mean_gain_ns(100.0, 1.0), 175.0);
-        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -155.0);
+        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -146.0);
     }
 
     #[test]
