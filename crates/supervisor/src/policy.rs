@@ -233,6 +233,11 @@ impl Policy {
         }
     }
 
+    /// Whether paths of many fragments pay. Where they do not, links cost more than copies of code.
+    pub fn takes_long_paths(&self) -> bool {
+        self.max_path() > MAX_PATH / 8
+    }
+
     /// The exits at one point that justify a question.
     pub fn ask_at(&self) -> u32 {
         match self {

@@ -153,7 +153,7 @@ impl Exploration {
     }
 
     /// Each walk with the key of its fragment. This numbers their contexts.
-    pub fn into_walks(self, book: &mut Book) -> Vec<(Key, Walk)> {
+    pub fn into_walks(self, book: &mut Book, cuts_detour: bool) -> Vec<(Key, Walk)> {
         let steps = &self.path.steps;
         let Some(first) = steps.first() else {
             return Vec::new();
@@ -163,7 +163,8 @@ impl Exploration {
         let mut places = FxHashSet::default();
         let mut walks = Vec::new();
         for (position, pair) in steps.windows(2).enumerate() {
-            let is_detour = start == 0 && key != Key::ROOT && steps.len() > 5 * DETOUR;
+            let is_detour =
+                cuts_detour && start == 0 && key != Key::ROOT && steps.len() > 5 * DETOUR;
             let most = if is_detour { DETOUR } else { MAX_FRAGMENT };
             if steps.len() > most {
                 places.insert(place);

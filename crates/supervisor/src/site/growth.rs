@@ -40,7 +40,7 @@ fn write_down(
     turn: &mut Turn<'_>,
 ) -> Result<Vec<Rc<Fragment>>, Refusal> {
     let mut fragments = Vec::new();
-    for (key, walk) in path.into_walks(book) {
+    for (key, walk) in path.into_walks(book, turn.context.policy.takes_long_paths()) {
         let walks = vec![turn.add_walk(book, walk)];
         let fragment = turn.translate(book, key, walks);
         let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
@@ -204,7 +204,7 @@ impl Site {
         let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
         let (own_hits, hits) = (
             hits,
-            if is_dead_end || key == Key::ROOT {
+            if is_dead_end || key == Key::ROOT || !policy.takes_long_paths() {
                 hits
             } else {
                 self.evidence(hits)
