@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 echo "Booting Debian's Linux 6.12 under QEMU, with page-table isolation and underpass.ko."
 target/release/underpass vm --with dd --with find -- sh -c "$(
 	cat <<'GUEST'
-set -eo pipefail
+set -e
 same() {
 	cmp "$1" "$2"
 	echo "The output is identical to that of a native run."
@@ -17,12 +17,13 @@ head -c 6400000 /dev/urandom >/tmp/in
 find /sys >/tmp/native.list
 
 printf '\n$ underpass run --eager --summary -- find /sys\n'
-underpass run --require --eager --summary -- find /sys 2>&1 >/tmp/list | grep -v '^Net '
+underpass run --require --eager --summary -- find /sys 2>/tmp/summary >/tmp/list
+grep -v '^Net ' /tmp/summary
 same /tmp/native.list /tmp/list
 
 printf '\n$ underpass run --summary -- dd if=/tmp/in of=/tmp/out bs=64 count=100000\n'
-underpass run --require --summary -- dd if=/tmp/in of=/tmp/out bs=64 count=100000 status=none 2>&1 |
-	grep -v '^Net '
+underpass run --require --summary -- dd if=/tmp/in of=/tmp/out bs=64 count=100000 status=none 2>/tmp/summary
+grep -v '^Net ' /tmp/summary
 same /tmp/in /tmp/out
 GUEST
 )"
