@@ -120,14 +120,15 @@ fn a_start_is_cheap() -> Case {
 fn short_runs_of_a_known_program_cost_little() -> Case {
     let script = "
         mkdir /sys/fs/cgroup/short
-        echo 'echo 0 >/sys/fs/cgroup/short/cgroup.procs
-            for run in $(seq $1); do /usr/bin/dd if=/dev/zero of=/dev/null bs=64 count=$2 status=none; done' >job
-        record native timed sh job 300 1
+        echo 'for run in $(seq $1); do /usr/bin/dd if=/dev/zero of=/dev/null bs=64 count=$2 status=none; done' >job
+        # A move into a cgroup idles for a grace period of some 10 ms, so it comes before the timing.
+        echo 'echo 0 >/sys/fs/cgroup/short/cgroup.procs; exec \"$@\"' >inside
+        record native sh inside timed sh job 300 1
         underpass daemon 2>/dev/null &
         await underpass attach --cgroup /short --transition-ns 992
-        sh job 1 50000
+        sh inside sh job 1 50000
         await sh -c 'ls /var/lib/underpass/profiles/*'
-        record attached timed sh job 300 1
+        record attached sh inside timed sh job 300 1
         record status underpass status --json
         kill $!
         wait
