@@ -205,6 +205,7 @@ struct up_cause {
 /* A path from one call towards the next, through a trace and its fragments. */
 struct up_path {
 	unsigned int number, links;
+	u64 yield_at;			/* once the scheduler wants the CPU */
 	enum up_exit exit;		/* if it has not reached a call */
 	bool asks;
 	struct up_cause cause;
@@ -232,6 +233,7 @@ struct up_thread {
 	u32 stride, until_timed, timed_installs;
 	u64 charged_at, entered, chained;	/* the time, and the calls since */
 	s64 debt_ns;
+	s64 first_debt_ns;		/* when its latest rest began */
 	struct {
 		u64 calls, ns;
 	} rate;				/* while it was hooked */

@@ -147,7 +147,7 @@ static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct ch
 
 /*
  * Returns the fragment that goes on from @stop, if any. Preemption stays off, so
- * a link is taken only while the scheduler, like all else, has nothing to do.
+ * a link is taken only while the thread has nothing else to do.
  */
 static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop *stop, u64 target,
 					    unsigned int path_number)
@@ -158,10 +158,11 @@ static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop 
 	if (path->number != path_number) {
 		path->number = path_number;
 		path->links = 0;
+		path->yield_at = 0;
 	}
 	return up_link_follow(chain->thread, path, stop, target, chain->regs,
 			      READ_ONCE(info->syscall_work) == chain->work &&
-			      !(READ_ONCE(info->flags) & UP_CALL_EXIT_WORK));
+			      !(READ_ONCE(info->flags) & UP_CALL_EXIT_WORK & ~_TIF_NEED_RESCHED));
 }
 
 /* The thread is between two of its own instructions, and no call is in progress. */

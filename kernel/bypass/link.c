@@ -3,11 +3,26 @@
  * What follows a run that has reached no call: a fragment, or an exit. All of it
  * happens with preemption off, so the traces cannot be freed meanwhile.
  */
+#include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
 
 #include "bypass.h"
 
 #define SYSCALL_INSN_SIZE	2
+/* How long a path may go on from fragment to fragment, to reach its call, when the CPU is wanted. */
+#define GRACE_NS		(100 * NSEC_PER_USEC)
+
+static bool must_yield(struct up_path *path)
+{
+	u64 now;
+
+	if (likely(!tif_need_resched()))
+		return false;
+	now = local_clock();
+	if (!path->yield_at)
+		path->yield_at = now + GRACE_NS;
+	return now >= path->yield_at;
+}
 
 /* A question that cannot be asked now is kept for the next time. */
 static bool is_welcome(struct up_thread *thread, struct up_site *site)
@@ -99,7 +114,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 			count(thread, path, trace, stop, target, tally);
 		return NULL;
 	}
-	if (!may_go_on || ++path->links > UP_MAX_LINKS) {
+	if (!may_go_on || ++path->links > UP_MAX_LINKS || must_yield(path)) {
 		path->exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_BUDGET;
 		return NULL;
 	}

@@ -88,8 +88,8 @@ bool up_pace_wake(struct up_thread *thread)
 {
 	up_pace_charge(thread);
 	this_cpu_inc(thread->session->times->wakes);
-	/* A thread that had most of the CPU need not wait for the little that is left. */
-	if (thread->debt_ns > thread->rest_ms * NSEC_PER_MSEC / 4)
+	/* A thread that has paid most of its debt need not wait for the little that is left. */
+	if (thread->debt_ns > thread->first_debt_ns / 4)
 		return false;
 	if (thread->session->pace.enabled)
 		thread->rest_ms = 0;

@@ -67,6 +67,8 @@ static void rest_again(struct up_thread *thread)
 	const struct up_config *config = &thread->session->config;
 	s64 ms = max_t(s64, 2LL * thread->rest_ms, thread->debt_ns / NSEC_PER_MSEC);
 
+	if (!thread->rest_ms)
+		thread->first_debt_ns = max_t(s64, thread->debt_ns, config->rest_ms * NSEC_PER_MSEC);
 	thread->resting = true;
 	thread->rest_ms = clamp_t(s64, ms, config->rest_ms, config->max_rest_ms);
 	mod_timer(&thread->timer, jiffies + msecs_to_jiffies(thread->rest_ms));

@@ -21,7 +21,8 @@ const TRUSTED_GAIN: f64 = 0.85;
 /// Most processes end before they have run this many instructions, and are never hooked.
 const START_INSTRUCTIONS: f64 = 16e6;
 /// A path is learned once its exits have lost one part in this many of its cost. A process that does
-/// not yet profit is given less time, since it is seldom hooked.
+/// not yet profit is given less time, since it is seldom hooked. So is a piece of a long path, since
+/// that gains nothing until it has all its pieces.
 const PATIENCE: f64 = 2.0;
 const PATIENCE_WITHOUT_PROFIT: f64 = 16.0;
 /// Two fragments are merged once their link has cost one part in this many of that.
@@ -242,7 +243,7 @@ impl Policy {
     pub fn ask_at(&self) -> u32 {
         match self {
             Self::Model { costs, .. } => {
-                self.hits_to_learn(costs.work_ns(Work::Learn(100)), 0, false) | 3
+                (self.hits_to_learn(costs.work_ns(Work::Learn(100)), 0, false)).max(2)
             }
             Self::Paper(_) => 4,
             Self::Eager => 2,
@@ -256,7 +257,7 @@ impl Policy {
         };
         let gain_ns =
             costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns() - costs.link_ns();
-        let patience = if profits {
+        let patience = if profits && !self.takes_long_paths() {
             PATIENCE
         } else {
             PATIENCE_WITHOUT_PROFIT

@@ -71,6 +71,8 @@ pub struct Site {
     pub wanted_ns: Option<f64>,
     /// The counts from which the next verdict starts.
     judged: up_site_census,
+    /// Its latest verdict was a loss.
+    has_lost: bool,
 }
 
 impl Site {
@@ -99,6 +101,7 @@ impl Site {
             doubts: 0,
             wanted_ns: None,
             judged: up_site_census::default(),
+            has_lost: false,
         }
     }
 

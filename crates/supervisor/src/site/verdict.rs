@@ -47,11 +47,17 @@ impl Site {
         let timed = self.census.timed.saturating_sub(self.judged.timed);
         match turn.context.policy.judge_runs(&runs, timed) {
             Verdict::Open => {}
-            Verdict::Pays => self.judged = self.census,
+            Verdict::Pays => (self.judged, self.has_lost) = (self.census, false),
             // An unfinished trace cannot pay yet. Pacing bounds what it loses meanwhile.
             Verdict::Loses(_) if self.wanted_ns.is_some() => self.judged = self.census,
             Verdict::Loses(reason) => {
                 let never_paid = self.saved_ns(&self.census, &turn.context.costs) <= 0.0;
+                // One slow run among the few that are timed can make a good trace look bad.
+                if !never_paid && !std::mem::replace(&mut self.has_lost, true) {
+                    self.judged = self.census;
+                    self.review_samples = turn.context.policy.first_review();
+                    return Answer::Keep;
+                }
                 if let Some(book) = self.book.as_ref().filter(|_| never_paid) {
                     (turn.context.store.borrow_mut()).remove(turn.program_id, &book.borrow());
                 }
