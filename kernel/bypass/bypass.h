@@ -218,6 +218,11 @@ enum up_release {
 	UP_RELEASE_RESUME,		/* through restart_syscall, which knows its deadline */
 };
 
+/* Calls made while hooked, and the time that they would have taken natively. */
+struct up_rate {
+	u64 calls, ns;
+};
+
 struct up_thread {
 	struct hlist_node node;
 	struct task_struct *task;
@@ -234,9 +239,7 @@ struct up_thread {
 	u64 charged_at, entered, chained;	/* the time, and the calls since */
 	s64 debt_ns;
 	s64 first_debt_ns;		/* when its latest rest began */
-	struct {
-		u64 calls, ns;
-	} rate;				/* while it was hooked */
+	struct up_rate rate, window;	/* of its latest whole window, and of the present one */
 	bool coarse, resting;
 	bool safe_calls;		/* it has used safecall's gate */
 	enum up_release release;	/* set only while it sleeps */
@@ -336,6 +339,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 
 /* pace.c */
 void up_pace_charge(struct up_thread *thread);
+void up_pace_end_window(struct up_thread *thread);
 bool up_pace_start(struct up_thread *thread);
 bool up_pace_wake(struct up_thread *thread);
 int up_pace_steer(struct up_process *process, const struct up_steer *steer);

@@ -56,8 +56,8 @@ void up_pace_charge(struct up_thread *thread)
 	if (thread->resting && thread->rest_ms) {
 		count_unhooked(thread, ns);
 	} else if (!thread->resting) {
-		thread->rate.calls += entered + bypassed;
-		thread->rate.ns += ns - min(entered * pace->hook_ns, ns / 2);
+		thread->window.calls += entered + bypassed;
+		thread->window.ns += ns - min(entered * pace->hook_ns, ns / 2);
 	}
 	if (process)
 		atomic64_add(ns, &process->cpu_ns);
@@ -68,6 +68,14 @@ void up_pace_charge(struct up_thread *thread)
 		add_debt(thread, min(entered, MAX_COUNT) * call_ns -
 				 min(bypassed, MAX_COUNT) * gain_ns - ns);
 	}
+}
+
+/* Books a window of calls. Only the latest gives the thread's rate, since the first holds its start. */
+void up_pace_end_window(struct up_thread *thread)
+{
+	up_pace_charge(thread);
+	thread->rate = thread->window;
+	thread->window = (struct up_rate){ 0 };
 }
 
 /* Whether a new thread, or a new program, has to start with a rest. */
@@ -93,9 +101,6 @@ bool up_pace_wake(struct up_thread *thread)
 		return false;
 	if (thread->session->pace.enabled)
 		thread->rest_ms = 0;
-	/* The latest windows count most. */
-	thread->rate.calls /= 4;
-	thread->rate.ns /= 4;
 	return true;
 }
 

@@ -78,7 +78,7 @@ static noinline bool end_window(struct up_thread *thread, const struct up_config
 {
 	bool stays;
 
-	up_pace_charge(thread);
+	up_pace_end_window(thread);
 	stays = thread->session->pace.enabled ? keeps_paced_hook(thread) : keeps_hook(thread, config);
 	thread->stage_calls = 0;
 	thread->stage_near = 0;

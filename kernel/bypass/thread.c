@@ -41,10 +41,9 @@ struct up_thread *up_thread_get(const struct task_struct *task)
 	return thread;
 }
 
-static void thread_free(struct work_struct *work)
+/* Sleeps only if the thread has a process. */
+static void thread_free(struct up_thread *thread)
 {
-	struct up_thread *thread = container_of(work, struct up_thread, free_work);
-
 	timer_delete_sync(&thread->timer);
 	spin_lock(&threads_lock);
 	hash_del_rcu(&thread->node);
@@ -54,6 +53,11 @@ static void thread_free(struct work_struct *work)
 	put_task_struct(thread->task);
 	up_session_put(thread->session);
 	kfree_rcu(thread, rcu);
+}
+
+static void free_work(struct work_struct *work)
+{
+	thread_free(container_of(work, struct up_thread, free_work));
 }
 
 void up_thread_put(struct up_thread *thread)
@@ -248,7 +252,7 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 	spin_lock_init(&thread->lock);
 	timer_setup(&thread->timer, rest_ended, 0);
 	init_task_work(&thread->wake, wake);
-	INIT_WORK(&thread->free_work, thread_free);
+	INIT_WORK(&thread->free_work, free_work);
 
 	spin_lock(&session->lock);
 	err = add(thread, session, task);
@@ -342,7 +346,11 @@ void up_thread_exited(void *data, struct task_struct *task)
 		/* Killed by seccomp or a signal within a chain, it never returns to the hook. */
 		if (thread->inside)
 			up_thread_put(thread);
-		up_thread_put(thread);
+		/* Most short threads were never hooked, and are not worth waking a worker for. */
+		if (thread->process)
+			up_thread_put(thread);
+		else if (refcount_dec_and_test(&thread->refs))
+			thread_free(thread);
 	}
 	rcu_read_unlock();
 }

@@ -2,14 +2,19 @@
 
 use crate::{Costs, Work};
 
-/// A program may always lose the greatest of these on being learned. With the start-up and the
-/// hook, the first stays within 3% of 250 million instructions.
-const ADVANCE_INSTRUCTIONS: f64 = 3.3e6;
+/// A program may always lose this much on being learned, and a share of its transitions. With the start,
+/// the end and the hook, that stays within 3% of a run of 250 million instructions.
+const ADVANCE_INSTRUCTIONS: f64 = 2.55e6;
+const TRANSITIONS_SHARE: f64 = 0.029;
 /// Where a transition costs more than these instructions, a few calls repay a great deal.
 const DEAR_TRANSITION: f64 = 2_000.0;
 const ADVANCE_TRANSITIONS: f64 = 20_000.0;
-/// The measured part of the start-up shows how slow code is that runs for the first time.
-const ADVANCE_SET_UPS: f64 = 12.0;
+/// Setting up a session takes fewer instructions than this. Any more time shows how slowly code runs
+/// for the first time, and learning is many times as much of such code.
+const SET_UP_INSTRUCTIONS: f64 = 350e3;
+const LEARNING_IN_SET_UPS: f64 = 16.0;
+/// What is kept back for storing the profile and writing the report.
+const CLOSING_INSTRUCTIONS: f64 = 400e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
 /// The share of its savings that may be spent again.
@@ -35,23 +40,37 @@ impl Account {
         self.saved_ns - self.spent_ns - self.start_up_ns
     }
 
-    /// What may be spent now. It is negative after a loss that no spending could have stopped.
-    pub fn funds_ns(&self, costs: &Costs) -> f64 {
-        let advance = (ADVANCE_INSTRUCTIONS * costs.instruction_ns
-            + LOSS_SHARE * self.transitions_ns)
-            .max(
-                ADVANCE_TRANSITIONS
-                    * (costs.transition_ns - DEAR_TRANSITION * costs.instruction_ns),
-            )
-            .max(ADVANCE_SET_UPS * (self.start_up_ns - costs.work_ns(Work::Launch)))
-            .max(LOSS_SHARE * self.time_ns - self.start_up_ns);
-        advance + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
+    /// What any run may lose, however short it is.
+    fn advance_ns(&self, costs: &Costs) -> f64 {
+        let set_up_ns = self.start_up_ns - costs.work_ns(Work::Launch);
+        let slow_ns = (set_up_ns - SET_UP_INSTRUCTIONS * costs.instruction_ns).max(0.0);
+        let dear_ns = (costs.transition_ns - DEAR_TRANSITION * costs.instruction_ns).max(0.0);
+        ADVANCE_INSTRUCTIONS * costs.instruction_ns
+            + TRANSITIONS_SHARE * self.transitions_ns
+            + LEARNING_IN_SET_UPS * slow_ns
+            + ADVANCE_TRANSITIONS * dear_ns
     }
 
-    /// About how much longer it has to run until it has earned `ns`.
-    pub fn time_to_earn_ns(&self, ns: f64) -> f64 {
-        let saving = (REINVESTED * self.saved_ns / self.time_ns.max(1.0)).max(0.0);
-        ns / (LOSS_SHARE + saving)
+    /// What a run of this length may lose.
+    fn allowance_ns(&self, costs: &Costs) -> f64 {
+        LOSS_SHARE * self.time_ns - self.start_up_ns - CLOSING_INSTRUCTIONS * costs.instruction_ns
+    }
+
+    /// What may be spent now. It is negative after a loss that no spending could have stopped.
+    pub fn funds_ns(&self, costs: &Costs) -> f64 {
+        let limit_ns = self.advance_ns(costs).max(self.allowance_ns(costs));
+        limit_ns + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
+    }
+
+    /// About how much longer it has to run until its funds have grown by `ns`.
+    pub fn time_to_earn_ns(&self, ns: f64, costs: &Costs) -> f64 {
+        let rate = |part_ns: f64| (part_ns / self.time_ns.max(1.0)).max(0.0);
+        let saving = REINVESTED * rate(self.saved_ns);
+        let (advance_ns, allowance_ns) = (self.advance_ns(costs), self.allowance_ns(costs));
+        let goal_ns = ns + advance_ns.max(allowance_ns);
+        let by_advance =
+            (goal_ns - advance_ns) / (TRANSITIONS_SHARE * rate(self.transitions_ns) + saving);
+        by_advance.min((goal_ns - allowance_ns) / (LOSS_SHARE + saving))
     }
 }
 
@@ -95,7 +114,23 @@ mod tests {
     fn spending_stops_until_savings_or_time_repay_it() {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
-        assert_eq!(funds(1e9, 0.0, 8e6), 15e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 14.6e6);
+    }
+
+    #[test]
+    fn funds_are_there_when_they_were_expected() {
+        for (transitions, saved) in [(0.0, 0.0), (0.3, 0.0), (0.1, 0.2)] {
+            let at = |time_ns: f64| Account {
+                time_ns,
+                transitions_ns: transitions * time_ns,
+                saved_ns: saved * time_ns,
+                spent_ns: 0.0,
+                start_up_ns: 2e6,
+            };
+            let later = at(1e7 + at(1e7).time_to_earn_ns(1e6, &COSTS));
+            let earned_ns = later.funds_ns(&COSTS) - at(1e7).funds_ns(&COSTS);
+            assert!((earned_ns - 1e6).abs() < 1.0, "{earned_ns}");
+        }
     }
 
     #[test]

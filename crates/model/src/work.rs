@@ -35,6 +35,10 @@ pub enum Work {
     Chain,
     /// Waking the supervisor with a question, and going back.
     Question,
+    /// Finding out what a process has mapped, at its first question.
+    Meet,
+    /// Loading the scout and the translator, and taking memory for them.
+    FirstUse,
     /// Following a path for this many steps, at instructions that are mostly new.
     Scout(usize),
     /// Translating, verifying and storing this many instructions.
@@ -71,6 +75,8 @@ impl Costs {
             Work::Sample => 230,
             Work::Chain => 200,
             Work::Question => 20_000,
+            Work::Meet => 400_000,
+            Work::FirstUse => 450_000,
             Work::Scout(steps) => 2_400 * steps,
             Work::Learn(instructions) => 100_000 + 6_000 * instructions,
             Work::Reuse(instructions) => 30_000 + 1_400 * instructions,

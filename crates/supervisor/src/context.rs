@@ -1,6 +1,6 @@
 //! What a session's processes share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 use underpass_abi::Device;
@@ -20,4 +20,5 @@ pub struct Context {
     /// By a fragment's id, the module's image of it, which may be gone by now.
     pub images: RefCell<FxHashMap<u32, u64>>,
     pub places: RefCell<Places>,
+    pub has_scouted: Cell<bool>,
 }

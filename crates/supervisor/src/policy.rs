@@ -275,6 +275,10 @@ impl Policy {
         self.costs().map_or(0, |_| REVIEW_SAMPLES.0)
     }
 
+    pub fn latest_review(&self) -> u32 {
+        self.next_review(REVIEW_SAMPLES.1)
+    }
+
     pub fn next_review(&self, samples: u32) -> u32 {
         self.costs().map_or(0, |_| {
             (2 * samples).clamp(REVIEW_SAMPLES.0, REVIEW_SAMPLES.1)

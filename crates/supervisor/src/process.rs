@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 use underpass_abi::{Error, PAGE_SIZE};
-use underpass_model::Account;
+use underpass_model::{Account, Work};
 use underpass_symbols::{Layout, executable_id};
 
 use crate::context::Context;
@@ -42,6 +42,7 @@ pub struct Process {
     /// The stored sites that have not been tried yet, once it has greeted.
     awaited: Option<Vec<Place>>,
     purse: Purse,
+    has_asked: bool,
 }
 
 fn program_id(pid: u32) -> String {
@@ -65,6 +66,7 @@ impl Process {
             files: Files::default(),
             awaited: None,
             purse: Purse::default(),
+            has_asked: false,
         }
     }
 
@@ -147,7 +149,11 @@ impl Process {
         if warm_sites.is_none() && !self.sites.contains_key(&event.site) {
             self.add_site(Site::new(event.site, event.nr), context);
         }
-        let account = self.settle(context, ledger)?;
+        let mut account = self.settle(context, ledger)?;
+        if !std::mem::replace(&mut self.has_asked, true) {
+            // The ledger hears of this question's cost only once it is answered.
+            account.spent_ns += context.costs.work_ns(Work::Meet);
+        }
         let is_current = event.generation == self.generation;
         let (mut turn, sites) = self.turn(question, context, &account);
         let (mut answer, mut is_withdrawn, mut added) = (Answer::Keep, false, Vec::new());
@@ -176,7 +182,8 @@ impl Process {
         }
         let wanted = self.sites.values().filter_map(|site| site.wanted_ns);
         let wanted = wanted.filter(|&ns| ns > left_ns);
-        let lacking_ns = wanted.reduce(f64::min).map_or(0.0, |ns| ns - left_ns);
+        // Without funds even a question is too dear.
+        let lacking_ns = wanted.reduce(f64::min).unwrap_or(0.0) - left_ns;
         if let Some(steer) = self.purse.steer(self.id, context, &account, lacking_ns) {
             context.device.steer(steer)?;
         }

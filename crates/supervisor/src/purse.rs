@@ -6,12 +6,12 @@ use underpass_model::{Account, Costs, Work};
 use crate::context::Context;
 use crate::ledger::Ledger;
 
-/// A pause in its questions lasts at most this long, and at most one part in so many of its time.
+/// A pause in a process's questions lasts at most this long.
 const MAX_PAUSE_NS: f64 = 2e9;
+/// Nor is it longer than its time so far, or one part in this many of that if it profits.
+const PAUSE_SHARE_WITH_PROFIT: f64 = 8.0;
 /// It may always last for long enough to make light of the next question.
-const PAUSE_IN_QUESTIONS: f64 = 100.0;
-const PAUSE_SHARE: f64 = 4.0;
-const PAUSE_SHARE_WITH_PROFIT: f64 = 32.0;
+const PAUSE_IN_QUESTIONS: f64 = 400.0;
 
 #[derive(Clone, Copy, Default)]
 struct Totals {
@@ -91,19 +91,17 @@ impl Purse {
         let share = if self.profits(costs) {
             PAUSE_SHARE_WITH_PROFIT
         } else {
-            PAUSE_SHARE
+            1.0
         };
         let longest_ns =
             (account.time_ns / share).max(costs.work_ns(Work::Question) * PAUSE_IN_QUESTIONS);
+        let pause_ns = (lacking_ns > 0.0).then(|| account.time_to_earn_ns(lacking_ns, costs));
         Some(up_steer {
             process,
             reserved: 0,
             call_ns,
             gain_ns,
-            quiet_ns: account
-                .time_to_earn_ns(lacking_ns)
-                .min(longest_ns)
-                .min(MAX_PAUSE_NS) as u64,
+            quiet_ns: pause_ns.unwrap_or(0.0).min(longest_ns).min(MAX_PAUSE_NS) as u64,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! One session: takes the module's questions to their processes, and gathers the counts.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,6 +17,7 @@ use crate::ledger::{Ledger, cpu_ns};
 use crate::native::{Natives, unhooked_calls};
 use crate::policy::{Choice, Policy};
 use crate::process::{Notice, Process};
+use crate::purse::Purse;
 use crate::rate::Rate;
 use crate::report::{self, Balance, Report, Sites};
 use crate::warm::{SharedStore, Store};
@@ -79,6 +80,7 @@ impl Supervisor {
                 store: store.unwrap_or_else(|| Rc::new(RefCell::new(Store::in_memory()))),
                 images: RefCell::default(),
                 places: RefCell::default(),
+                has_scouted: Cell::new(false),
             },
             rate: Rate::new(Instant::now()),
             processes: FxHashMap::default(),
@@ -141,8 +143,10 @@ impl Supervisor {
 
     fn answer(&mut self, question: &up_question) -> Result<(), Error> {
         let (event, start) = (&question.event, Instant::now());
+        let decision = if self.puts_off(event.process)? {
+            up_decide::default()
         // A held thread cannot ask faster than it is answered.
-        let decision = if self.context.policy.is_eager() || self.rate.allows(start) {
+        } else if self.context.policy.is_eager() || self.rate.allows(start) {
             self.keep_cache_of(event.process);
             let process = self.processes.entry(event.process);
             let process = process.or_insert_with(|| Process::new(event));
@@ -155,7 +159,7 @@ impl Supervisor {
             up_decide {
                 flags: if greeting { UP_DECIDE_KNOWN } else { 0 },
                 skip_calls: if greeting { 0 } else { UP_MAX_ASK_GAP },
-                review_samples: self.context.policy.next_review(u32::from(u16::MAX)),
+                review_samples: self.context.policy.latest_review(),
                 ..Default::default()
             }
         };
@@ -164,6 +168,21 @@ impl Supervisor {
             site: event.site,
             ..decision
         })
+    }
+
+    /// Silences a process that has not asked before, if the funds cannot pay for looking at it.
+    fn puts_off(&self, id: u32) -> Result<bool, Error> {
+        if self.processes.contains_key(&id) {
+            return Ok(false);
+        }
+        let Context { policy, costs, .. } = &self.context;
+        let account = (self.ledger).target(&self.device().times()?, self.ledger.saved_ns);
+        let lacking_ns = 2.0 * costs.work_ns(Work::Meet) - policy.funds_ns(&account);
+        let steer = Purse::default().steer(id, &self.context, &account, lacking_ns);
+        match steer.filter(|_| lacking_ns > 0.0) {
+            Some(steer) => self.device().steer(steer).map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// Only the processes that asked last keep the code that they have decoded.

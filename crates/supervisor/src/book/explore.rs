@@ -19,11 +19,23 @@ const MAX_LOOP: usize = 400;
 /// How far a site's own function is followed to its return.
 const MAX_RETURN: usize = 64;
 
+/// How far a path is followed.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// A path with more steps than this is a dead end.
+    pub steps: usize,
+    /// It is cut after this much work. A step takes one, and its instruction more at first.
+    pub work: usize,
+    pub work_if_new: usize,
+}
+
 struct Joiner<'a> {
     book: &'a mut Book,
     place: Place,
-    /// Where the path meets a fragment.
-    joins_at: Option<u64>,
+    reach: Reach,
+    seen: FxHashSet<u64>,
+    /// Where the path meets a fragment, or is cut.
+    ends_at: Option<u64>,
 }
 
 impl Guide for Joiner<'_> {
@@ -34,8 +46,11 @@ impl Guide for Joiner<'_> {
     fn follows(&mut self, step: &Step, ip: u64) -> bool {
         self.place = self.book.contexts.follow(self.place, step, ip);
         let key = Key::new(self.place, None);
-        self.joins_at = self.book.positions.contains_key(&key).then_some(ip);
-        self.joins_at.is_none()
+        let work = 1 + usize::from(self.seen.insert(ip)) * self.reach.work_if_new;
+        self.reach.work = self.reach.work.saturating_sub(work);
+        let ends = self.reach.work == 0 || self.book.positions.contains_key(&key);
+        self.ends_at = ends.then_some(ip);
+        !ends
     }
 }
 
@@ -43,16 +58,18 @@ pub struct Exploration {
     key: Key,
     path: Path,
     next: Option<u64>,
+    /// Its distinct instructions.
+    size: usize,
     /// Why the path can never reach a call within a trace.
     pub dead_end: Option<String>,
 }
 
-/// Follows the thread from where `event` has it, which is at `key`, for at most `limit` steps.
+/// Follows the thread from where `event` has it, which is at `key`.
 pub fn explore(
     book: &mut Book,
     key: Key,
     event: &up_event,
-    limit: usize,
+    reach: Reach,
     program: &mut Program<'_>,
 ) -> Exploration {
     let snapshot = Snapshot {
@@ -65,8 +82,11 @@ pub fn explore(
     let mut joiner = Joiner {
         book,
         place: Place::new(event.regs.ip, key.context()),
-        joins_at: None,
+        reach,
+        seen: FxHashSet::from_iter([event.regs.ip]),
+        ends_at: None,
     };
+    let limit = reach.steps;
     let mut path = scout_with(program, &snapshot, &mut joiner, limit);
     let is_astray = path.steps.len() > 1 && path.steps.last().is_some_and(Step::is_indirect);
     if matches!(path.end, End::Native(_)) && is_astray && program.is_no_code {
@@ -75,7 +95,7 @@ pub fn explore(
         path.end = End::Unknown;
     }
     let (next, dead_end) = match path.end {
-        End::SystemCall | End::Unknown => (joiner.joins_at, None),
+        End::SystemCall | End::Unknown => (joiner.ends_at, None),
         End::Unsupported => (None, path.steps.last().map(Step::obstacle)),
         End::Native(ip) => (Some(ip), Some(program.refusal.into())),
         End::TooLong => (
@@ -83,12 +103,14 @@ pub fn explore(
             Some(format!("the path is longer than {limit} instructions")),
         ),
     };
+    let size = joiner.seen.len().min(path.steps.len());
     // Only the walks that are kept may number contexts.
     book.contexts.truncate(known);
     Exploration {
         key,
         path,
         next,
+        size,
         dead_end,
     }
 }
@@ -100,7 +122,7 @@ impl Exploration {
 
     /// About how many instructions its fragments would have.
     pub fn size(&self) -> usize {
-        FxHashSet::from_iter(self.path.steps.iter().map(Step::ip)).len()
+        self.size.min(self.steps())
     }
 
     pub fn is_too_long(&self) -> bool {
@@ -118,6 +140,7 @@ impl Exploration {
             .min(steps.len().saturating_sub(1));
         self.next = steps.get(end).map(Step::ip);
         steps.truncate(end);
+        self.size = self.size.min(size);
     }
 
     pub fn is_loop(&self) -> bool {

@@ -17,7 +17,7 @@ use underpass_abi::PAGE_SIZE;
 use underpass_symbols::Layout;
 use underpass_translate::Contexts;
 
-pub use explore::{Exploration, explore};
+pub use explore::{Exploration, Reach, explore};
 pub use fragment::{Fragment, Key, Source};
 pub use moving::Object;
 pub use walk::{Mismatch, Walk};
@@ -42,6 +42,7 @@ pub struct Book {
     pub walks: Vec<Walk>,
     pub contexts: Contexts,
     entries: Vec<Entry>,
+    size: usize,
     positions: FxHashMap<Key, usize>,
     /// By page, the entries that have had code there.
     pages: FxHashMap<u64, Vec<usize>>,
@@ -66,7 +67,16 @@ impl Book {
         Some(Rc::clone(&self.entries[*position].fragment))
     }
 
-    pub fn put(&mut self, entry: Entry) {
+    /// Takes the place of a fragment with the same key.
+    pub fn add(&mut self, fragment: Rc<Fragment>) {
+        self.put(Entry {
+            fragment,
+            is_absorbed: false,
+        });
+    }
+
+    fn put(&mut self, entry: Entry) {
+        self.size += entry.fragment.size as usize;
         let position = *(self.positions.entry(entry.fragment.key)).or_insert(self.entries.len());
         for (start, _) in &entry.fragment.ranges {
             let here = self.pages.entry(start / PAGE_SIZE).or_default();
@@ -75,7 +85,7 @@ impl Book {
             }
         }
         match self.entries.get_mut(position) {
-            Some(earlier) => *earlier = entry,
+            Some(earlier) => self.size -= std::mem::replace(earlier, entry).fragment.size as usize,
             None => self.entries.push(entry),
         }
     }
@@ -108,10 +118,7 @@ impl Book {
 
     /// The instructions of all its fragments.
     pub fn size(&self) -> usize {
-        self.entries
-            .iter()
-            .map(|it| it.fragment.size as usize)
-            .sum()
+        self.size
     }
 
     /// Whether the layout has all the code of `walk`.

@@ -5,22 +5,17 @@ use std::rc::Rc;
 
 use underpass_model::Work;
 
-use super::{Answer, Deferral, Site};
-use crate::book::{Book, Entry, Exploration, Fragment, Key, SharedBook, explore};
+use super::purchase::REPLAY_SHARE;
+use super::{Answer, Site};
+use crate::book::{Book, Exploration, Fragment, Key, SharedBook};
 use crate::turn::Turn;
 
 /// Fragments are merged up to this many instructions.
 const MAX_MERGED: usize = 6_000;
-/// Bounds the supervisor's memory for one site, in instructions and in paths that wait.
+/// Bounds the supervisor's memory for one site, in instructions.
 const MAX_BOOK: usize = 400_000;
-const MAX_DEFERRALS: usize = 4_096;
-/// A site doubts this many dead ends, and one more for each so many of its fragments.
-const MAX_DOUBTS: u32 = 4;
-const MAX_DEFERRED_STEPS: usize = 200_000;
-/// A path is taken to be this long before it has been scouted, and is not cut any shorter.
-const TYPICAL_PATH: usize = 100;
-/// Each step of a path costs about one part in this many of a new instruction.
-const REPLAY_SHARE: usize = 20;
+/// The start of a path is worth storing from this many instructions on.
+const MIN_PIECE: usize = 40;
 
 /// Why a path was not learned.
 pub(super) enum Refusal {
@@ -44,10 +39,7 @@ fn write_down(
         let walks = vec![turn.add_walk(book, walk)];
         let fragment = turn.translate(book, key, walks);
         let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
-        book.put(Entry {
-            fragment: Rc::clone(&fragment),
-            is_absorbed: false,
-        });
+        book.add(Rc::clone(&fragment));
         fragments.push(fragment);
     }
     Ok(fragments)
@@ -118,121 +110,6 @@ impl Site {
         };
     }
 
-    fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {
-        let paths = self.deferrals.values().flat_map(|it| &it.path);
-        if self.deferrals.len() >= MAX_DEFERRALS
-            || (path.is_some() && paths.map(Exploration::steps).sum::<usize>() > MAX_DEFERRED_STEPS)
-        {
-            self.deferrals.clear();
-        }
-        self.deferrals.insert(key, Deferral { hits, path });
-    }
-
-    /// Whether the policy wants a path that cannot reach a call. It may then be cut short.
-    fn takes_dead_end(&mut self, key: Key, path: &mut Exploration, turn: &Turn<'_>) -> bool {
-        let policy = &turn.context.policy;
-        // The thread runs on while its memory is read, so a prediction may be of a path it never takes.
-        if !policy.is_eager()
-            && !path.is_too_long()
-            && self.doubts < MAX_DOUBTS + self.installed.len() as u32 / MAX_DOUBTS
-            && path.cut_at_doubt()
-        {
-            self.doubts += 1;
-            return true;
-        }
-        if !path.is_too_long() || (policy.is_eager() && path.is_loop()) {
-            return policy.is_eager() && path.steps() > 0;
-        }
-        let gaps = &turn.question.event.samples;
-        let has_other_paths = policy.is_eager() || gaps.near < gaps.count - gaps.count / 8;
-        path.cut_at_return();
-        key == Key::ROOT && has_other_paths
-    }
-
-    /// Follows the asking thread for about `steps`, but no further than the funds reach.
-    fn scout(
-        &mut self,
-        book: &mut Book,
-        key: Key,
-        hits: u32,
-        steps: usize,
-        turn: &mut Turn<'_>,
-    ) -> Result<Exploration, Refusal> {
-        let (longest, event) = (turn.context.policy.max_path(), &turn.question.event);
-        let limit = turn.affordable(|steps| turn.cost_ns(Work::Scout(steps)));
-        // The funds are kept for a path that they can buy whole, or that has been scouted already.
-        let is_first = self.wanted_ns.is_none() && key == Key::ROOT;
-        let scouting_ns = turn.cost_ns(Work::Scout(steps.clamp(TYPICAL_PATH, 5 * TYPICAL_PATH)));
-        let whole_ns = scouting_ns + turn.cost_ns(Work::Learn(steps));
-        let wanted_ns = turn
-            .awaited_ns
-            .map_or(scouting_ns, |other_ns| whole_ns + other_ns);
-        if turn.funds_ns < wanted_ns || (is_first && turn.funds_ns < whole_ns) {
-            return Err(Refusal::NoFunds(wanted_ns));
-        }
-        let mut path = explore(book, key, event, limit.min(longest), &mut turn.program);
-        turn.funds_ns -= turn.cost_ns(Work::Scout(path.size()));
-        if path.is_too_long() && limit < longest {
-            path.cut_to(limit);
-        } else if let Some(stop) = path.dead_end.clone() {
-            self.note(stop.clone());
-            if !self.takes_dead_end(key, &mut path, turn) {
-                if key != Key::ROOT {
-                    self.defer(key, hits.saturating_mul(4), None);
-                }
-                return Err(Refusal::Never(stop));
-            }
-        }
-        Ok(path)
-    }
-
-    /// Returns the path to learn at `key`, once that is due and has been paid for.
-    fn buy(
-        &mut self,
-        book: &mut Book,
-        key: Key,
-        hits: u32,
-        turn: &mut Turn<'_>,
-    ) -> Result<Exploration, Refusal> {
-        let (policy, profits) = (&turn.context.policy, turn.profits);
-        let timed = self.path_ns.filter(|_| key == Key::ROOT);
-        let steps = timed.map_or(TYPICAL_PATH, |ns| {
-            (ns / turn.context.costs.instruction_ns) as usize
-        });
-        let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
-        let due = self.deferrals.get(&key).map(|it| it.hits);
-        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
-        let (own_hits, hits) = (
-            hits,
-            if is_dead_end || key == Key::ROOT || !policy.takes_long_paths() {
-                hits
-            } else {
-                self.evidence(hits)
-            },
-        );
-        let due = due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits));
-        if hits < due {
-            return Err(Refusal::TooEarly(due));
-        }
-        let path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
-            Some(path) => path,
-            None => self.scout(book, key, own_hits, steps, turn)?,
-        };
-        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
-        let needed = policy.hits_to_learn(cost_ns, path.steps(), profits);
-        if hits >= needed && turn.pay(cost_ns) {
-            self.deferrals.remove(&key);
-            self.misses_used += u64::from(needed);
-            return Ok(path);
-        }
-        self.defer(key, needed, Some(path));
-        Err(if hits < needed {
-            Refusal::TooEarly(needed)
-        } else {
-            Refusal::NoFunds(cost_ns)
-        })
-    }
-
     /// For a process that has ended: translates as much of its waiting paths as the funds allow, so
     /// that a program which is too short to pay for its paths learns them over several runs.
     pub fn bequeath(&mut self, turn: &mut Turn<'_>) {
@@ -245,7 +122,7 @@ impl Site {
         for (key, mut path) in waiting {
             let repeats = path.steps() / REPLAY_SHARE;
             let size = turn.affordable(|size| turn.cost_ns(Work::Learn(size + repeats)));
-            if size < path.size().min(TYPICAL_PATH / 2) || shared.borrow().get(key).is_some() {
+            if size < path.size().min(MIN_PIECE) || shared.borrow().get(key).is_some() {
                 continue;
             } else if size < path.size() {
                 path.cut_to(size);
@@ -322,10 +199,7 @@ impl Site {
         };
         if self.install(&fragment, turn).is_ok() {
             book.absorb(second.key);
-            book.put(Entry {
-                fragment,
-                is_absorbed: false,
-            });
+            book.add(fragment);
             drop(book);
             turn.publish(&shared);
         }

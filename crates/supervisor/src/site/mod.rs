@@ -1,6 +1,7 @@
 //! What the supervisor knows of one site in one process, and how it answers the site's questions.
 
 mod growth;
+mod purchase;
 mod reuse;
 mod verdict;
 
@@ -12,11 +13,12 @@ use underpass_abi::sys::*;
 use underpass_abi::{Error, SYSCALL_SIZE};
 use underpass_symbols::syscall_name;
 
-use crate::book::{Exploration, Fragment, Key, SharedBook};
+use crate::book::{Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::Turn;
 
 use growth::Refusal;
+use purchase::Deferral;
 pub use verdict::{exits, short_chains_ns};
 
 const MAX_STOPS: usize = 8;
@@ -28,14 +30,6 @@ pub enum Answer {
     Keep,
     /// Leave the site native for this many calls.
     Drop(u32),
-}
-
-/// A path that is not learned before it has been taken `hits` times.
-#[derive(Default)]
-struct Deferral {
-    hits: u32,
-    /// Where it went, if that has been scouted and leads on.
-    path: Option<Exploration>,
 }
 
 pub struct Site {

@@ -145,10 +145,7 @@ impl Site {
         if fragment.as_ref().is_err_and(|it| *it == Mismatch::Wrong) {
             (turn.context.store.borrow_mut()).reject(turn.program_id, stored);
         }
-        book.put(Entry {
-            fragment: fragment.ok()?,
-            is_absorbed: false,
-        });
+        book.add(fragment.ok()?);
         let book = Rc::new(RefCell::new(book));
         turn.publish(&book);
         Some(book)

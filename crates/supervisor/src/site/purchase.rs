@@ -1,0 +1,153 @@
+//! Decides when a new path is worth its cost, scouts it, and pays for it.
+
+use underpass_model::Work;
+
+use super::Site;
+use super::growth::Refusal;
+use crate::book::{Book, Exploration, Key, Reach, explore};
+use crate::turn::Turn;
+
+/// Bounds the paths that wait at one site, and their steps.
+const MAX_DEFERRALS: usize = 4_096;
+const MAX_DEFERRED_STEPS: usize = 200_000;
+/// A site doubts this many dead ends, and one more for each so many of its fragments.
+const MAX_DOUBTS: u32 = 4;
+/// A path is taken to be this long before it has been scouted.
+const TYPICAL_PATH: usize = 100;
+/// A path is scouted only as far as this share of translating it is at hand too.
+const DEPOSIT: f64 = 0.1;
+/// Each step of a path costs about one part in this many of a new instruction.
+pub(super) const REPLAY_SHARE: usize = 20;
+
+/// A path that is not learned before it has been taken `hits` times.
+pub(super) struct Deferral {
+    pub hits: u32,
+    /// Where it went, if that has been scouted and leads on.
+    pub path: Option<Exploration>,
+}
+
+impl Site {
+    fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {
+        let paths = self.deferrals.values().flat_map(|it| &it.path);
+        if self.deferrals.len() >= MAX_DEFERRALS
+            || (path.is_some() && paths.map(Exploration::steps).sum::<usize>() > MAX_DEFERRED_STEPS)
+        {
+            self.deferrals.clear();
+        }
+        self.deferrals.insert(key, Deferral { hits, path });
+    }
+
+    /// Whether the policy wants a path that cannot reach a call. It may then be cut short.
+    fn takes_dead_end(&mut self, key: Key, path: &mut Exploration, turn: &Turn<'_>) -> bool {
+        let policy = &turn.context.policy;
+        // The thread runs on while its memory is read, so a prediction may be of a path it never takes.
+        if !policy.is_eager()
+            && !path.is_too_long()
+            && self.doubts < MAX_DOUBTS + self.installed.len() as u32 / MAX_DOUBTS
+            && path.cut_at_doubt()
+        {
+            self.doubts += 1;
+            return true;
+        }
+        if !path.is_too_long() || (policy.is_eager() && path.is_loop()) {
+            return policy.is_eager() && path.steps() > 0;
+        }
+        let gaps = &turn.question.event.samples;
+        let has_other_paths = policy.is_eager() || gaps.near < gaps.count - gaps.count / 8;
+        path.cut_at_return();
+        key == Key::ROOT && has_other_paths
+    }
+
+    /// Follows the asking thread, whose path has about `steps`, no further than the funds reach.
+    fn scout(
+        &mut self,
+        book: &mut Book,
+        key: Key,
+        hits: u32,
+        steps: usize,
+        turn: &mut Turn<'_>,
+    ) -> Result<Exploration, Refusal> {
+        let context = turn.context;
+        let first_use_ns = match context.has_scouted.get() {
+            true => 0.0,
+            false => turn.cost_ns(Work::FirstUse),
+        };
+        // Most of what translating takes can be earned meanwhile, even up to the process's end.
+        let learning_ns = |size| turn.cost_ns(Work::Learn(size));
+        let deposit_ns =
+            |size| first_use_ns + turn.cost_ns(Work::Scout(size)) + DEPOSIT * learning_ns(size);
+        // The funds are kept for a path that has been scouted already.
+        let wanted_ns = match turn.awaited_ns {
+            Some(other_ns) => other_ns + deposit_ns(steps) + learning_ns(steps),
+            None => deposit_ns(TYPICAL_PATH / 2),
+        };
+        if turn.funds_ns < wanted_ns {
+            return Err(Refusal::NoFunds(wanted_ns));
+        }
+        let reach = Reach {
+            steps: context.policy.max_path(),
+            work: turn.affordable(deposit_ns).saturating_mul(REPLAY_SHARE),
+            work_if_new: REPLAY_SHARE,
+        };
+        let mut path = explore(book, key, &turn.question.event, reach, &mut turn.program);
+        context.has_scouted.set(true);
+        turn.funds_ns -= first_use_ns + turn.cost_ns(Work::Scout(path.size()));
+        if let Some(stop) = path.dead_end.clone() {
+            self.note(stop.clone());
+            if !self.takes_dead_end(key, &mut path, turn) {
+                if key != Key::ROOT {
+                    self.defer(key, hits.saturating_mul(4), None);
+                }
+                return Err(Refusal::Never(stop));
+            }
+        }
+        Ok(path)
+    }
+
+    /// Returns the path to learn at `key`, once that is due and has been paid for.
+    pub(super) fn buy(
+        &mut self,
+        book: &mut Book,
+        key: Key,
+        hits: u32,
+        turn: &mut Turn<'_>,
+    ) -> Result<Exploration, Refusal> {
+        let (policy, profits) = (&turn.context.policy, turn.profits);
+        let timed = self.path_ns.filter(|_| key == Key::ROOT);
+        let steps = timed.map_or(TYPICAL_PATH, |ns| {
+            (ns / turn.context.costs.instruction_ns) as usize
+        });
+        let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
+        let due = self.deferrals.get(&key).map(|it| it.hits);
+        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
+        let (own_hits, hits) = (
+            hits,
+            if is_dead_end || key == Key::ROOT || !policy.takes_long_paths() {
+                hits
+            } else {
+                self.evidence(hits)
+            },
+        );
+        let due = due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits));
+        if hits < due {
+            return Err(Refusal::TooEarly(due));
+        }
+        let path = match self.deferrals.get_mut(&key).and_then(|it| it.path.take()) {
+            Some(path) => path,
+            None => self.scout(book, key, own_hits, steps, turn)?,
+        };
+        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
+        let needed = policy.hits_to_learn(cost_ns, path.steps(), profits);
+        if hits >= needed && turn.pay(cost_ns) {
+            self.deferrals.remove(&key);
+            self.misses_used += u64::from(needed);
+            return Ok(path);
+        }
+        self.defer(key, needed, Some(path));
+        Err(if hits < needed {
+            Refusal::TooEarly(needed)
+        } else {
+            Refusal::NoFunds(cost_ns)
+        })
+    }
+}
