@@ -3,6 +3,7 @@
  * Pacing, as struct up_pace describes it, and the threads' times. A thread's
  * figures are its own, so nothing here takes a lock.
  */
+#include <linux/jiffies.h>
 #include <linux/math64.h>
 #include <linux/sched/clock.h>
 
@@ -36,6 +37,24 @@ static void count_unhooked(struct up_thread *thread, u64 ns)
 	}
 }
 
+/*
+ * The current thread's CPU time. Asking the scheduler makes it reconsider its choice,
+ * which at each exit and exec would add context switches to a pipeline. So for a
+ * resting thread this estimates what the scheduler has not booked, at most a tick.
+ */
+static u64 cpu_time(const struct up_thread *thread)
+{
+	u64 booked = READ_ONCE(current->se.sum_exec_runtime), since = 0;
+
+	if (!thread->resting)
+		return up_private(task_sched_runtime)(current);
+#ifdef CONFIG_SCHED_INFO
+	since = local_clock() - READ_ONCE(current->sched_info.last_arrival);
+#endif
+	return clamp(READ_ONCE(current->se.prev_sum_exec_runtime) + since, booked,
+		     booked + TICK_NSEC);
+}
+
 /* Books the current thread's time and calls since this was last called. Does not sleep. */
 void up_pace_charge(struct up_thread *thread)
 {
@@ -45,7 +64,7 @@ void up_pace_charge(struct up_thread *thread)
 
 	if (!thread->session->is_extended)
 		return;
-	now = up_private(task_sched_runtime)(current);
+	now = max(cpu_time(thread), thread->charged_at);
 	ns = now - thread->charged_at;
 	thread->charged_at = now;
 	thread->entered = 0;

@@ -99,7 +99,7 @@ static int take_opcode(struct cursor *c, struct prefix *p)
 	if (byte == 0xc4 || byte == 0xc5 || byte == 0x62)
 		return take_vector_prefix(c, p, byte) ? take(c) : -1;
 
-	for (;; byte = take(c)) {
+	for (; byte == 0x66 || (byte & 0xfc) == 0xf0; byte = take(c)) {
 		if (byte == 0xf0 && !p->lock)
 			p->lock = true;
 		else if (byte == 0x66 && !p->pp)

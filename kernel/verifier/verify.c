@@ -85,6 +85,7 @@ static void merge(struct up_cell *into, const struct up_cell *from)
 static bool advance(struct walk *w, bool joinable)
 {
 	const struct up_subject *s = w->subject;
+	bool is_entered = false;
 	__u32 i;
 
 	w->at = w->next;
@@ -106,7 +107,8 @@ static bool advance(struct walk *w, bool joinable)
 		s->cells[w->at] = w->now;
 	}
 	for (i = w->at + joinable; i < w->next; i++)
-		require(w, !s->cells[i].reached, UP_RULE_JUMP_INSIDE);
+		is_entered |= s->cells[i].reached;
+	require(w, !is_entered, UP_RULE_JUMP_INSIDE);
 
 	require(w, ++w->now.depth <= UP_MAX_DEPTH, UP_RULE_DEPTH);
 	require(w, !in_landings(w) || w->now.depth <= UP_MAX_LANDING, UP_RULE_LANDING);

@@ -64,6 +64,7 @@ impl Contexts {
     }
 
     /// The place that `step` leads to, given the address that it led to.
+    #[inline]
     pub fn follow(&mut self, from: Place, step: &Step, ip: u64) -> Place {
         let context = match step.kind {
             Kind::Call | Kind::IndirectCall => self.enter(from.context, step.instruction.next_ip()),

@@ -159,10 +159,15 @@ impl Profile {
 
     /// The copy of `next` that `step` leads to. If a path starts with it, its target is added to
     /// every copy, since any may have been the one that lacked it.
-    pub fn lead(&mut self, place: Place, step: &Step, mut next: Place, is_start: bool) -> Place {
-        if !step.is_indirect() {
-            return next;
+    #[inline]
+    pub fn lead(&mut self, place: Place, step: &Step, next: Place, is_start: bool) -> Place {
+        match step.is_indirect() {
+            true => self.dispatch(place, step, next, is_start),
+            false => next,
         }
+    }
+
+    fn dispatch(&mut self, place: Place, step: &Step, mut next: Place, is_start: bool) -> Place {
         let copies = Vec::from_iter(self.copies(place));
         let first = copies.last().and_then(|&it| self.nodes[it].targets.first());
         match first.filter(|_| step.kind != Kind::Return) {
@@ -202,6 +207,7 @@ impl Profile {
 
     /// Adds one step, for a caller that numbers the contexts itself. `next` is where the step led.
     /// Returns whether that taught the profile anything.
+    #[inline]
     pub fn add(&mut self, place: Place, step: &Step, next: Option<Place>) -> Result<bool, Full> {
         let known = self.nodes.len();
         let number = self.find_or_add(place, step)?;

@@ -148,6 +148,14 @@ impl Step {
         &self.bytes[..self.instruction.len().min(MAX_SIZE)]
     }
 
+    /// Copies a fixed length and takes the rest back, which spares a call of `memcpy`.
+    pub(crate) fn append_to(&self, code: &mut Vec<u8>) {
+        let end = code.len() + self.bytes().len();
+        code.extend_from_slice(&self.bytes);
+        code.truncate(end);
+    }
+
+    #[inline]
     pub fn ip(&self) -> u64 {
         self.instruction.ip()
     }
@@ -164,6 +172,7 @@ impl Step {
     }
 
     /// Whether it is a return, or a jump or call through a pointer.
+    #[inline]
     pub fn is_indirect(&self) -> bool {
         matches!(
             self.kind,

@@ -47,7 +47,7 @@ impl Body {
     pub fn rewrite(&mut self, pass: impl FnOnce(&[Op], &mut Self)) {
         let old = std::mem::replace(&mut self.ops, std::mem::take(&mut self.spare));
         self.ops.clear();
-        self.ops.reserve(self.labels as usize * 5);
+        self.ops.reserve(self.labels as usize * 8);
         pass(&old, self);
         self.spare = old;
     }

@@ -128,7 +128,7 @@ pub(crate) fn run(input: &Input<'_>, cuts: &[Cut]) -> Body {
         next: graph.order.first().copied(),
     };
     writer.body.labels = profile.len() as Label;
-    writer.body.ops.reserve(6 * profile.len() + 64);
+    writer.body.ops.reserve(9 * profile.len() + 64);
     writer.go((profile.entry(), writer.next), true);
     let mut follows_branch = false;
     for (position, &number) in graph.order.iter().enumerate() {

@@ -38,10 +38,10 @@ impl<'a> Output<'a> {
         Self {
             profile,
             trace: Trace {
-                code: Vec::with_capacity(20 * size),
+                code: Vec::with_capacity(32 * size),
                 epilogue: 0,
-                points: Vec::with_capacity(size),
-                places: Vec::with_capacity(size),
+                points: Vec::with_capacity(2 * size),
+                places: Vec::with_capacity(2 * size),
                 origins: Vec::with_capacity(size),
             },
             relocations: Vec::new(),
@@ -89,7 +89,8 @@ impl<'a> Output<'a> {
     pub fn instruction(&mut self, machine: &Machine) -> Option<()> {
         self.sizes[self.node].1 += u32::from(!self.is_cold);
         if let Source::Copied(number) = machine.source {
-            self.bytes(self.profile.nodes[usize::from(number)].step.bytes());
+            let step = &self.profile.nodes[usize::from(number)].step;
+            step.append_to(&mut self.trace.code);
             return Some(());
         }
         codec::encode(&machine.instruction, &mut self.trace.code)?;
