@@ -251,16 +251,15 @@ struct up_thread {
 
 /* What this CPU is running, with preemption off. */
 struct up_running {
-	const atomic_t *mm_mark;	/* NULL between runs, when the rest means nothing */
+	const struct mm_struct *mm;	/* NULL between runs, when the rest means nothing */
 	struct up_trace *trace;
 	unsigned long fault_ip;
+	u32 trap_flag;			/* X86_EFLAGS_TF if the next image is to be stepped */
+	bool interrupted;		/* fault_ip is where an interrupt ended the run */
 };
 
-/* Stands for an address space: the one pointer into it that the chain holds anyway. */
-static inline const atomic_t *up_mm_mark(const struct mm_struct *mm)
-{
-	return &mm->membarrier_state;
-}
+/* The thread flags that would interrupt a call, so that none may start while one is set. */
+#define UP_SIGNAL_WORK	(_TIF_SIGPENDING | _TIF_NOTIFY_SIGNAL)
 
 DECLARE_PER_CPU(struct up_running, up_running);
 
@@ -311,6 +310,7 @@ void up_event_discard(struct up_session *session);
 /* fault.c */
 int up_fault_init(void);
 void up_fault_exit(void);
+unsigned long up_fault_land(unsigned long ip);
 u32 up_fault_stop(const struct up_image *image, unsigned long ip);
 void up_fault_hide_x87_pointer(const struct up_image *image);
 
@@ -326,6 +326,11 @@ int up_refuse(struct up_install *install, int err, const char *reason);
 struct up_image *up_image_create(struct up_process *process, struct up_fragment *request);
 struct up_image *up_image_get(struct up_process *process, struct up_fragment *request);
 void up_image_put(struct up_image *image);
+
+/* interrupt.c */
+int up_interrupt_init(void);
+void up_interrupt_exit(void);
+bool up_interrupt_leave(const struct up_stop *stop, struct pt_regs *regs);
 
 /* link.c */
 struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
@@ -404,6 +409,13 @@ struct up_trace *up_trace_find(struct up_process *process, const struct up_site 
 			       const struct up_key *key);
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment);
 void up_trace_retire(struct up_process *process, struct up_trace *trace);
+
+/* usertime.c */
+int up_usertime_init(void);
+void up_usertime_exit(void);
+void up_usertime_sample(struct pt_regs *regs);
+bool up_usertime_has_other_sampler(void);
+bool up_usertime_has_timer(void);
 
 /* writer.c */
 int up_writer_init(void);

@@ -7,8 +7,8 @@
  * native run, so the chain can end anywhere by just returning.
  */
 #include <linux/sched/clock.h>
-#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/vtime.h>
 #include <asm/debugreg.h>
 #include <asm/fpu/api.h>
 #include <asm/fsgsbase.h>
@@ -19,13 +19,6 @@
 
 #define HARMLESS_FLAGS		(UP_IMAGE_FLAGS & ~(X86_EFLAGS_IF | X86_EFLAGS_FIXED))
 #define NO_OBJECTION		UP_DECLINE_KINDS
-
-/*
- * A trace cannot be preempted, so an rseq critical section in it needs no abort,
- * unless another thread can demand one with membarrier. Registering for that
- * waits for a grace period, and so for traces that looked before.
- */
-#define RSEQ_FENCE		MEMBARRIER_STATE_PRIVATE_EXPEDITED_RSEQ
 
 /* One read after a barrier. Unlike READ_ONCE(), it folds into its comparison. */
 #define PEEK(value)		data_race(value)
@@ -70,10 +63,10 @@ static enum up_decline objection(struct chain *chain)
 		return UP_DECLINE_BREAKPOINT;
 	if (test_thread_flag(TIF_NOTSC))
 		return UP_DECLINE_TSC;
-	if (READ_ONCE(current->signal->it[CPUCLOCK_VIRT].expires))
+	/* A CPU without a tick books user time only at real returns to user space. */
+	if ((vtime_accounting_enabled_this_cpu() && up_usertime_has_timer()) ||
+	    (unlikely(up_has_perf_context(current)) && up_usertime_has_other_sampler()))
 		return UP_DECLINE_VIRTUAL_TIMER;
-	if (atomic_read(&current->mm->membarrier_state) & RSEQ_FENCE)
-		return UP_DECLINE_RSEQ_FENCE;
 	if (up_has_shadow_stack())
 		return UP_DECLINE_SHADOW_STACK;
 	if (chain->fs_base >> UP_ADDRESS_BITS)
@@ -145,6 +138,16 @@ static noinline struct up_outcome run_with_fpu(struct up_trace *trace, struct ch
 	return outcome;
 }
 
+/* Puts the thread at @stop, since it has work that comes before any more of its code. */
+static noinline void stop_for_work(struct chain *chain, struct up_stop *stop, u64 target)
+{
+	if (up_interrupt_leave(stop, chain->regs))
+		chain->path.exit = UP_EXIT_SIGNAL;
+	else
+		up_link_follow(chain->thread, &chain->path, stop, target, chain->regs, false);
+	up_usertime_sample(chain->regs);
+}
+
 /*
  * Returns the fragment that goes on from @stop, if any. Preemption stays off, so
  * a link is taken only while the scheduler, like all else, has nothing to do.
@@ -159,9 +162,11 @@ static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop 
 		path->number = path_number;
 		path->links = 0;
 	}
-	return up_link_follow(chain->thread, path, stop, target, chain->regs,
-			      READ_ONCE(info->syscall_work) == chain->work &&
-			      !(READ_ONCE(info->flags) & UP_CALL_EXIT_WORK));
+	if (likely(PEEK(info->syscall_work) == chain->work &&
+		   !(PEEK(info->flags) & UP_CALL_EXIT_WORK)))
+		return up_link_follow(chain->thread, path, stop, target, chain->regs, true);
+	stop_for_work(chain, stop, target);
+	return NULL;
 }
 
 /* The thread is between two of its own instructions, and no call is in progress. */
@@ -178,20 +183,21 @@ static noinline void leave_in_code(struct chain *chain)
 /*
  * With preemption off a fault is not handled but fixed up, and a trace is not
  * freed. Whoever drops stale code takes the traces away, and then waits for each
- * CPU that shows a run in that address space.
+ * CPU that shows a run in that address space. From here on, too, an interrupt that
+ * leaves work ends the run, so the thread's flags are looked at after this.
  */
-static __always_inline void begin_run(const atomic_t *mm_mark)
+static __always_inline void begin_run(const struct mm_struct *mm)
 {
 	preempt_disable();
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_disable();
-	__this_cpu_write(up_running.mm_mark, mm_mark);
+	__this_cpu_write(up_running.mm, mm);
 	barrier();
 }
 
 static __always_inline void end_run(void)
 {
-	__this_cpu_write(up_running.mm_mark, NULL);
+	__this_cpu_write(up_running.mm, NULL);
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_enable();
 	preempt_enable();
@@ -209,7 +215,7 @@ static __always_inline bool learn_call(struct up_stop *stop, u32 nr, const struc
 
 static __always_inline bool interrupted(const struct thread_info *info, unsigned long work)
 {
-	return PEEK(info->syscall_work) != work || (PEEK(info->flags) & _TIF_SIGPENDING);
+	return PEEK(info->syscall_work) != work || (PEEK(info->flags) & UP_SIGNAL_WORK);
 }
 
 /* Does to @regs what the syscall instruction at @stop would. Returns that site. */
@@ -241,7 +247,7 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 				u64 *ns)
 {
 	const unsigned long work = plain ? SYSCALL_WORK_SYSCALL_USER_DISPATCH : chain->work;
-	const atomic_t *fences = up_mm_mark(current->mm);
+	const struct mm_struct *mm = current->mm;
 	struct thread_info *info = current_thread_info();
 	unsigned int left = limit - chain->calls, before = left;
 	struct pt_regs *regs = chain->regs;
@@ -255,12 +261,10 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 	unsigned long ax;
 
 	OPTIMIZER_HIDE_VAR(info);
-	OPTIMIZER_HIDE_VAR(fences);
 	do {
-		begin_run(fences);
+		begin_run(mm);
 		trace = rcu_dereference_sched(site->trace);
-		if (unlikely(!trace || (PEEK(info->flags) & UP_CALL_EXIT_WORK) ||
-			     (PEEK(fences->counter) & RSEQ_FENCE))) {
+		if (unlikely(!trace || (PEEK(info->flags) & UP_CALL_EXIT_WORK))) {
 			end_run();
 			break;
 		}

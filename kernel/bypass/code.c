@@ -30,7 +30,7 @@ static void wait_for_runs(struct mm_struct *mm)
 	/* After this barrier a CPU either shows its run, or sees that the trace is gone. */
 	kick_all_cpus_sync();
 	for_each_possible_cpu(cpu)
-		while (READ_ONCE(per_cpu(up_running, cpu).mm_mark) == up_mm_mark(mm))
+		while (READ_ONCE(per_cpu(up_running, cpu).mm) == mm)
 			cpu_relax();
 }
 

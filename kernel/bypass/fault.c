@@ -26,14 +26,14 @@ static notrace bool is_in_trace(unsigned long ip)
 {
 	const struct up_image *image;
 
-	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm_mark))
+	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm))
 		return false;
 	image = this_cpu_read(up_running.trace)->image;
 	return ip - (unsigned long)image->code < image->epilogue;
 }
 
 /* Records a fault of the running trace, and returns where that goes on. */
-static notrace unsigned long land(unsigned long ip)
+notrace unsigned long up_fault_land(unsigned long ip)
 {
 	const struct up_image *image = __this_cpu_read(up_running.trace)->image;
 	unsigned long code = (unsigned long)image->code;
@@ -48,7 +48,7 @@ static notrace const struct exception_table_entry *search_trace(unsigned long ip
 {
 	struct exception_table_entry *entry = &fixups[smp_processor_id()];
 
-	entry->fixup = land(ip) - (unsigned long)&entry->fixup;
+	entry->fixup = up_fault_land(ip) - (unsigned long)&entry->fixup;
 	/* A machine check on user memory, too, is the program's to meet natively. */
 	entry->data = EX_TYPE_DEFAULT_MCE_SAFE;
 	return entry;
@@ -70,7 +70,7 @@ static int on_die(struct notifier_block *block, unsigned long reason, void *data
 		return NOTIFY_DONE;
 	if (!is_in_trace(args->regs->ip))
 		return NOTIFY_DONE;
-	args->regs->ip = land(args->regs->ip);
+	args->regs->ip = up_fault_land(args->regs->ip);
 	return NOTIFY_STOP;
 }
 

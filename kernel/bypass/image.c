@@ -149,6 +149,7 @@ static int place(struct build *build)
 	struct up_image *image = build->image;
 	struct up_link link = {
 		.return_thunk = boot_cpu_has(X86_FEATURE_RETHUNK) ? (unsigned long)trace_return : 0,
+		.trap_flag = (__force unsigned long)&up_running.trap_flag,
 		.smap = boot_cpu_has(X86_FEATURE_SMAP),
 	};
 	struct up_extent *extent;

@@ -19,6 +19,10 @@
 #error "underpass runs traces with preemption off, and does not support PREEMPT_RT"
 #endif
 
+#if !defined(CONFIG_SMP) || defined(CONFIG_UNWINDER_GUESS)
+#error "underpass needs CONFIG_SMP, and the ORC or the frame-pointer unwinder, to interrupt traces"
+#endif
+
 #if LINUX_VERSION_PATCHLEVEL == 1
 
 #define UP_VMALLOC_RANGE			__vmalloc_node_range
@@ -35,6 +39,11 @@
 #define up_lease_free				locks_free_lock
 #define up_lease_field(lease, name)		((lease)->fl_##name)
 #define up_first_argument(fregs)		((fregs)->regs.di)
+#define up_second_argument(fregs)		((fregs)->regs.si)
+#define UP_PERF_CONTEXTS			perf_nr_task_contexts
+#define up_perf_contexts(task)			((task)->perf_event_ctxp)
+#define up_has_perf_context(task) \
+	((task)->perf_event_ctxp[perf_hw_context] || (task)->perf_event_ctxp[perf_sw_context])
 #define UP_KFUNC_SET_FLAGS			0
 #define up_map_has_special_fields(map) \
 	(map_value_has_spin_lock(map) || map_value_has_timer(map) || map_value_has_kptrs(map))
@@ -58,6 +67,10 @@
 #define UP_PTRACE_READS_DISPATCH		true
 #define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_USER_WORKER)
 #define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
+#define up_second_argument(fregs)		(((struct pt_regs *)(fregs))->si)
+#define UP_PERF_CONTEXTS			1
+#define up_perf_contexts(task)			(&(task)->perf_event_ctxp)
+#define up_has_perf_context(task)		((task)->perf_event_ctxp)
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)
 #define UP_KFUNC_SET_FLAGS			BTF_SET8_KFUNCS

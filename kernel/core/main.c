@@ -46,6 +46,8 @@ static const struct part {
 	{ up_writer_init, up_writer_exit },
 	{ queue_init, queue_exit },
 	{ up_fault_init, up_fault_exit },
+	{ up_interrupt_init, up_interrupt_exit },
+	{ up_usertime_init, up_usertime_exit },
 	{ up_hook_init, up_hook_exit },
 	{ up_safe_native_init, up_safe_native_exit },
 	{ up_safe_syscall_init, up_safe_syscall_exit },

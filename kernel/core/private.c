@@ -19,6 +19,7 @@ DEFINE_PRIVATE(pidfd_get_pid);
 DEFINE_PRIVATE(task_work_run);
 DEFINE_PRIVATE(task_call_func);
 DEFINE_PRIVATE(wake_up_state);
+DEFINE_PRIVATE(perf_event_overflow);
 DEFINE_PRIVATE(set_memory_ro);
 DEFINE_PRIVATE(set_memory_x);
 DEFINE_PRIVATE(insn_decode);
@@ -54,6 +55,7 @@ static bool __init bind_all(void)
 	       BIND(task_work_run) &&
 	       BIND(task_call_func) &&
 	       BIND(wake_up_state) &&
+	       BIND(perf_event_overflow) &&
 	       BIND(set_memory_ro) &&
 	       BIND(set_memory_x) &&
 	       BIND(insn_decode) &&

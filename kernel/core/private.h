@@ -4,6 +4,7 @@
 
 #include <linux/audit.h>
 #include <linux/entry-common.h>
+#include <linux/perf_event.h>
 #include <linux/sched/cputime.h>
 #include <linux/seccomp.h>
 #include <linux/set_memory.h>
@@ -34,6 +35,7 @@ UP_DECLARE_PRIVATE(task_work_run);
 UP_DECLARE_PRIVATE(task_call_func);
 UP_DECLARE_PRIVATE(task_sched_runtime);
 UP_DECLARE_PRIVATE(wake_up_state);
+UP_DECLARE_PRIVATE(perf_event_overflow);
 UP_DECLARE_PRIVATE(set_memory_ro);
 UP_DECLARE_PRIVATE(set_memory_x);
 UP_DECLARE_PRIVATE(insn_decode);

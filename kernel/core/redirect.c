@@ -3,7 +3,8 @@
 #include "private.h"
 #include "redirect.h"
 
-int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
+static int __init attach(struct ftrace_ops *ops, const char *name, ftrace_func_t handler,
+			 unsigned long flags)
 {
 	unsigned long address = up_private_find(name);
 	int err;
@@ -15,7 +16,7 @@ int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace
 	 * PERMANENT keeps ftrace_enabled=0 from taking the hook away. DYNAMIC
 	 * makes unregistering wait for handlers that are still running.
 	 */
-	ops->flags = FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | FTRACE_OPS_FL_DYNAMIC;
+	ops->flags = flags | FTRACE_OPS_FL_PERMANENT | FTRACE_OPS_FL_DYNAMIC;
 	err = ftrace_set_filter_ip(ops, address, 0, 0);
 	if (!err)
 		err = register_ftrace_function(ops);
@@ -25,6 +26,16 @@ int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace
 		ftrace_free_filter(ops);
 	}
 	return err;
+}
+
+int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
+{
+	return attach(ops, name, handler, FTRACE_OPS_FL_IPMODIFY);
+}
+
+int __init up_redirect_observe(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
+{
+	return attach(ops, name, handler, 0);
 }
 
 void up_redirect_unregister(struct ftrace_ops *ops)

@@ -9,6 +9,8 @@
  * the call elsewhere with ftrace_regs_set_instruction_pointer().
  */
 int up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler);
+/* The same for a handler that sends the call nowhere else, and so hinders no live patch. */
+int up_redirect_observe(struct ftrace_ops *ops, const char *name, ftrace_func_t handler);
 void up_redirect_unregister(struct ftrace_ops *ops);
 
 #endif

@@ -45,7 +45,8 @@
  * for the stack pointer: %rsp addresses the slots below. It ends by running off
  * its last byte. Its epilogue moves borrowed registers back. A fault resumes
  * there, or at its point's landing, which can make the user's flags first.
- * docs/architecture.md shows the guard sequences.
+ * A signal can end a trace in the same way before any access that is not to a slot.
+ * docs/translator.md shows the guard sequences.
  */
 #define UP_SLOT_EXIT		0	/* movl $n: leave at point n - 1 */
 #define UP_SLOT_TARGET		8	/* the target that was not known */
@@ -256,8 +257,8 @@ enum up_decline {
 	UP_DECLINE_FLAGS,
 	UP_DECLINE_BREAKPOINT,
 	UP_DECLINE_TSC,
-	UP_DECLINE_VIRTUAL_TIMER,
-	UP_DECLINE_RSEQ_FENCE,
+	UP_DECLINE_VIRTUAL_TIMER,	/* a timer or sampler that would not count a trace */
+	UP_DECLINE_RSEQ_FENCE,		/* never counted */
 	UP_DECLINE_SHADOW_STACK,
 	UP_DECLINE_SEGMENT_BASE,
 	UP_DECLINE_OWN_DISPATCH,

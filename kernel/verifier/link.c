@@ -142,7 +142,22 @@ static unsigned int put_slots(__u8 **at, __u16 needed, __u8 **fixups)
 	return count;
 }
 
-static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool smap)
+static void put_flags(__u8 **at, __u32 trap_flag)
+{
+	PUT(at, LOAD);
+	put_home(at, UP_RAX, AT(flags));
+	PUT(at, 0x25);					/* and $UP_IMAGE_FLAGS, %eax */
+	put32(at, UP_IMAGE_FLAGS);
+	if (trap_flag) {
+		PUT(at, 0x65, 0x0b, 0x04, 0x25);	/* or %gs:trap_flag, %eax */
+		put32(at, trap_flag);
+	}
+	put_stack_op(at, PUSH, UP_RAX);
+	PUT(at, 0x9d);					/* popf */
+}
+
+static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots,
+		      const struct up_link *link)
 {
 	__u8 head[UP_IMAGE_CODE - sizeof(constants)], *at = head;
 	__u8 *fixups[ARRAY_SIZE(constants)];
@@ -164,11 +179,8 @@ static __u32 put_head(__u8 *image, const struct plan *plan, __u16 slots, bool sm
 	for (reg = UP_R8; reg < UP_REGISTERS; reg++)
 		if (plan->zeroed & BIT(reg))
 			PUT(&at, 0x45, 0x31, 0xc0 | (reg & 7) * 9);	/* xor */
-	put_push_home(&at, AT(flags));
-	PUT(&at, 0x81, 0x24, 0x24);			/* andl $UP_IMAGE_FLAGS, (%rsp) */
-	put32(&at, UP_IMAGE_FLAGS);
-	PUT(&at, 0x9d);					/* popf */
-	if (smap)
+	put_flags(&at, link->trap_flag);
+	if (link->smap)
 		PUT(&at, 0x0f, 0x01, 0xcb);		/* stac */
 	put_moves_but_rdi(&at, LOAD, plan);
 	if (plan->moved & BIT(UP_RDI))
@@ -193,6 +205,8 @@ static void put_tail(__u8 *image, __u8 *at, const struct plan *plan, const struc
 
 	if (link->smap)
 		PUT(&at, 0x0f, 0x01, 0xca);		/* clac */
+	else if (!plan->moved && !plan->stack)
+		PUT(&at, 0x90);				/* a single step must trap before the pushf */
 	if (rdi) {
 		put_stack_op(&at, PUSH, UP_RDI);
 		PUT(&at, 0x48, LOAD, 0x7c, 0x24, UP_SLOTS_SIZE + 8);	/* regs to %rdi */
@@ -229,5 +243,5 @@ __u32 up_image_link(__u8 *image, __u32 size, const struct up_verdict *verdict,
 
 	memset(tail, INT3, UP_IMAGE_EXTRA - UP_IMAGE_CODE);
 	put_tail(image, tail, &plan, link);
-	return put_head(image, &plan, verdict->slots, link->smap);
+	return put_head(image, &plan, verdict->slots, link);
 }

@@ -8,12 +8,13 @@
 #define UP_IMAGE_CODE		192
 #define UP_IMAGE_EXTRA		(UP_IMAGE_CODE + 128)
 
-/* The arithmetic flags, IF and ID. Whatever the caller passes, no other reaches ring 0. */
+/* The arithmetic flags, IF and ID. No other of the user's flags reaches ring 0. */
 #define UP_IMAGE_FLAGS		0x200ad7
 
 struct up_link {
 	__u64 address;		/* where the image will run */
 	__u64 return_thunk;	/* jumped to in place of a ret, unless 0 */
+	__u32 trap_flag;	/* the word at %gs:this is added to the flags at entry, unless 0 */
 	bool smap;
 };
 

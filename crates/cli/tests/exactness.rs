@@ -10,6 +10,7 @@ use common::{Case, Guest, Outcome, Program, Report};
 
 const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD, Guest::NEW];
 const TWO_CPUS: &[Guest] = &[Guest::NEW_SMP.with_pti()];
+const BOTH_SMP: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD_SMP];
 const INTEL: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD];
 
 /// `ROUNDS` in tests/common/harness.h.
@@ -61,6 +62,54 @@ fn signals() -> Vec<Case> {
             r.bypassed_call("nanosleep", hot(1)).exited("signal", 2)
         }),
         case("task_work", |r| r.bypassed_percent(90)),
+    ]
+}
+
+/// Runs the program natively, eagerly and under the default policy. `check` gets the native
+/// output, then each other run's output and report.
+///
+/// The model is told that a transition is dear, so that it keeps loops that mostly compute.
+fn event_case(source: &str, check: fn(&str, &str, &Report)) -> Case {
+    let (name, _) = source.split_once('.').unwrap();
+    let script = format!("compare {name}; accelerate model --transition-ns 1000000 -- {name}");
+    Case::new(&format!("event_{name}"), BOTH_SMP, script, move |outcome| {
+        for run in ["accelerated", "model"] {
+            let report = outcome.report(run);
+            check(outcome.stdout("native"), outcome.stdout(run), &report);
+        }
+    })
+    .program(Program::new(&format!("exactness/{source}")))
+}
+
+fn numbers(output: &str) -> Vec<u64> {
+    output.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// What comes for a thread while it is in a trace.
+fn events() -> Vec<Case> {
+    vec![
+        event_case("signal_placement.c", |native, output, report| {
+            let (native, percents) = (numbers(native), numbers(output));
+            assert!(native.len() == 2 && percents.len() == 2);
+            for (native, percent) in native.into_iter().zip(percents) {
+                assert!(native > 0 && 2 * percent >= native, "{percent}% against {native}%");
+            }
+            // More than either of the two loops has signals.
+            report.bypassed_percent(50).exited("signal", 220);
+        }),
+        event_case("go_raw_call_preempted.go", |native, output, report| {
+            let (native_ms, ms) = (numbers(native)[0], numbers(output)[0]);
+            assert!(ms < 500.max(4 * native_ms), "{ms} ms against {native_ms}");
+            report.bypassed_percent(50).exited("signal", 5);
+        }),
+        event_case("ring_work_before_wait.c", |native, output, report| {
+            assert_eq!(native, output);
+            report.bypassed_percent(50);
+        }),
+        event_case("user_clock_timer.c", |native, output, report| {
+            assert_eq!(native, output);
+            report.bypassed_percent(50).exited("signal", 50);
+        }),
     ]
 }
 
@@ -233,14 +282,16 @@ fn kernel_services() -> Vec<Case> {
             r.bypassed_at_least(hot(1)).exited("fault", 24)
         }),
         case("rseq_cpu", |r| r.bypassed_at_least(hot(1))).on(TWO_CPUS),
-        case("rseq_fence", |r| {
-            r.bypassed_at_least(hot(1)).declined("rseq_fence", hot(1))
-        }),
+        case("rseq_fence", |r| r.bypassed_at_least(hot(2))).on(BOTH_SMP),
         case("tsc_disabled", |r| {
             r.bypassed_at_least(hot(2)).declined("tsc", 49)
         }),
         case("virtual_timer", |r| {
-            r.bypassed_at_least(hot(1))
+            r.bypassed_at_least(hot(2))
+                .assert(r.declined["virtual_timer"] == 0, "no call declined")
+        }),
+        case("user_event_sampler", |r| {
+            r.bypassed_at_least(hot(2))
                 .declined("virtual_timer", hot(1))
         }),
         case("own_dispatch", |r| {
@@ -282,6 +333,7 @@ fn observers() -> Vec<Case> {
 fn main() -> ExitCode {
     let groups = [
         signals(),
+        events(),
         faults(),
         registers(),
         control_flow(),

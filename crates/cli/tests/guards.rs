@@ -16,8 +16,8 @@ const COUNTING: &[Guest] = &[Guest::NEW.with_icount()];
 const PLANT_CANARY: &str =
     "[ -s /tmp/canary ] || plant_canary >/tmp/canary; set -- $(cat /tmp/canary)";
 
-/// The most translated instructions that a signal or a reschedule may wait for.
-const LONGEST_WAIT: i64 = 50_000;
+/// The most instructions that ending a run may add to a signal's way: well under a run's budget.
+const LONGEST_WAIT: i64 = 15_000;
 // From kernel/uapi/underpass.h.
 const MAX_TRACES: usize = 128;
 const MAX_CHAIN: u64 = 4093;
@@ -108,11 +108,8 @@ fn time() -> Vec<Case> {
                 .max()
                 .unwrap();
             assert!(added <= LONGEST_WAIT, "{accelerated:?} against {native:?}");
-            assert!(
-                added > 5000,
-                "no signal waited for a trace: {accelerated:?}"
-            );
-            outcome.report("accelerated").exited("budget", 100);
+            let report = outcome.report("accelerated");
+            report.exited("budget", 50).exited("signal", 100);
         })
         .on(COUNTING),
     ]
