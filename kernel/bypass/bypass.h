@@ -80,6 +80,14 @@ struct up_mapping {
 	struct up_writer_watch *watch;
 };
 
+/*
+ * A range that covers every change to the page tables that may be in progress.
+ * Changes that overlap in time share a sequence number; 0 stands for any.
+ */
+struct up_changes {
+	unsigned long sequence, start, end;
+};
+
 struct up_process {
 	refcount_t refs;
 	struct up_session *session;
@@ -108,7 +116,9 @@ struct up_process {
 	u64 mappings_generation;	/* in which the list of mappings was started */
 	unsigned int mapping_count;
 	struct up_mapping *mappings;
+	struct up_changes changes;
 
+	unsigned long reading;		/* bit 0: a worker is waiting for one of its pages */
 	struct mutex code_mutex;	/* for adding mappings, and for these: */
 	struct mmu_interval_notifier notifier;
 	struct list_head watched;
@@ -293,7 +303,8 @@ bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs);
 void up_chain_expect_safe_calls(void);
 
 /* code.c */
-int up_code_read(struct up_process *process, struct up_read *read);
+int up_code_get_page(struct up_process *process, const struct up_read *read, bool may_wait,
+		     struct page **page);
 void up_code_file_written(const struct up_writer_watch *watch);
 void up_code_release(struct up_process *process);
 
@@ -360,6 +371,11 @@ bool up_profile_entry(struct up_thread *thread);
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr);
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr);
 void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool reached_call);
+
+/* reader.c */
+int up_reader_init(void);
+void up_reader_exit(void);
+int up_reader_read(struct up_process *process, struct up_read *read);
 
 /* session.c */
 struct up_session *up_session_create(void);

@@ -8,12 +8,11 @@
  * which the MMU notifier reports, or opening the file, which writer.c reports.
  * Both watches are in place before the page is checked and copied.
  */
-#include <linux/highmem.h>
 #include <linux/mount.h>
+#include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/smp.h>
-#include <linux/uaccess.h>
 
 #include "../core/compat.h"
 #include "bypass.h"
@@ -41,15 +40,28 @@ static void release_files_soon(struct up_process *process)
 		up_process_put(process);
 }
 
-/* Drops every trace if a mapping overlaps the range or has the watch. */
-static void invalidate(struct up_process *process, unsigned long start, unsigned long end,
-		       const struct up_writer_watch *watch)
+/* A new sequence number says that all earlier changes have ended. */
+static void note_change(struct up_changes *changes, unsigned long sequence, unsigned long start,
+			unsigned long end)
+{
+	if (sequence == changes->sequence || !changes->sequence) {
+		start = min(start, changes->start);
+		end = max(end, changes->end);
+	}
+	*changes = (struct up_changes){ sequence, start, end };
+}
+
+/* Drops every trace if a mapping has the watch, or else overlaps the change to the range. */
+static void invalidate(struct up_process *process, const struct up_writer_watch *watch,
+		       unsigned long sequence, unsigned long start, unsigned long end)
 {
 	bool stale = false, quiet;
 	unsigned int i, count;
 	u64 generation;
 
 	spin_lock(&process->lock);
+	if (!watch)
+		note_change(&process->changes, sequence, start, end);
 	/* Mappings whose traces have all been dropped, and waited for, no longer matter. */
 	count = process->mappings_generation < process->quiet_generation ?
 		0 : process->mapping_count;
@@ -143,7 +155,7 @@ static bool range_will_change(struct mmu_interval_notifier *notifier,
 	if (range->event == MMU_NOTIFY_RELEASE)
 		mm_released(process);
 	else
-		invalidate(process, range->start, range->end, NULL);
+		invalidate(process, NULL, sequence, range->start, range->end);
 	return true;
 }
 
@@ -156,11 +168,33 @@ void up_code_file_written(const struct up_writer_watch *watch)
 
 	spin_lock(&watched_lock);
 	list_for_each_entry(process, &watched, watched)
-		invalidate(process, 0, 0, watch);
+		invalidate(process, watch, 0, 0, 0);
 	spin_unlock(&watched_lock);
 }
 
-static int start_watching(struct up_process *process)
+static int insert_notifier(struct up_process *process, bool may_wait)
+{
+	struct mm_struct *mm = process->mm;
+	int err;
+
+	if (may_wait)
+		mmap_write_lock(mm);
+	else if (!up_mmap_write_trylock(mm))
+		return -EWOULDBLOCK;
+	/* An address space's first notifier waits for all changes. A later one may have missed any. */
+	if (mm_has_notifiers(mm))
+		process->changes.end = ULONG_MAX;
+	else
+		process->changes.start = ULONG_MAX;
+	err = mmu_interval_notifier_insert_locked(&process->notifier, mm, 0, TASK_SIZE_MAX,
+						  &notifier_ops);
+	if (err)
+		process->changes = (struct up_changes){ 0 };
+	mmap_write_unlock(mm);
+	return err;
+}
+
+static int start_watching(struct up_process *process, bool may_wait)
 {
 	struct up_mapping *mappings;
 	int err;
@@ -172,8 +206,7 @@ static int start_watching(struct up_process *process)
 	if (!mappings)
 		return -ENOMEM;
 	INIT_WORK(&process->stale_work, stale_work);
-	err = mmu_interval_notifier_insert(&process->notifier, process->mm, 0, TASK_SIZE_MAX,
-					   &notifier_ops);
+	err = insert_notifier(process, may_wait);
 	if (err) {
 		kfree(mappings);
 		return err;
@@ -197,7 +230,22 @@ void up_code_release(struct up_process *process)
 	kfree(process->mappings);
 }
 
-static int watch_mapping(struct up_process *process, struct vm_area_struct *vma)
+/* Refuses a mapping that may be changing already, unless the caller will wait for that to end. */
+static bool list_mapping(struct up_process *process, const struct up_mapping *mapping,
+			 bool may_wait)
+{
+	const struct up_changes *changes = &process->changes;
+	bool listed;
+
+	spin_lock(&process->lock);
+	listed = may_wait || changes->start >= mapping->end || changes->end <= mapping->start;
+	if (listed)
+		process->mappings[process->mapping_count++] = *mapping;
+	spin_unlock(&process->lock);
+	return listed;
+}
+
+static int watch_mapping(struct up_process *process, struct vm_area_struct *vma, bool may_wait)
 {
 	struct up_mapping mapping = { .start = vma->vm_start, .end = vma->vm_end };
 	struct file *file = vma->vm_file;
@@ -215,11 +263,12 @@ static int watch_mapping(struct up_process *process, struct vm_area_struct *vma)
 	mapping.watch = file ? up_writer_watch(file) : NULL;
 	if (IS_ERR(mapping.watch))
 		return PTR_ERR(mapping.watch) == -ENOMEM ? -ENOMEM : UP_PAGE_FILE_WRITABLE;
-	spin_lock(&process->lock);
-	process->mappings[process->mapping_count++] = mapping;
-	spin_unlock(&process->lock);
+	if (!list_mapping(process, &mapping, may_wait)) {
+		up_writer_unwatch(mapping.watch);
+		return -EWOULDBLOCK;
+	}
 	if (file && !up_writer_is_watching(mapping.watch)) {
-		invalidate(process, 0, 0, mapping.watch);
+		invalidate(process, mapping.watch, 0, 0, 0);
 		return UP_PAGE_FILE_WRITABLE;
 	}
 	return UP_PAGE_OK;
@@ -254,80 +303,109 @@ static enum up_page judge(struct vm_area_struct *vma)
 	return has_writer(vma) ? UP_PAGE_FILE_WRITABLE : UP_PAGE_OK;
 }
 
-/* EAGAIN if it has only just listed the mapping. */
-static int get_code(struct up_process *process, unsigned long address, struct page **page)
+/* A network or FUSE file system, which may never answer, checks its names again. */
+static bool is_remote(const struct file *file)
 {
-	struct vm_area_struct *vma = vma_lookup(process->mm, address);
-	unsigned int listed = process->mapping_count;
-	int status = judge(vma);
+	const struct dentry_operations *operations = file_inode(file)->i_sb->s_d_op;
 
-	if (status == UP_PAGE_OK)
-		status = watch_mapping(process, vma);
-	if (status != UP_PAGE_OK)
-		return status;
-	if (process->mapping_count != listed)
-		return -EAGAIN;
-	/* Either this sees a writer, or that writer's open sees the watch. */
-	smp_mb();
-	if (has_writer(vma))
-		return UP_PAGE_FILE_WRITABLE;
-	if (up_get_page(process->mm, address, 0, page) != 1)
-		return UP_PAGE_ABSENT;
+	return operations && operations->d_revalidate;
+}
+
+/* Whether a fault at @address would read nothing, and ask no server. */
+static bool is_cached(struct vm_area_struct *vma, unsigned long address)
+{
+	struct file *file = vma->vm_file;
+	struct page *page;
+	bool cached;
+
+	if (!file)
+		return true;
+	page = is_remote(file) ? NULL : find_get_page(file->f_mapping, linear_page_index(vma, address));
+	if (!page)
+		return false;
+	cached = PageUptodate(page);
+	put_page(page);
+	return cached;
+}
+
+/* The page has to be mapped, or the notifier would not report a copy on write. */
+static int map_code(struct vm_area_struct *vma, unsigned long address, bool may_wait,
+		    struct page **page)
+{
+	bool may_fault = may_wait || is_cached(vma, address);
+
+	if (up_get_page(vma->vm_mm, address, may_fault ? 0 : FOLL_NOFAULT, page) != 1)
+		return may_fault ? UP_PAGE_ABSENT : -EWOULDBLOCK;
 	if (!PageAnon(*page))
 		return UP_PAGE_OK;
 	put_page(*page);
 	return UP_PAGE_MODIFIED;
 }
 
-/* Returns an enum up_page, with @page held if that is UP_PAGE_OK, or an error. */
-static int get_page_of(struct up_process *process, const struct up_read *read, struct page **page)
+/* With @may_wait, EINPROGRESS if it has only just listed the mapping. */
+static int get_code(struct up_process *process, unsigned long address, bool may_wait,
+		    struct page **page)
+{
+	struct vm_area_struct *vma = vma_lookup(process->mm, address);
+	unsigned int listed = process->mapping_count;
+	int status = judge(vma);
+
+	if (status == UP_PAGE_OK)
+		status = watch_mapping(process, vma, may_wait);
+	if (status != UP_PAGE_OK)
+		return status;
+	if (may_wait && process->mapping_count != listed)
+		return -EINPROGRESS;
+	/* Either this sees a writer, or that writer's open sees the watch. */
+	smp_mb();
+	if (has_writer(vma))
+		return UP_PAGE_FILE_WRITABLE;
+	return map_code(vma, address, may_wait, page);
+}
+
+static int get_page_locked(struct up_process *process, const struct up_read *read, bool may_wait,
+			   struct page **page)
 {
 	bool code = read->flags & UP_READ_CODE;
-	int status = code ? start_watching(process) : 0;
+	int status = code ? start_watching(process, may_wait) : 0;
 
 	if (status)
 		return status;
 	forget_stale_mappings(process);
 	for (;;) {
-		if (mmap_read_lock_killable(process->mm))
-			return -EINTR;
+		if (may_wait)
+			mmap_read_lock(process->mm);
+		else if (!mmap_read_trylock(process->mm))
+			return -EWOULDBLOCK;
 		if (code)
-			status = get_code(process, read->address, page);
+			status = get_code(process, read->address, may_wait, page);
 		else if (up_get_page(process->mm, read->address, FOLL_NOFAULT, page) != 1)
 			status = UP_PAGE_ABSENT;
+		else
+			status = UP_PAGE_OK;
 		mmap_read_unlock(process->mm);
-		if (status != -EAGAIN)
-			break;
+		if (status != -EINPROGRESS)
+			return status;
 		/* Waits out a change that started before the mapping was listed. The list is finite. */
 		mmu_interval_read_begin(&process->notifier);
 	}
-	return status;
 }
 
-int up_code_read(struct up_process *process, struct up_read *read)
+/*
+ * Returns an enum up_page, with @page held if that is UP_PAGE_OK, or an error. The
+ * caller is a user of the address space. With @may_wait the process can make this
+ * take for ever; without, it fails with EWOULDBLOCK instead.
+ */
+int up_code_get_page(struct up_process *process, const struct up_read *read, bool may_wait,
+		     struct page **page)
 {
-	struct page *page;
-	void *bytes;
 	int status;
 
-	if (read->reserved || (read->flags & ~UP_READ_CODE) || offset_in_page(read->address))
-		return -EINVAL;
-	if (!mmget_not_zero(process->mm))
-		return -ESRCH;
-	mutex_lock(&process->code_mutex);
-	status = get_page_of(process, read, &page);
+	if (may_wait)
+		mutex_lock(&process->code_mutex);
+	else if (!mutex_trylock(&process->code_mutex))
+		return -EWOULDBLOCK;
+	status = get_page_locked(process, read, may_wait, page);
 	mutex_unlock(&process->code_mutex);
-	mmput(process->mm);
-	if (status < 0)
-		return status;
-	read->status = status;
-	if (status != UP_PAGE_OK)
-		return 0;
-
-	bytes = kmap_local_page(page);
-	if (copy_to_user(u64_to_user_ptr(read->buffer), bytes, PAGE_SIZE))
-		status = -EFAULT;
-	kunmap_local(bytes);
-	put_page(page);
 	return status;
 }

@@ -32,7 +32,7 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 		return -ESRCH;
 	switch (cmd) {
 	case UP_IOC_READ:
-		err = up_code_read(process, &request->read);
+		err = up_reader_read(process, &request->read);
 		break;
 	case UP_IOC_INSTALL:
 		err = up_trace_answer(process, &request->install);

@@ -200,6 +200,11 @@ enum up_page {
  * Without this flag only a resident page is read, so the program cannot tell.
  */
 #define UP_READ_CODE		1
+/*
+ * A page that the process or its file system withholds for this long is absent.
+ * Until that page comes, so is any other of the process that needs a wait.
+ */
+#define UP_READ_WAIT_MS		1000
 
 struct up_read {
 	__u32 process;

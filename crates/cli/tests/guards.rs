@@ -126,6 +126,7 @@ fn races() -> Vec<Case> {
             );
         }),
         supervising("racing_ioctls", "nothing leaked\n").on(TWO_CPUS),
+        supervising("stalled_read", "no read was stalled\n"),
     ]
 }
 
