@@ -261,7 +261,7 @@ struct up_thread {
 
 /* What this CPU is running, with preemption off. */
 struct up_running {
-	const struct mm_struct *mm;	/* NULL between runs, when the rest means nothing */
+	const struct task_struct *task;	/* NULL between runs, when the rest means nothing */
 	struct up_trace *trace;
 	unsigned long fault_ip;
 	u32 trap_flag;			/* X86_EFLAGS_TF if the next image is to be stepped */

@@ -186,18 +186,18 @@ static noinline void leave_in_code(struct chain *chain)
  * CPU that shows a run in that address space. From here on, too, an interrupt that
  * leaves work ends the run, so the thread's flags are looked at after this.
  */
-static __always_inline void begin_run(const struct mm_struct *mm)
+static __always_inline void begin_run(const struct thread_info *info)
 {
 	preempt_disable();
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_disable();
-	__this_cpu_write(up_running.mm, mm);
+	__this_cpu_write(up_running.task, container_of(info, struct task_struct, thread_info));
 	barrier();
 }
 
 static __always_inline void end_run(void)
 {
-	__this_cpu_write(up_running.mm, NULL);
+	__this_cpu_write(up_running.task, NULL);
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT))
 		pagefault_enable();
 	preempt_enable();
@@ -247,7 +247,6 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 				u64 *ns)
 {
 	const unsigned long work = plain ? SYSCALL_WORK_SYSCALL_USER_DISPATCH : chain->work;
-	const struct mm_struct *mm = current->mm;
 	struct thread_info *info = current_thread_info();
 	unsigned int left = limit - chain->calls, before = left;
 	struct pt_regs *regs = chain->regs;
@@ -262,7 +261,7 @@ static __always_inline bool run(struct chain *chain, unsigned int limit, bool pl
 
 	OPTIMIZER_HIDE_VAR(info);
 	do {
-		begin_run(mm);
+		begin_run(info);
 		trace = rcu_dereference_sched(site->trace);
 		if (unlikely(!trace || (PEEK(info->flags) & UP_CALL_EXIT_WORK))) {
 			end_run();

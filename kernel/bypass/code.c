@@ -21,6 +21,19 @@
 static LIST_HEAD(watched);
 static DEFINE_SPINLOCK(watched_lock);
 
+/* A task that a CPU has been seen to run is freed only after a grace period. */
+static bool is_running(int cpu, const struct mm_struct *mm)
+{
+	const struct task_struct *task;
+	bool running;
+
+	rcu_read_lock();
+	task = READ_ONCE(per_cpu(up_running, cpu).task);
+	running = task && READ_ONCE(task->mm) == mm;
+	rcu_read_unlock();
+	return running;
+}
+
 /* A run is bounded and cannot be preempted, so this need not sleep. */
 static void wait_for_runs(struct mm_struct *mm)
 {
@@ -29,7 +42,7 @@ static void wait_for_runs(struct mm_struct *mm)
 	/* After this barrier a CPU either shows its run, or sees that the trace is gone. */
 	kick_all_cpus_sync();
 	for_each_possible_cpu(cpu)
-		while (READ_ONCE(per_cpu(up_running, cpu).mm) == mm)
+		while (is_running(cpu, mm))
 			cpu_relax();
 }
 

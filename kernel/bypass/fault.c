@@ -26,7 +26,7 @@ static notrace bool is_in_trace(unsigned long ip)
 {
 	const struct up_image *image;
 
-	if (!up_arena_contains(ip) || !this_cpu_read(up_running.mm))
+	if (!up_arena_contains(ip) || !this_cpu_read(up_running.task))
 		return false;
 	image = this_cpu_read(up_running.trace)->image;
 	return ip - (unsigned long)image->code < image->epilogue;

@@ -122,7 +122,7 @@ static notrace void after_interrupt(void)
 	struct pt_regs *regs;
 	unsigned long flags;
 
-	if (likely(!this_cpu_read(up_running.mm)) || !has_work())
+	if (likely(!this_cpu_read(up_running.task)) || !has_work())
 		return;
 	/* A softirq can be interrupted, and that interrupt would steer the same registers. */
 	local_irq_save(flags);
@@ -164,7 +164,7 @@ static notrace int on_step(struct notifier_block *block, unsigned long reason, v
 	if (reason != DIE_DEBUG || user_mode(args->regs) || !up_arena_contains(args->regs->ip))
 		return NOTIFY_DONE;
 	/* The kernel passes the address of its copy of DR6. */
-	if (!(*(unsigned long *)args->err & DR_STEP) || !this_cpu_read(up_running.mm))
+	if (!(*(unsigned long *)args->err & DR_STEP) || !this_cpu_read(up_running.task))
 		return NOTIFY_DONE;
 	steer(args->regs);
 	return NOTIFY_STOP;

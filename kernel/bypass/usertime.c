@@ -33,7 +33,7 @@ static notrace bool is_in_image(void)
 {
 	const struct pt_regs *regs = get_irq_regs();
 
-	return this_cpu_read(up_running.mm) && in_hardirq() && regs && up_arena_contains(regs->ip);
+	return this_cpu_read(up_running.task) && in_hardirq() && regs && up_arena_contains(regs->ip);
 }
 
 /* Only the accounting may take it for a user tick. RCU would report a quiescent state. */
