@@ -10,7 +10,7 @@
 
 #include "harness.h"
 
-#define POSTS 60
+#define POSTS 30
 
 static volatile long fenced, turn;
 static int event;

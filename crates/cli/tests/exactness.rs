@@ -92,7 +92,10 @@ fn events() -> Vec<Case> {
             let (native, percents) = (numbers(native), numbers(output));
             assert!(native.len() == 2 && percents.len() == 2);
             for (native, percent) in native.into_iter().zip(percents) {
-                assert!(native > 0 && 2 * percent >= native, "{percent}% against {native}%");
+                assert!(
+                    native > 0 && 2 * percent >= native,
+                    "{percent}% against {native}%"
+                );
             }
             // More than either of the two loops has signals.
             report.bypassed_percent(50).exited("signal", 220);

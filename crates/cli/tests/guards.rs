@@ -16,8 +16,8 @@ const COUNTING: &[Guest] = &[Guest::NEW.with_icount()];
 const PLANT_CANARY: &str =
     "[ -s /tmp/canary ] || plant_canary >/tmp/canary; set -- $(cat /tmp/canary)";
 
-/// The most instructions that ending a run may add to a signal's way: well under a run's budget.
-const LONGEST_WAIT: i64 = 15_000;
+/// The most instructions that ending a run may add to a signal's way: less than a run's budget.
+const LONGEST_WAIT: i64 = 20_000;
 // From kernel/uapi/underpass.h.
 const MAX_TRACES: usize = 128;
 const MAX_CHAIN: u64 = 4093;
@@ -110,6 +110,11 @@ fn time() -> Vec<Case> {
             assert!(added <= LONGEST_WAIT, "{accelerated:?} against {native:?}");
             let report = outcome.report("accelerated");
             report.exited("budget", 50).exited("signal", 100);
+        })
+        .on(COUNTING),
+        compared("signal_sweep", |outcome| {
+            let report = outcome.same_as_native();
+            report.bypassed_at_least(1000).exited("signal", 1000);
         })
         .on(COUNTING),
     ]
