@@ -175,6 +175,8 @@ long up_run_program(struct file *file, struct up_program *program,
 	if (current->bpf_ctx)
 		return -EDEADLK;
 
+	/* For a size of zero, the verifier of 6.12 still lets a program read one byte. */
+	small[0] = 0;
 	run.allocation = NULL;
 	if (request.size > sizeof(small)) {
 		run.allocation = kvmalloc(request.size, GFP_KERNEL_ACCOUNT);

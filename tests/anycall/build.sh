@@ -24,6 +24,7 @@ compile() {
 
 compile drive_calls "$tests/drive_calls.c" -lbpf
 compile drive_signals "$tests/drive_signals.c"
+compile drive_kfuncs "$tests/drive_kfuncs.c"
 compile use_library "$tests/use_library.c"
 compile tree "$tests/tree.c"
 compile batch "$top/bench/batch.c" -O2
@@ -35,6 +36,9 @@ for source in "$tests"/probe.c "$tests"/libc.c "$tests"/counter.c "$tests"/guard
 	"$tests"/rejected/*.c \
 	"$examples"/empty.c "$examples"/sizes.c "$top"/bench/getpids.c; do
 	"$underpass" anycall build "$source" -- -Werror
+done
+sed -n 's/^\tX(\([A-Z_]*\)).*/\1/p' "$tests/kfuncs.h" | while read -r kind; do
+	"$underpass" anycall build "$tests/kfuncs.c" -o "kfuncs-$kind.bpf.o" -- -Werror -DKIND="$kind"
 done
 "$underpass" anycall build --native "$tests/libc.c" -- -Werror
 "$underpass" anycall build --native "$examples/empty.c" -- -Werror

@@ -111,6 +111,37 @@ static void mappings(void)
 	equal(run(wanted).results[0], 0);
 }
 
+static char *map_file(int fd, int sharing)
+{
+	char *start;
+
+	check(fd >= 0 && pwrite(fd, "\51", 1, MAPPED_BYTES - 1) == 1);
+	start = mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_WRITE, sharing, fd, 0);
+	check(start != MAP_FAILED);
+	return start;
+}
+
+/* The working folder is on a disk, whose file system could not track writes through a pin. */
+static void disk_file(void)
+{
+	int fd = open("file", O_RDWR | O_CREAT, 0600);
+	char *on_disk = map_file(fd, MAP_SHARED), *copied = map_file(fd, MAP_PRIVATE);
+	char *in_memory = map_file(memfd_create("file", 0), MAP_SHARED);
+	struct probe refused = run((struct probe){ .action = MAP, .memory = on_disk });
+
+	equal(refused.results[0], EFAULT);
+	equal(refused.results[1], 0);
+	equal(refused.results[2], 41);
+	equal(run((struct probe){ .action = MAP, .memory = copied }).results[2], 42);
+	equal(run((struct probe){ .action = MAP, .memory = in_memory }).results[2], 42);
+
+	/* Only the last page is the disk's, so the pins before it have to be undone. */
+	check(mmap(in_memory + 2 * 4096, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+		   2 * 4096) != MAP_FAILED);
+	equal(run((struct probe){ .action = MAP, .memory = in_memory }).results[0], EFAULT);
+	equal(on_disk[MAPPED_BYTES - 1], 41);
+}
+
 /* On Linux 6.1 a file's last close is left to task work. */
 static void close_takes_effect(void)
 {
@@ -301,6 +332,7 @@ int main(int argc __attribute__((unused)), char **argv)
 		CHECK(registers_survive),  CHECK(threads),
 		CHECK(own_credentials),	   CHECK(malformed_requests),
 		CHECK(unload_during_run),  CHECK(test_run_makes_no_call),
+		CHECK(disk_file),
 	};
 
 	return run_checks(checks, COUNT(checks), argv + 1);

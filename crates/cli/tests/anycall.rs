@@ -11,7 +11,7 @@ use std::{env, fs};
 use common::{Case, Guest, Outcome, UNDERPASS, repository};
 use underpass_anycall::Vector;
 
-const GUESTS: &[Guest] = &[Guest::NEW_SMP, Guest::OLD];
+const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_disk(), Guest::OLD.with_disk()];
 const COUNTED: &[Guest] = &[Guest::NEW.with_icount(), Guest::OLD.with_icount()];
 const BUILT: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/anycall-built");
 /// Makes this executable, in a guest, the user of the Rust crate.
@@ -130,6 +130,53 @@ fn what_the_verifier_lets_through() -> Case {
                 "typed pointer"
             },
         );
+    })
+}
+
+/// Each kind of argument is a program of its own, so that the verifier can refuse it alone.
+fn kfunc_arguments() -> Case {
+    let script = "record check drive_kfuncs $BUILT 1
+        record release uname -r";
+    case("kfunc_arguments", script, |outcome| {
+        let verdicts = outcome.stdout("check").lines();
+        let accepted: Vec<_> = verdicts
+            .filter_map(|it| it.strip_suffix(" passed"))
+            .collect();
+        let mut expected = vec![
+            "STACK",
+            "ARGUMENTS",
+            "CONTEXT",
+            "ERRNO",
+            "GLOBAL",
+            "ELEMENT",
+            "MAPPED",
+            "UNCHECKED_ELEMENT",
+            "UNCHECKED_ERRNO",
+            "UNCHECKED_MAPPED",
+            "NO_BUFFER",
+            "SCALARS",
+            "HANDLE",
+        ];
+        if !outcome.stdout("release").starts_with("6.1.") {
+            expected.push("SIZE_ZERO");
+        }
+        assert_eq!(accepted, expected, "{}", outcome.stdout("check"));
+    })
+}
+
+fn disk_file_is_not_pinned_for_writing() -> Case {
+    let script = "underpass anycall load $BUILT/probe.bpf.o
+        [ -e /sys/module/nvme ] || { echo no disk; exit; }
+        mkdir disk
+        mke2fs /dev/nvme0n1; mount -t ext4 /dev/nvme0n1 disk
+        (cd disk; record check drive_calls disk_file)
+        umount disk";
+    case("disk_file_is_not_pinned_for_writing", script, |outcome| {
+        assert_eq!(outcome.stdout("check"), "disk_file passed\n");
+    })
+    .skip_for(|outcome| {
+        let lacking = outcome.stdout("script") == "no disk\n";
+        lacking.then_some("this kernel has no driver for the disk")
     })
 }
 
@@ -462,6 +509,8 @@ fn main() -> ExitCode {
     let cases = [
         rejections(),
         what_the_verifier_lets_through(),
+        kfunc_arguments(),
+        disk_file_is_not_pinned_for_writing(),
         libc_like_calls(),
         tutorial(),
         publishing(),

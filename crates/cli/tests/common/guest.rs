@@ -24,6 +24,8 @@ pub struct Guest {
     pub isa: bool,
     pub module: bool,
     pub needs_debug_kernel: bool,
+    /// It has a small, empty /dev/nvme0n1.
+    pub disk: bool,
 }
 
 impl Guest {
@@ -37,6 +39,7 @@ impl Guest {
         isa: false,
         module: true,
         needs_debug_kernel: false,
+        disk: false,
     };
     pub const OLD: Self = Self {
         kernel: "6.1",
@@ -67,6 +70,10 @@ impl Guest {
 
     pub const fn with_isa(self) -> Self {
         Self { isa: true, ..self }
+    }
+
+    pub const fn with_disk(self) -> Self {
+        Self { disk: true, ..self }
     }
 
     pub const fn without_module(self) -> Self {
@@ -118,6 +125,9 @@ impl Guest {
         command.args(["--cpus", &self.cpus.to_string()]);
         if self.intel {
             command.args(["--cpu", "max,vendor=GenuineIntel,la57=off"]);
+        }
+        if self.disk {
+            command.args(["--nvme", "16"]);
         }
         command.args(self.icount.then_some("--icount"));
         command.args(self.isa.then_some("--isa"));
