@@ -16,7 +16,7 @@ enum { GRANTED = 1000, STRANGER = 1001, GRANTED_GROUP = 2000 };
 enum way { GATE, TRAP, DIRECT, NATIVE };
 
 static enum way way;
-static const char *program_way;
+static UNUSED const char *program_way;
 static struct safecall gate;
 
 static inline bool by_jmps(void)

@@ -331,6 +331,41 @@ fn jmps_cost() -> Case {
     })
 }
 
+/// The kernel lets ten lines through in five seconds. Earlier cases may have used those up.
+fn faults_cannot_flood_the_log() -> Case {
+    let script = r#"
+        underpass safecall load "$libraries/ring1.safe"
+        sleep 6
+        dmesg -c >/dev/null
+        record ms many_faults
+        record log dmesg
+        record list underpass safecall list --json
+        underpass safecall unload subject"#;
+    let check = |outcome: &Outcome| {
+        let periods = outcome.stdout("ms").trim().parse::<usize>().unwrap() / 5000 + 1;
+        let lines = outcome.stdout("log").matches("subject faulted").count();
+        assert!((10..=10 * periods).contains(&lines), "{lines} lines");
+        assert_eq!(listed(outcome.stdout("list"), "subject")["faults"], 1000);
+    };
+    case(
+        "logged_faults",
+        &STOCK[..1],
+        &["many_faults"],
+        script,
+        check,
+    )
+}
+
+fn gate_under_audit() -> Case {
+    let script = r#"
+        underpass safecall load "$libraries/ring1.safe"
+        compare audited
+        underpass safecall unload subject"#;
+    case("logged_by_audit", STOCK, &["audited"], script, |outcome| {
+        outcome.same_as_native().bypassed_call("ioctl", 150);
+    })
+}
+
 fn main() -> ExitCode {
     build_libraries();
     common::run_cases([
@@ -355,5 +390,8 @@ fn main() -> ExitCode {
         commands(),
         direct_cost(),
         jmps_cost(),
+        faults_cannot_flood_the_log(),
+        // Last, because a guest that has had audit on makes no direct calls any more.
+        gate_under_audit(),
     ])
 }
