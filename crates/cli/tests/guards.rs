@@ -117,6 +117,11 @@ fn time() -> Vec<Case> {
             report.bypassed_at_least(1000).exited("signal", 1000);
         })
         .on(COUNTING),
+        compared("work_delay", |outcome| {
+            let report = outcome.same_as_native();
+            report.bypassed_at_least(400).exited("signal", 250);
+        })
+        .on(COUNTING),
     ]
 }
 
