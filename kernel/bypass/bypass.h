@@ -215,6 +215,7 @@ struct up_cause {
 /* A path from one call towards the next, through a trace and its fragments. */
 struct up_path {
 	unsigned int number, links;
+	u64 yield_at;			/* once the scheduler wants the CPU */
 	enum up_exit exit;		/* if it has not reached a call */
 	bool asks;
 	struct up_cause cause;
@@ -225,6 +226,11 @@ enum up_release {
 	UP_RELEASE_NONE,
 	UP_RELEASE_REPEAT,		/* as the same call */
 	UP_RELEASE_RESUME,		/* through restart_syscall, which knows its deadline */
+};
+
+/* Calls made while hooked, and the time that they would have taken natively. */
+struct up_rate {
+	u64 calls, ns;
 };
 
 struct up_thread {
@@ -242,9 +248,8 @@ struct up_thread {
 	u32 stride, until_timed, timed_installs;
 	u64 charged_at, entered, chained;	/* the time, and the calls since */
 	s64 debt_ns;
-	struct {
-		u64 calls, ns;
-	} rate;				/* while it was hooked */
+	s64 first_debt_ns;		/* when its latest rest began */
+	struct up_rate rate, window;	/* of its latest whole window, and of the present one */
 	bool coarse, resting;
 	bool safe_calls;		/* it has used safecall's gate */
 	enum up_release release;	/* set only while it sleeps */
@@ -350,6 +355,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 
 /* pace.c */
 void up_pace_charge(struct up_thread *thread);
+void up_pace_end_window(struct up_thread *thread);
 bool up_pace_start(struct up_thread *thread);
 bool up_pace_wake(struct up_thread *thread);
 int up_pace_steer(struct up_process *process, const struct up_steer *steer);

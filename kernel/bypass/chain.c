@@ -150,7 +150,7 @@ static noinline void stop_for_work(struct chain *chain, struct up_stop *stop, u6
 
 /*
  * Returns the fragment that goes on from @stop, if any. Preemption stays off, so
- * a link is taken only while the scheduler, like all else, has nothing to do.
+ * a link is taken only while the thread has nothing else to do.
  */
 static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop *stop, u64 target,
 					    unsigned int path_number)
@@ -161,9 +161,10 @@ static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop 
 	if (path->number != path_number) {
 		path->number = path_number;
 		path->links = 0;
+		path->yield_at = 0;
 	}
 	if (likely(PEEK(info->syscall_work) == chain->work &&
-		   !(PEEK(info->flags) & UP_CALL_EXIT_WORK)))
+		   !(PEEK(info->flags) & UP_CALL_EXIT_WORK & ~_TIF_NEED_RESCHED)))
 		return up_link_follow(chain->thread, path, stop, target, chain->regs, true);
 	stop_for_work(chain, stop, target);
 	return NULL;
