@@ -45,7 +45,8 @@
  * for the stack pointer: %rsp addresses the slots below. It ends by running off
  * its last byte. Its epilogue moves borrowed registers back. A fault resumes
  * there, or at its point's landing, which can make the user's flags first.
- * docs/architecture.md shows the guard sequences.
+ * A signal can end a trace in the same way before any access that is not to a slot.
+ * docs/translator.md shows the guard sequences.
  */
 #define UP_SLOT_EXIT		0	/* movl $n: leave at point n - 1 */
 #define UP_SLOT_TARGET		8	/* the target that was not known */
@@ -199,6 +200,11 @@ enum up_page {
  * Without this flag only a resident page is read, so the program cannot tell.
  */
 #define UP_READ_CODE		1
+/*
+ * A page that the process or its file system withholds for this long is absent.
+ * Until that page comes, so is any other of the process that needs a wait.
+ */
+#define UP_READ_WAIT_MS		1000
 
 struct up_read {
 	__u32 process;
@@ -256,8 +262,8 @@ enum up_decline {
 	UP_DECLINE_FLAGS,
 	UP_DECLINE_BREAKPOINT,
 	UP_DECLINE_TSC,
-	UP_DECLINE_VIRTUAL_TIMER,
-	UP_DECLINE_RSEQ_FENCE,
+	UP_DECLINE_VIRTUAL_TIMER,	/* a timer or sampler that would not count a trace */
+	UP_DECLINE_RSEQ_FENCE,		/* never counted */
 	UP_DECLINE_SHADOW_STACK,
 	UP_DECLINE_SEGMENT_BASE,
 	UP_DECLINE_OWN_DISPATCH,

@@ -16,8 +16,8 @@ const COUNTING: &[Guest] = &[Guest::NEW.with_icount()];
 const PLANT_CANARY: &str =
     "[ -s /tmp/canary ] || plant_canary >/tmp/canary; set -- $(cat /tmp/canary)";
 
-/// The most translated instructions that a signal or a reschedule may wait for.
-const LONGEST_WAIT: i64 = 50_000;
+/// The most instructions that ending a run may add to a signal's way: less than a run's budget.
+const LONGEST_WAIT: i64 = 20_000;
 // From kernel/uapi/underpass.h.
 const MAX_TRACES: usize = 128;
 const MAX_CHAIN: u64 = 4093;
@@ -108,11 +108,18 @@ fn time() -> Vec<Case> {
                 .max()
                 .unwrap();
             assert!(added <= LONGEST_WAIT, "{accelerated:?} against {native:?}");
-            assert!(
-                added > 5000,
-                "no signal waited for a trace: {accelerated:?}"
-            );
-            outcome.report("accelerated").exited("budget", 100);
+            let report = outcome.report("accelerated");
+            report.exited("budget", 50).exited("signal", 100);
+        })
+        .on(COUNTING),
+        compared("signal_sweep", |outcome| {
+            let report = outcome.same_as_native();
+            report.bypassed_at_least(1000).exited("signal", 1000);
+        })
+        .on(COUNTING),
+        compared("work_delay", |outcome| {
+            let report = outcome.same_as_native();
+            report.bypassed_at_least(400).exited("signal", 250);
         })
         .on(COUNTING),
     ]
@@ -129,6 +136,7 @@ fn races() -> Vec<Case> {
             );
         }),
         supervising("racing_ioctls", "nothing leaked\n").on(TWO_CPUS),
+        supervising("stalled_read", "no read was stalled\n"),
     ]
 }
 
