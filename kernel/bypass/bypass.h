@@ -356,6 +356,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 /* pace.c */
 void up_pace_charge(struct up_thread *thread);
 void up_pace_end_window(struct up_thread *thread);
+void up_pace_rest(struct up_thread *thread);
 bool up_pace_start(struct up_thread *thread);
 bool up_pace_wake(struct up_thread *thread);
 int up_pace_steer(struct up_process *process, const struct up_steer *steer);

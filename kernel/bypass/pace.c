@@ -97,6 +97,22 @@ void up_pace_end_window(struct up_thread *thread)
 	thread->window = (struct up_rate){ 0 };
 }
 
+/*
+ * Books the current thread's time before a rest. A quiet process's supervisor has
+ * charged it for the hook already, so the thread owes no more than the quiet lasts.
+ */
+void up_pace_rest(struct up_thread *thread)
+{
+	struct up_process *process = thread->process;
+	u64 window = min_t(u64, thread->session->config.window_calls, MAX_COUNT);
+	s64 quiet_ns = process ? READ_ONCE(process->quiet_until) - local_clock() : 0;
+
+	up_pace_charge(thread);
+	if (quiet_ns > 0)
+		thread->debt_ns = min(thread->debt_ns,
+				      max_t(s64, quiet_ns, window * READ_ONCE(process->call_ns)));
+}
+
 /* Whether a new thread, or a new program, has to start with a rest. */
 bool up_pace_start(struct up_thread *thread)
 {

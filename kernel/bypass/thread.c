@@ -82,7 +82,7 @@ static void rest_again(struct up_thread *thread)
 void up_thread_rest(struct up_thread *thread)
 {
 	up_hook_disarm();
-	up_pace_charge(thread);
+	up_pace_rest(thread);
 	rest_again(thread);
 }
 

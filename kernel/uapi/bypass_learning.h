@@ -17,6 +17,7 @@
  * the hook adds call_ns, each bypassed call takes off gain_ns, and
  * running pays it back. A thread that is in debt after a window of calls rests
  * until it has paid, unless that window has gained or its process is learning.
+ * It owes no more than the rest of its process's quiet time, or one window.
  * A site's samples then add up over all windows, and keep_percent has no meaning.
  */
 #define UP_MAX_PACE_NS		(1ULL << 36)	/* every time here is below this */

@@ -95,6 +95,9 @@ impl Site {
             (_, own) => self.learn(&own.unwrap_or(book), key, turn.question.hits, turn),
         };
         self.await_funds(&outcome);
+        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
+        self.awaits_exits =
+            !is_dead_end && matches!(outcome, Err(Refusal::TooEarly(due)) if due < u32::MAX);
     }
 
     /// What a path that it has scouted is waiting for.

@@ -49,7 +49,9 @@ impl Site {
             Verdict::Open => {}
             Verdict::Pays => (self.judged, self.has_lost) = (self.census, false),
             // An unfinished trace cannot pay yet. Pacing bounds what it loses meanwhile.
-            Verdict::Loses(_) if self.wanted_ns.is_some() => self.judged = self.census,
+            Verdict::Loses(_) if self.wanted_ns.is_some() || self.awaits_exits => {
+                self.judged = self.census
+            }
             Verdict::Loses(reason) => {
                 let never_paid = self.saved_ns(&self.census, &turn.context.costs) <= 0.0;
                 // One slow run among the few that are timed can make a good trace look bad.
