@@ -116,22 +116,31 @@ static int sleepers_set(const char *value, const struct kernel_param *parameter)
 	return 0;
 }
 
+struct listing {
+	char *page;
+	unsigned int used, omitted;
+};
+
 static void list_one(struct up_thread *thread, void *data)
 {
-	char *page = data;
-	size_t used = strlen(page);
+	struct listing *listing = data;
 
-	/* Whole lines only. */
-	if (PAGE_SIZE - used > 2 * sizeof("4294967295"))
-		sprintf(page + used, "%d %d\n", task_tgid_vnr(thread->task),
-			task_pid_vnr(thread->task));
+	/* Whole lines only, and room for the last. */
+	if (PAGE_SIZE - listing->used > sizeof("4294967295 4294967295\nand 4294967295 more\n"))
+		listing->used += sprintf(listing->page + listing->used, "%d %d\n",
+					 task_tgid_vnr(thread->task), task_pid_vnr(thread->task));
+	else
+		listing->omitted++;
 }
 
 static int sleepers_get(char *page, const struct kernel_param *parameter)
 {
-	*page = 0;
-	up_thread_visit_left(list_one, page);
-	return strlen(page);
+	struct listing listing = { .page = page };
+
+	up_thread_visit_left(list_one, &listing);
+	if (listing.omitted)
+		listing.used += sprintf(page + listing.used, "and %u more\n", listing.omitted);
+	return listing.used;
 }
 
 static const struct kernel_param_ops sleepers_ops = { .set = sleepers_set, .get = sleepers_get };

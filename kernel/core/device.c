@@ -8,6 +8,7 @@
 #include "../bypass/bypass.h"
 #include "../safecall/safecall.h"
 #include "device.h"
+#include "lease.h"
 
 static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
@@ -20,6 +21,8 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return up_safe_control(cmd, user);
 	if (cmd == UP_IOC_ANYCALL_LOAD || cmd == UP_IOC_ANYCALL_UNLOAD)
 		return up_anycall_control(cmd, user);
+	if (cmd == UP_IOC_LEASE)
+		return up_lease_create(file->private_data);
 	return up_bypass_control(file->private_data, cmd, user);
 }
 

@@ -51,24 +51,35 @@ long up_safe_control(unsigned int cmd, void __user *user)
 		struct up_safe_load load;
 		struct up_safe_unload unload;
 		struct up_safe_status status;
+		struct up_safe_instance instance;
 	} request;
 	int err;
 
-	if (cmd != UP_IOC_SAFE_LOAD && cmd != UP_IOC_SAFE_UNLOAD && cmd != UP_IOC_SAFE_STATUS)
+	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || _IOC_NR(cmd) > _IOC_NR(UP_IOC_SAFE_INSTANCE) ||
+	    _IOC_SIZE(cmd) > sizeof(request))
 		return -ENOTTY;
 	if (copy_from_user(&request, user, _IOC_SIZE(cmd)))
 		return -EFAULT;
-	if (cmd == UP_IOC_SAFE_UNLOAD)
+	switch (cmd) {
+	case UP_IOC_SAFE_UNLOAD:
 		return up_safe_unload(request.unload.name);
-	if (cmd == UP_IOC_SAFE_STATUS) {
+	case UP_IOC_SAFE_STATUS:
 		err = up_safe_status(&request.status);
 		if (err)
 			return err;
-	} else {
+		break;
+	case UP_IOC_SAFE_INSTANCE:
+		err = up_safe_identify(&request.instance);
+		break;
+	case UP_IOC_SAFE_LOAD:
+	case UP_IOC_SAFE_REPLACE:
 		/* Only a refusal has something to say. */
-		err = up_safe_load(&request.load);
+		err = up_safe_load(&request.load, cmd == UP_IOC_SAFE_REPLACE);
 		if (!err)
 			return 0;
+		break;
+	default:
+		return -ENOTTY;
 	}
 	return copy_to_user(user, &request, _IOC_SIZE(cmd)) ? -EFAULT : err;
 }

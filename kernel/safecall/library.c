@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The table of libraries: loading, finding and unloading. */
+#include <linux/capability.h>
 #include <linux/ctype.h>
 #include <linux/delay.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/random.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -230,16 +232,35 @@ static void retire(struct work_struct *work)
 		queue_delayed_work(up_workqueue, &library->retire, RETIRE_POLL);
 }
 
-int up_safe_load(struct up_safe_load *load)
+/* For a library that has been taken out of up_safe_open. */
+static void free_when_unused(struct up_safe_library *library)
+{
+	unsigned int waited;
+
+	synchronize_rcu();
+	/* A caller can stall its call for ever, in a page fault or a system call. */
+	for (waited = 0; waited < UNLOAD_WAIT_MS; waited += POLL_MS) {
+		if (try_to_free(library))
+			return;
+		msleep(POLL_MS);
+	}
+	queue_delayed_work(up_workqueue, &library->retire, RETIRE_POLL);
+}
+
+int up_safe_load(struct up_safe_load *load, bool replace)
 {
 	const char *reason = objection(load);
-	struct up_safe_library *library;
+	struct up_safe_library *library, *old;
 	int err;
 
 	load->refused_at = UP_SAFE_NOWHERE;
 	memset(load->reason, 0, sizeof(load->reason));
 	if (load->version != UP_SAFE_VERSION)
 		return -EPROTO;
+	if (!capable(CAP_SYS_MODULE)) {
+		up_safe_refuse(load, "a library is kernel code, and loading it takes CAP_SYS_MODULE");
+		return -EPERM;
+	}
 	reason = up_lockdown_objects_to_code() ?: reason;
 	if (reason)
 		return up_safe_refuse(load, reason);
@@ -247,6 +268,7 @@ int up_safe_load(struct up_safe_load *load)
 	if (!library)
 		return -ENOMEM;
 	strscpy(library->name, load->name, sizeof(library->name));
+	library->id = get_random_u64();
 	library->grants = load->grants;
 	library->ring = load->ring;
 	init_waitqueue_head(&library->sleepers);
@@ -257,7 +279,8 @@ int up_safe_load(struct up_safe_load *load)
 	      up_safe_check(library, load);
 
 	mutex_lock(&lock);
-	if (!err && named(library->name))
+	old = named(library->name);
+	if (!err && old && !replace)
 		err = -EEXIST;
 	err = err ?: choose_address(library, load) ?: up_safe_image_place(library, load);
 	if (err) {
@@ -266,15 +289,18 @@ int up_safe_load(struct up_safe_load *load)
 		__module_get(THIS_MODULE);
 		rcu_assign_pointer(resident[up_safe_domain(library->address)], library);
 		rcu_assign_pointer(up_safe_open[up_safe_domain(library->address)], library);
+		if (old)
+			RCU_INIT_POINTER(up_safe_open[up_safe_domain(old->address)], NULL);
 	}
 	mutex_unlock(&lock);
+	if (!err && old)
+		free_when_unused(old);
 	return err;
 }
 
 int up_safe_unload(const char *name)
 {
 	struct up_safe_library *library;
-	unsigned int waited;
 
 	mutex_lock(&lock);
 	library = named(name);
@@ -283,16 +309,20 @@ int up_safe_unload(const char *name)
 	mutex_unlock(&lock);
 	if (!library)
 		return -ENOENT;
-
-	synchronize_rcu();
-	/* A caller can stall its call for ever, in a page fault or a system call. */
-	for (waited = 0; waited < UNLOAD_WAIT_MS; waited += POLL_MS) {
-		if (try_to_free(library))
-			return 0;
-		msleep(POLL_MS);
-	}
-	queue_delayed_work(up_workqueue, &library->retire, RETIRE_POLL);
+	free_when_unused(library);
 	return 0;
+}
+
+int up_safe_identify(struct up_safe_instance *instance)
+{
+	struct up_safe_library *library;
+
+	mutex_lock(&lock);
+	library = named(instance->name);
+	if (library)
+		instance->id = library->id;
+	mutex_unlock(&lock);
+	return library ? 0 : -ENOENT;
 }
 
 static int describe(const struct up_safe_library *library, struct up_safe_status *status)

@@ -52,6 +52,7 @@ struct up_safe_library {
 	u32 text_size, data_start, image_size;
 
 	char name[UP_SAFE_NAME_SIZE];
+	u64 id;
 	struct up_grants grants;
 	struct up_safe_entry *entries;
 	u32 entry_count, ring;
@@ -131,7 +132,8 @@ bool up_safe_image_spans(const struct up_safe_library *library, unsigned long ad
 
 /* library.c */
 int up_safe_refuse(struct up_safe_load *load, const char *reason);
-int up_safe_load(struct up_safe_load *load);
+int up_safe_load(struct up_safe_load *load, bool replace);
+int up_safe_identify(struct up_safe_instance *instance);
 int up_safe_unload(const char *name);
 int up_safe_status(struct up_safe_status *status);
 int up_safe_find(const char *name, const char *entry, u64 *address);

@@ -65,10 +65,20 @@ struct up_safe_status {
 	struct up_grants grants;
 };
 
+struct up_safe_instance {
+	char name[UP_SAFE_NAME_SIZE];
+	__u64 id;		/* out: random, and drawn anew at each load */
+};
+
+/* EPERM without CAP_SYS_MODULE. EEXIST if a library has the name. */
 #define UP_IOC_SAFE_LOAD	_IOWR(UP_IOC_MAGIC, 0x40, struct up_safe_load)
 /* New calls fail at once. The memory goes when the last call in progress has returned. */
 #define UP_IOC_SAFE_UNLOAD	_IOW(UP_IOC_MAGIC, 0x41, struct up_safe_unload)
 /* ENOENT after the last library. */
 #define UP_IOC_SAFE_STATUS	_IOWR(UP_IOC_MAGIC, 0x42, struct up_safe_status)
+/* Loads, and in the same step unloads any library of that name. A failure changes nothing. */
+#define UP_IOC_SAFE_REPLACE	_IOWR(UP_IOC_MAGIC, 0x43, struct up_safe_load)
+/* Tells a library from an earlier or a later one of its name. ENOENT if none is loaded. */
+#define UP_IOC_SAFE_INSTANCE	_IOWR(UP_IOC_MAGIC, 0x44, struct up_safe_instance)
 
 #endif /* _UAPI_UNDERPASS_SAFECALL_CONTROL_H */

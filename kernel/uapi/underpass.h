@@ -338,6 +338,11 @@ struct up_grants {
  */
 #define UP_IOC_OFF		_IO(UP_IOC_MAGIC, 11)
 #define UP_IOC_ON		_IO(UP_IOC_MAGIC, 12)
+/*
+ * Returns a new descriptor, with close-on-exec set. Its last close stops the
+ * session if that is configured, even while a request on the session is blocked.
+ */
+#define UP_IOC_LEASE		_IO(UP_IOC_MAGIC, 0x1f)
 
 #include "bypass_learning.h"
 #include "safecall_control.h"

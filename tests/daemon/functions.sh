@@ -1,11 +1,18 @@
 # shellcheck shell=sh
 # Starts and questions the daemon and its workers. The daemon's log goes to $RESULTS/log.
 
-# start_daemon [OPTIONS]: sets $daemon.
+# start_daemon [OPTIONS]: sets $daemon. The words of $DAEMON_PREFIX come before the command.
 start_daemon() {
-	underpass daemon "$@" 2>>"$RESULTS/log" &
+	start_count=$(count_logged 'is ready')
+	${DAEMON_PREFIX:-} underpass daemon "$@" 2>>"$RESULTS/log" &
 	daemon=$!
-	await underpass status
+	await logged_more 'is ready' "$start_count"
+}
+
+reload() {
+	reload_count=$(count_logged reloaded)
+	kill -HUP "$daemon"
+	await logged_more reloaded "$reload_count"
 }
 
 # stop_daemon SIGNAL
@@ -16,6 +23,36 @@ stop_daemon() {
 
 logged() {
 	grep -qF "$1" "$RESULTS/log"
+}
+
+count_logged() {
+	touch "$RESULTS/log"
+	grep -cF "$1" "$RESULTS/log" || true
+}
+
+logged_more() {
+	[ "$(count_logged "$1")" -gt "$2" ]
+}
+
+# timed NAME COMMAND...: records the command, and the clock before and after it.
+timed() {
+	read -r timed_start _ </proc/uptime
+	record "$@"
+	read -r timed_end _ </proc/uptime
+	echo "$timed_start $timed_end" >"$RESULTS/$1.times"
+}
+
+# start_stall open|mount PATH: see stall.c.
+start_stall() {
+	: >stall.out
+	stall "$@" >>stall.out &
+	stall=$!
+	await grep -q ready stall.out
+}
+
+stop_stall() {
+	kill "$stall"
+	wait "$stall" || true
 }
 
 # start_worker NAME COMMAND...: sets $worker to the pid that the worker has for itself.
@@ -40,6 +77,23 @@ ask_until() {
 	shift 2
 	until "$@"; do
 		ask "$until_name" "$until_line"
+	done
+}
+
+# prod_until_blocked NAME: gives a worker work, without waiting for it, until stall.out says "blocked".
+prod_until_blocked() {
+	until grep -q blocked stall.out; do
+		echo work >"$1.in"
+		prods=$((${prods:-0} + 1))
+		sleep 0.1
+	done
+}
+
+# drain NAME: waits until the worker has done all that work.
+drain() {
+	while [ "${prods:-0}" -gt 0 ]; do
+		read -r _ <"$1.out"
+		prods=$((prods - 1))
 	done
 }
 
@@ -78,9 +132,12 @@ arena_is_empty() {
 
 # Leaves the guest as the next case expects it, whatever became of this one.
 clean_up() {
-	killall -q -KILL worker tmux || true
+	killall -q -KILL worker slow tmux stall activate idle_clients many_sleepers || true
 	[ -z "${daemon:-}" ] || kill -KILL "$daemon" 2>/dev/null || true
 	wait
+	for folder in /var/lib/underpass/profiles /var/lib/underpass /run/underpass; do
+		umount -l $folder 2>/dev/null || true
+	done
 	underpass on >/dev/null
 	rm -rf /run/underpass /var/lib/underpass
 }

@@ -194,6 +194,7 @@ publishes_a_program_and_a_library() {
 	EOF
 	systemctl reload underpass
 	await says "loaded as kv" underpass status
+	fails says cap_sys_module property underpass CapabilityBoundingSet
 	cd /
 	[[ $(as_redis anycall-du --require -s /usr/share/man) == "$(du -s /usr/share/man)" ]]
 	as_redis underpass-kv set colour blue

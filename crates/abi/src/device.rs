@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
@@ -156,7 +156,11 @@ impl Device {
         self.exchange("describe itself", UP_IOC_INFO, up_info::default())
     }
 
+    /// Fails after `underpass off`, also if the module has been loaded again since.
     pub fn configure(&self, config: up_config) -> Result<(), Error> {
+        if crate::is_marked_off() {
+            return Err(Error::Off);
+        }
         let result = self.exchange("take the policy", UP_IOC_CONFIGURE, config);
         result.map(drop).map_err(|error| match error {
             Error::Request {
@@ -191,6 +195,21 @@ impl Device {
     /// Stops every session of every supervisor, or allows new ones again.
     pub fn switch(&self, on: bool) -> Result<(), Error> {
         self.exchange("switch", if on { UP_IOC_ON } else { UP_IOC_OFF }, ())
+    }
+
+    /// Closing the descriptor stops the session, even while another thread is blocked in a request.
+    /// A module from before leases gives none.
+    pub fn lease(&self) -> Result<Option<OwnedFd>, Error> {
+        // SAFETY: the request takes no address.
+        match Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), UP_IOC_LEASE.into(), 0) }) {
+            // SAFETY: the descriptor is new, and nobody else has it.
+            Ok(fd) => Ok(Some(unsafe { OwnedFd::from_raw_fd(fd) })),
+            Err(Errno::ENOTTY) => Ok(None),
+            Err(errno) => Err(Error::Request {
+                action: "lease the session",
+                errno,
+            }),
+        }
     }
 
     /// Whether it follows no thread, though the switch has not stopped it.

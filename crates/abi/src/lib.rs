@@ -2,10 +2,12 @@
 
 mod device;
 mod grants;
+mod off;
 mod regs;
 
 pub use device::{DEVICE_PATH, Device, Error, Install, Linkage, Page, zeroed_page};
 pub use grants::GrantError;
+pub use off::{OFF_PATH, is_marked_off};
 
 /// `kernel/uapi/underpass.h`, which documents the protocol.
 #[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]

@@ -66,6 +66,12 @@ impl Overview<'_> {
         if let Some(reason) = &target.waiting {
             writeln!(out, "  Waiting: {}.", plain(reason))?;
         }
+        if target.stale {
+            writeln!(
+                out,
+                "  Its supervisor is not answering, so the counts are out of date."
+            )?;
+        }
         if let Some(totals) = &target.totals {
             if let Some(saved_ns) = totals.balance.net_saved_ns {
                 writeln!(out, "  {}", net(saved_ns))?;

@@ -1,15 +1,22 @@
 //! The daemon and its commands, as an operator uses them, in guests without systemd.
 
 mod common;
+#[path = "daemon/libraries.rs"]
+mod libraries;
+#[path = "daemon/stalls.rs"]
+mod stalls;
+#[path = "daemon/state.rs"]
+mod state;
 
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
-use common::{Case, Guest, Outcome, Program, UNDERPASS, repository};
+use common::{Case, Guest, Outcome, Program, repository};
 use serde_json::{Value, json};
 
 const BOTH: &[Guest] = &[Guest::NEW_SMP, Guest::OLD];
+const SMP: &[Guest] = &[Guest::NEW_SMP, Guest::OLD_SMP];
 const ONE: &[Guest] = &[Guest::OLD];
 /// The calls of one batch of tests/daemon/worker.c.
 const BATCH: u64 = 500;
@@ -424,16 +431,11 @@ fn users_see_only_their_own() -> Case {
     })
 }
 
-fn keeps_published_code_loaded() -> Case {
+fn keeps_published_code_loaded(library: &Path) -> Case {
     let script = r#"
         rules() {
             printf 'version = 1\n[[anycall]]\nbuiltin = "anycall-du"\nusers = [%s]\n' "$1"
             printf '[[safecall]]\nfile = "%s"\nusers = [%s]\n' "$2" "$1"
-        }
-        reload() {
-            : >"$RESULTS/log"
-            kill -HUP $daemon
-            await logged reloaded
         }
         lists() {
             record $1.programs underpass anycall list --json
@@ -460,14 +462,6 @@ fn keeps_published_code_loaded() -> Case {
         echo 'version = 1' >rules.toml
         reload
         lists none"#;
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("published.safe");
-    let mut build = Command::new(UNDERPASS);
-    build.args(["safecall", "build", "-o"]).arg(&library);
-    let built = build
-        .arg(repository("sdk/safecall/examples/tickets.c"))
-        .output()
-        .unwrap();
-    assert!(built.status.success(), "{built:?}");
     let script = format!("LIBRARY='{}'{script}", library.display());
     case("keeps_published_code_loaded", ONE, &script, |outcome| {
         let errors = |name| {
@@ -619,7 +613,8 @@ fn top_follows_the_daemon() -> Case {
 }
 
 fn main() -> ExitCode {
-    common::run_cases([
+    let library = libraries::build("sdk/safecall/examples/tickets.c", "published.safe");
+    let cases = [
         attaches_and_survives_the_daemon(),
         off_stops_everything(),
         follows_a_cgroup_into_containers(),
@@ -629,6 +624,8 @@ fn main() -> ExitCode {
         users_see_only_their_own(),
         withdraws_and_says_why_in_plain_text(),
         top_follows_the_daemon(),
-        keeps_published_code_loaded(),
-    ])
+        keeps_published_code_loaded(&library),
+    ];
+    let cases = cases.into_iter().chain(libraries::cases(&library));
+    common::run_cases(cases.chain(stalls::cases()).chain(state::cases()))
 }

@@ -1,164 +1,197 @@
-//! One target, and the session that follows it.
+//! One target: starts its worker, and decides what follows when that ends or stalls.
 
-use std::os::fd::AsFd;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use nix::poll::{PollFd, PollFlags};
-use underpass_abi::Device;
-use underpass_supervisor::report::sum_known;
-use underpass_supervisor::{Failure, Notice, SharedStore, Supervisor};
+use underpass_abi::{self as abi, Device};
+use underpass_supervisor::Failure;
 
+use crate::event::{Events, Reply};
+use crate::session::{Counts, End, Progress};
 use crate::status::{self, Source, Totals};
 use crate::target::Error;
-use crate::{Policy, Target, Tuning, log, switch};
+use crate::worker::Worker;
+use crate::{Target, Tuning, log};
 
-struct Session {
-    supervisor: Supervisor,
-    cgroup: Option<String>,
-    withdrawals: u64,
-    warm_sites: u64,
-}
+const STARTING: &str = "it is being attached";
+const STALLED: &str =
+    "its supervisor is blocked, probably on a file system that has stopped answering";
 
 pub struct Attachment {
     pub target: Target,
     pub tuning: Tuning,
     pub source: Source,
-    /// Or why there is none.
-    session: Result<Session, String>,
+    /// It comes from an `underpass attach` that has not succeeded yet, and goes if that fails.
+    pub is_provisional: bool,
+    /// The clients that wait to hear whether it starts.
+    pub clients: Vec<Reply>,
+    /// Why the target no longer exists.
+    pub gone: Option<String>,
+    /// What the earlier workers of a pid target have counted.
+    pub past: Totals,
+    worker: Option<Worker>,
+    /// Why it is not followed. None only while a worker follows it.
+    waiting: Option<String>,
+    /// The workers that were given up for a stall, and are still blocked.
+    stalled: Vec<Arc<Progress>>,
+    events: Events,
+}
+
+fn is_module_on() -> bool {
+    let info = Device::open().and_then(|device| device.info());
+    info.is_ok_and(|info| info.off == 0)
 }
 
 impl Attachment {
-    pub fn new(target: Target, tuning: Tuning, source: Source) -> Self {
+    pub fn new(target: Target, tuning: Tuning, source: Source, events: &Events) -> Self {
         Self {
             target,
             tuning,
             source,
-            session: Err(String::new()),
+            is_provisional: false,
+            clients: Vec::new(),
+            gone: None,
+            past: Totals::default(),
+            worker: None,
+            waiting: Some(STARTING.into()),
+            stalled: Vec::new(),
+            events: events.clone(),
         }
     }
 
-    fn open(&self, store: &SharedStore) -> Result<Session, Error> {
-        let device = Device::open()?;
-        switch::restore(&device)?;
-        let store = Some(Rc::clone(store));
-        let supervisor = Supervisor::new(device, self.tuning.choice(), store, false)?;
-        Ok(Session {
-            cgroup: self.target.follow(supervisor.device())?,
-            supervisor,
-            withdrawals: 0,
-            warm_sites: 0,
-        })
+    pub fn worker(&self) -> Option<&Worker> {
+        self.worker.as_ref()
     }
 
-    /// After a failure it waits to be started again.
-    pub fn start(&mut self, store: &SharedStore) -> Result<(), Error> {
-        // The old session must let go of the threads first.
-        self.session = Err(String::new());
-        let session = self.open(store);
-        self.session = Ok(session.inspect_err(|error| self.session = Err(error.to_string()))?);
-        log::info(format_args!("attached {}", self.target));
-        Ok(())
+    pub fn waiting(&self) -> Option<&str> {
+        self.waiting.as_deref()
     }
 
-    pub fn is_active(&self) -> bool {
-        self.session.is_ok()
+    pub fn is_starting(&self) -> bool {
+        self.worker.is_some() && self.waiting.is_some()
     }
 
     pub fn cgroup(&self) -> Option<&str> {
-        self.session.as_ref().ok()?.cgroup.as_deref()
+        self.worker()?.progress.following.get()?.as_deref()
     }
 
-    /// A cgroup may fill again, but a process's family cannot.
-    fn can_end(&self) -> bool {
-        matches!(self.target, Target::Process { .. })
+    /// Drops the worker, and returns what that shared.
+    pub fn release(&mut self) -> Option<Arc<Progress>> {
+        let progress = Arc::clone(&self.worker.take()?.progress);
+        if let (true, Some(totals)) = (self.target.is_process(), progress.counts.get().totals) {
+            self.past += &Totals {
+                threads: 0,
+                ..totals
+            };
+        }
+        Some(progress)
     }
 
-    /// Ready when there are questions, or when it has ended.
-    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
-        let mut events = PollFlags::POLLIN;
-        events.set(PollFlags::POLLPRI, self.can_end());
-        Some(PollFd::new(
-            self.session.as_ref().ok()?.supervisor.as_fd(),
-            events,
-        ))
+    /// It claims its processes only once the worker `after` has settled.
+    pub fn start(&mut self, after: Option<Arc<Progress>>) {
+        self.start_with(true, after);
     }
 
-    pub fn has_ended(&self) -> bool {
-        let is_empty = |session: &Session| session.supervisor.device().is_empty();
-        self.can_end() && self.session.as_ref().is_ok_and(is_empty)
+    fn start_with(&mut self, uses_profiles: bool, after: Option<Arc<Progress>>) {
+        // The old session must let go of the threads first.
+        self.release();
+        self.waiting = Some(STARTING.into());
+        let (target, events) = (&self.target, &self.events);
+        match Worker::start(target, self.tuning, uses_profiles, after, events) {
+            Ok(worker) => self.worker = Some(worker),
+            Err(error) => self.not_started(&error),
+        }
     }
 
-    /// Answers the questions that are waiting. If the session fails, returns its last totals.
-    pub fn serve(&mut self) -> Option<Totals> {
-        let session = self.session.as_mut().ok()?;
-        match session.supervisor.serve() {
-            Ok(notices) => {
-                notices
-                    .into_iter()
-                    .for_each(|notice| session.note(&self.target, notice));
-                None
+    fn not_started(&mut self, error: &Error) {
+        self.waiting = Some(error.to_string());
+        if matches!(error, Error::NoProcess(_) | Error::Reused(_)) {
+            self.gone = Some(error.to_string());
+        } else if !self.is_provisional {
+            log::warn(format_args!("{} waits: {error}", self.target));
+        }
+    }
+
+    fn ended(&mut self, end: &End) {
+        self.waiting = Some("its supervisor has stopped".into());
+        match end {
+            End::NotStarted(error) => self.not_started(error),
+            End::Empty => {
+                self.gone = Some("its processes have ended".into());
+                self.waiting.clone_from(&self.gone);
             }
-            Err(failure) => {
-                let totals = self.status().totals;
+            End::Stopped => {}
+            End::Failed(failure) => {
                 let message = format!("{} runs natively: {failure}", self.target);
-                match failure {
-                    Failure::Module(underpass_abi::Error::Off) => log::info(message),
-                    _ => log::warn(message),
+                self.waiting = Some(failure.to_string());
+                if !matches!(failure, Failure::Module(abi::Error::Off)) {
+                    return log::warn(message);
                 }
-                self.session = Err(failure.to_string());
-                totals
+                log::info(message);
+                // `underpass on` may have come before the worker noticed `off`.
+                if is_module_on() {
+                    self.start(None);
+                }
             }
+        }
+    }
+
+    /// Takes note of what its threads have done.
+    pub fn update(&mut self) {
+        if let Some(progress) = self.worker().map(|worker| Arc::clone(&worker.progress)) {
+            let end = progress.end.get();
+            if progress.following.get().is_some() && self.waiting.take().is_some() {
+                self.is_provisional = false;
+                log::info(format_args!("attached {}", self.target));
+            }
+            if let Some(end) = end {
+                self.release();
+                self.ended(end);
+            }
+        }
+        let before = self.stalled.len();
+        self.stalled.retain(|progress| progress.end.get().is_none());
+        let is_in_full_service = self.worker().is_some_and(|worker| worker.uses_profiles);
+        if self.stalled.len() < before && !is_in_full_service && self.gone.is_none() {
+            log::info(format_args!("{}: the stall is over", self.target));
+            self.start_with(self.stalled.is_empty(), None);
+        }
+    }
+
+    /// Gives up a worker that has been blocked since the last call.
+    pub fn check_for_stall(&mut self) {
+        let Some(worker) = self.worker.as_mut() else {
+            return;
+        };
+        if !worker.check_for_stall() {
+            return;
+        }
+        let used_profiles = worker.uses_profiles;
+        let progress = self.release();
+        self.stalled.extend(progress);
+        // If it is the profiles' disk that has stalled, a worker without them gets on.
+        if used_profiles {
+            log::warn(format_args!("{} starts cold: {STALLED}", self.target));
+            self.start_with(false, None);
+        } else {
+            log::warn(format_args!("{} runs natively: {STALLED}", self.target));
+            self.waiting = Some(STALLED.into());
         }
     }
 
     pub fn status(&self) -> status::Target {
-        let session = self.session.as_ref().ok();
-        let processes = session
-            .into_iter()
-            .flat_map(|session| session.supervisor.processes());
-        let mut processes =
-            Vec::from_iter(processes.map(|(pid, sites)| status::Process::new(pid, sites)));
-        processes.sort_by_key(|process| (std::cmp::Reverse(process.bypassed), process.pid));
-        let totals = session.and_then(|session| {
-            let ended = Some(session.supervisor.saved_by_ended_ns());
-            let saved = processes
-                .iter()
-                .map(|process| process.saved_ns)
-                .chain([ended]);
-            Some(Totals {
-                withdrawals: session.withdrawals,
-                warm_sites: session.warm_sites,
-                saved_ns: sum_known(saved).filter(|_| self.tuning.policy == Policy::Model),
-                balance: session.supervisor.balance().ok()?,
-                ..session.supervisor.device().totals().ok()?.into()
-            })
-        });
+        let following = self.worker().filter(|_| self.waiting.is_none());
+        let counts = following.map(|worker| &worker.progress.counts);
+        let stale = counts.is_some_and(|counts| !counts.is_fresh());
+        let Counts { totals, processes } = counts.map(|counts| counts.get()).unwrap_or_default();
         status::Target {
             kind: self.target.kind().into(),
             name: self.target.name(),
             policy: self.tuning.policy,
             source: self.source,
-            waiting: self.session.as_ref().err().cloned(),
+            waiting: self.waiting.clone(),
+            stale,
             totals,
             processes,
-        }
-    }
-}
-
-impl Session {
-    fn note(&mut self, target: &Target, notice: Notice) {
-        match notice {
-            Notice::Warmed { sites } => self.warm_sites += sites as u64,
-            Notice::Withdrawn { pid, site } => {
-                self.withdrawals += 1;
-                log::info(format_args!(
-                    "{target}: withdrew the trace after {} at {} in {}, in process {pid}: {}",
-                    site.syscall,
-                    site.symbol,
-                    site.object,
-                    site.reason.unwrap_or_default()
-                ));
-            }
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Every target: those of the file, and those of `underpass attach`, which outlast the daemon.
 
-use nix::poll::PollFd;
-use underpass_supervisor::SharedStore;
+use std::sync::Arc;
 
 use crate::attachment::Attachment;
 use crate::config::{MAX_TARGETS, Rule};
+use crate::event::{Events, Reply};
+use crate::isolated::{Wait, wait_for};
+use crate::state_file::{self, StateFile};
 use crate::status::{self, Source, Totals};
-use crate::{Target, Tuning, log, memory, target};
-
-const MEMORY: &str = "attached";
+use crate::worker::Worker;
+use crate::{Target, Tuning, log, target};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -22,55 +23,129 @@ pub enum Error {
     NotAttached(Target),
     #[error("{0} is followed as part of {1}; detach that")]
     PartOf(Target, Target),
+    #[error("{0} is {1} now, but a restart of the daemon would undo that: {2}")]
+    Unsaved(Target, &'static str, state_file::Error),
 }
 
 pub struct Attachments {
     all: Vec<Attachment>,
-    store: SharedStore,
+    state_file: StateFile<(Target, Tuning)>,
+    events: Events,
     /// The metrics add all pid targets up, and a counter must not fall when one goes.
     past_pids: Totals,
 }
 
 impl Attachments {
     /// Those of the daemon before this one wait for [`Self::resume`].
-    pub fn recall(store: SharedStore) -> Self {
-        let recalled = memory::recall(MEMORY).into_iter();
-        let all = recalled.map(|(target, tuning)| Attachment::new(target, tuning, Source::Command));
+    pub fn recall(events: Events) -> Self {
+        let (state_file, recalled) = StateFile::read("attached");
+        let attachment =
+            |(target, tuning)| Attachment::new(target, tuning, Source::Command, &events);
         Self {
-            all: all.collect(),
-            store,
+            all: recalled.into_iter().map(attachment).collect(),
+            state_file,
+            events,
             past_pids: Totals::default(),
         }
     }
 
-    fn remember(&self) {
-        let own = self.all.iter().filter(|one| one.source == Source::Command);
-        memory::keep(
-            MEMORY,
-            &Vec::from_iter(own.map(|one| (&one.target, one.tuning))),
-        );
+    fn save(&mut self) -> Result<(), state_file::Error> {
+        let lasts = |one: &&Attachment| one.source == Source::Command && !one.is_provisional;
+        let own = self.all.iter().filter(lasts);
+        (self.state_file).write(own.map(|one| (one.target.clone(), one.tuning)).collect())
     }
 
-    fn count_past(&mut self, index: usize, totals: Option<Totals>) {
-        if let (Target::Process { .. }, Some(totals)) = (&self.all[index].target, totals) {
-            self.past_pids += &Totals {
-                threads: 0,
-                ..totals
-            };
+    /// A command fails if the next daemon would not know of its effect.
+    fn confirm(
+        &mut self,
+        target: &Target,
+        source: Source,
+        state: &'static str,
+    ) -> Result<(), Error> {
+        match self.save() {
+            Err(error) if source == Source::Command => {
+                Err(Error::Unsaved(target.clone(), state, error))
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn workers(&self) -> impl Iterator<Item = &Worker> {
+        self.all.iter().filter_map(Attachment::worker)
     }
 
     fn remove_where(&mut self, why: &str, unwanted: impl Fn(&Attachment) -> bool) {
-        while let Some(index) = self.all.iter().position(&unwanted) {
-            self.count_past(index, self.all[index].status().totals);
-            let target = self.all.remove(index).target;
-            log::info(format_args!("detached {target}: {why}"));
-            self.remember();
+        let mut removed = Vec::from_iter(self.all.extract_if(.., |one| unwanted(one)));
+        let workers = removed.iter().filter_map(Attachment::worker);
+        wait_for(workers.map(Worker::stop));
+        for one in &mut removed {
+            one.release();
+            self.past_pids += &one.past;
+            let message = format!(
+                "detached {}: {}",
+                one.target,
+                one.gone.as_deref().unwrap_or(why)
+            );
+            (one.clients.drain(..)).for_each(|client| client.finish(Err(&message)));
+            if !one.is_provisional {
+                log::info(message);
+            }
         }
     }
 
-    pub fn remove_ended(&mut self) {
-        self.remove_where("its processes have ended", Attachment::has_ended);
+    /// Takes note of what the workers have done, and answers the clients that waited for that.
+    pub fn update(&mut self) {
+        for index in 0..self.all.len() {
+            let one = &mut self.all[index];
+            one.update();
+            if one.is_starting() {
+                continue;
+            }
+            let (target, source) = (one.target.clone(), one.source);
+            let waiting = one.waiting().map(str::to_owned);
+            for client in std::mem::take(&mut one.clients) {
+                match &waiting {
+                    Some(reason) => client.finish(Err(reason)),
+                    None => {
+                        let saved = self.confirm(&target, source, "attached");
+                        client.finish(saved.map(|()| format!("Attached {target}.")));
+                    }
+                }
+            }
+        }
+        self.remove_where("it could not start", |one| {
+            one.gone.is_some() || (one.is_provisional && !one.is_starting())
+        });
+        // A failure has been logged, and the next update tries again.
+        let _ = self.save();
+    }
+
+    /// Whether [`Self::check_for_stalls`] and [`Self::update`] are due from time to time.
+    pub fn needs_checks(&self) -> bool {
+        self.workers().next().is_some() || self.state_file.is_behind()
+    }
+
+    pub fn check_for_stalls(&mut self) {
+        self.all.iter_mut().for_each(Attachment::check_for_stall);
+    }
+
+    pub fn are_settled(&self) -> bool {
+        !self.all.iter().any(Attachment::is_starting)
+    }
+
+    /// Asks every worker for its counts.
+    pub fn refresh(&self) -> impl Iterator<Item = Wait<'_>> {
+        self.workers().map(Worker::refresh)
+    }
+
+    /// A session may have ended, or been switched off, without its worker having said so yet.
+    fn catch_up(&mut self, matters: impl Fn(&Attachment) -> bool) {
+        let following = self
+            .all
+            .iter()
+            .filter(|one| !one.is_starting() && matters(one));
+        wait_for(following.filter_map(|one| Some(one.worker()?.refresh())));
+        self.update();
     }
 
     /// A target whose rule is as before keeps its session. New ones wait for [`Self::resume`].
@@ -82,98 +157,104 @@ impl Attachments {
         });
         for Rule { target, tuning } in rules {
             match self.all.iter_mut().find(|one| one.target == *target) {
-                Some(one) => one.source = Source::Config,
-                None => self
-                    .all
-                    .push(Attachment::new(target.clone(), *tuning, Source::Config)),
+                Some(one) => (one.source, one.is_provisional) = (Source::Config, false),
+                None => self.all.push(Attachment::new(
+                    target.clone(),
+                    *tuning,
+                    Source::Config,
+                    &self.events,
+                )),
             }
         }
-        self.remember();
     }
 
-    /// Starts the targets that wait, and calls `progress` after each.
-    pub fn resume(&mut self, progress: impl Fn()) {
-        // A session may have been stopped without our having noticed.
-        (0..self.all.len()).for_each(|index| self.serve(index));
+    /// Starts the targets that wait.
+    pub fn resume(&mut self) {
+        self.catch_up(|_| true);
         // A process must be claimed before a cgroup around it takes it, and before its parent does.
         self.all.sort_by_key(|one| match one.target {
             Target::Process { started, .. } => (false, std::cmp::Reverse(started)),
             _ => (true, std::cmp::Reverse(0)),
         });
-        self.all.retain_mut(|one| {
-            let started = if one.is_active() {
-                Ok(())
-            } else {
-                one.start(&self.store)
-            };
-            progress();
-            match started {
-                Ok(()) => {}
-                Err(error @ (target::Error::NoProcess(_) | target::Error::Reused(_))) => {
-                    log::info(format_args!("detached {}: {error}", one.target));
-                    return false;
-                }
-                Err(error) => log::warn(format_args!("{} waits: {error}", one.target)),
+        let mut after = None;
+        for one in &mut self.all {
+            if one.worker().is_none() {
+                one.start(after.clone());
             }
-            true
-        });
-        self.remember();
+            if one.target.is_process() && one.is_starting() {
+                after = one.worker().map(|worker| Arc::clone(&worker.progress));
+            }
+        }
     }
 
-    /// Returns what to tell the operator.
-    pub fn attach(&mut self, target: Target, tuning: Tuning) -> Result<String, Error> {
+    /// Returns the attachment that is starting, or None if the target is attached as it is asked.
+    fn begin_attach(
+        &mut self,
+        target: &Target,
+        tuning: Tuning,
+    ) -> Result<Option<&mut Attachment>, Error> {
         target.check_exists()?;
-        let known = self.all.iter().position(|one| one.target == target);
-        let Some(index) = known else {
+        self.catch_up(|one| one.target == *target);
+        let known = self.all.iter().position(|one| one.target == *target);
+        if known.is_none() {
             if self.all.len() >= MAX_TARGETS {
                 return Err(Error::TooMany);
             }
-            let mut attachment = Attachment::new(target.clone(), tuning, Source::Command);
-            attachment.start(&self.store)?;
-            self.all.push(attachment);
-            self.remember();
-            return Ok(format!("Attached {target}."));
-        };
-        self.serve(index);
-        let old = &self.all[index];
-        if old.tuning != tuning && old.source == Source::Config {
-            return Err(Error::Configured(target));
-        } else if old.tuning == tuning && old.is_active() {
-            return Ok(format!("Attached already: {target}."));
+            let mut new = Attachment::new(target.clone(), tuning, Source::Command, &self.events);
+            new.is_provisional = true;
+            self.all.push(new);
         }
-        self.count_past(index, old.status().totals);
-        self.all[index].tuning = tuning;
-        self.remember();
-        self.all[index].start(&self.store)?;
-        Ok(format!("Attached {target}."))
+        let index = known.unwrap_or(self.all.len() - 1);
+        let one = &self.all[index];
+        if one.tuning != tuning && one.source == Source::Config {
+            return Err(Error::Configured(target.clone()));
+        } else if one.tuning == tuning && one.waiting().is_none() {
+            return self.confirm(target, one.source, "attached").map(|()| None);
+        }
+        let one = &mut self.all[index];
+        if one.tuning != tuning || !one.is_starting() {
+            wait_for(one.worker().map(Worker::stop));
+            one.tuning = tuning;
+            one.start(None);
+        }
+        Ok(Some(one))
     }
 
-    /// By its name, or else by another name of its cgroup.
-    fn find(&self, wanted: &Target) -> Result<&Attachment, Error> {
-        let by_name = self.all.iter().find(|one| one.target.has_name_of(wanted));
-        let by_cgroup = || {
-            let cgroup = wanted.find_cgroup().ok()??;
-            self.all.iter().find(|one| one.cgroup() == Some(&cgroup))
+    /// The client is answered here, or by the [`Self::update`] that finds the target settled.
+    pub fn attach(&mut self, target: &Target, tuning: Tuning, client: Reply) {
+        match self.begin_attach(target, tuning) {
+            Ok(Some(starting)) => starting.clients.push(client),
+            done => client.finish(done.map(|_| format!("Attached already: {target}."))),
+        }
+    }
+
+    pub fn has_name_of(&self, wanted: &Target) -> bool {
+        self.all.iter().any(|one| one.target.has_name_of(wanted))
+    }
+
+    fn why_not_attached(&self, wanted: &Target) -> Error {
+        if wanted.is_process() {
+            wait_for(self.refresh());
+        }
+        let holds = |one: &&Attachment| {
+            let mut processes = one.status().processes.into_iter();
+            processes.any(|process| Target::pid(process.pid) == *wanted)
         };
-        by_name.or_else(by_cgroup).ok_or_else(|| {
-            let holds = |one: &&Attachment| {
-                let processes = one.status().processes;
-                processes
-                    .iter()
-                    .any(|process| Target::pid(process.pid) == *wanted)
-            };
-            match self.all.iter().find(holds) {
-                Some(holder) => Error::PartOf(wanted.clone(), holder.target.clone()),
-                None => Error::NotAttached(wanted.clone()),
-            }
-        })
+        match self.all.iter().find(holds) {
+            Some(holder) => Error::PartOf(wanted.clone(), holder.target.clone()),
+            None => Error::NotAttached(wanted.clone()),
+        }
     }
 
-    /// Returns what to tell the operator.
-    pub fn detach(&mut self, wanted: &Target) -> Result<String, Error> {
-        let found = self.find(wanted)?;
+    /// Finds it by its name, or else by its `cgroup`. Returns what to tell the operator.
+    pub fn detach(&mut self, wanted: &Target, cgroup: Option<&str>) -> Result<String, Error> {
+        let by_name = self.all.iter().find(|one| one.target.has_name_of(wanted));
+        let by_cgroup = || cgroup.and_then(|_| self.all.iter().find(|one| one.cgroup() == cgroup));
+        let found = by_name.or_else(by_cgroup);
+        let found = found.ok_or_else(|| self.why_not_attached(wanted))?;
         let (target, source) = (found.target.clone(), found.source);
         self.remove_where("on request", |one| one.target == target);
+        self.confirm(&target, source, "detached")?;
         Ok(match source {
             Source::Command => format!("Detached {target}."),
             Source::Config => {
@@ -182,19 +263,16 @@ impl Attachments {
         })
     }
 
-    /// The sessions to poll, each with its index for [`Self::serve`].
-    pub fn poll_fds(&self) -> impl Iterator<Item = (usize, PollFd<'_>)> {
-        let numbered = self.all.iter().enumerate();
-        numbered.filter_map(|(index, one)| Some((index, one.poll_fd()?)))
-    }
-
-    pub fn serve(&mut self, index: usize) {
-        let last = self.all[index].serve();
-        self.count_past(index, last);
-    }
-
+    /// The counts are those of the latest [`Self::refresh`].
     pub fn status(&self) -> (Vec<status::Target>, Totals) {
-        let targets = self.all.iter().map(Attachment::status);
-        (targets.collect(), self.past_pids.clone())
+        let mut past_pids = self.past_pids.clone();
+        self.all.iter().for_each(|one| past_pids += &one.past);
+        (self.all.iter().map(Attachment::status).collect(), past_pids)
+    }
+
+    /// Gives the workers a moment to save their profiles. The targets stay in the state file.
+    pub fn stop(mut self) {
+        wait_for(self.workers().map(Worker::stop));
+        let _ = self.save();
     }
 }

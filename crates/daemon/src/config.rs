@@ -264,6 +264,18 @@ fn parse(bytes: &[u8]) -> Result<Config, Mistake> {
 }
 
 impl Config {
+    /// Reads the file at `path`. Without one it reads the usual file, which need not exist.
+    pub fn find(path: Option<&Path>) -> Result<Self, Error> {
+        match Self::read(path.unwrap_or(Path::new(CONFIG_PATH))) {
+            Err(Error::Read(_, error))
+                if path.is_none() && error.kind() == io::ErrorKind::NotFound =>
+            {
+                Ok(Self::default())
+            }
+            read => read,
+        }
+    }
+
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         let read =

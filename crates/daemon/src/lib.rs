@@ -1,24 +1,33 @@
 //! The daemon, which owns attachments and published code, and the calls that its clients make.
 //!
-//! One thread supervises every target, each through a session of its own. Other threads talk to
-//! clients, so that a slow one delays nobody. Whatever becomes of the daemon, its sessions close
-//! and their processes go on natively.
+//! Each target has a thread and a session of its own, and so has each client. The main thread only
+//! keeps the list of targets, so nothing that blocks another thread delays it. Whatever becomes of
+//! the daemon, its sessions close and their processes go on natively.
 
 mod attachment;
 mod attachments;
+mod background;
 pub mod client;
 pub mod config;
+mod event;
+mod isolated;
+mod latest;
 mod listen;
+pub mod loader;
 mod log;
-mod memory;
 mod metrics;
+mod process;
 mod protocol;
 mod published;
 mod service;
+mod session;
+mod state_file;
 pub mod status;
 pub mod switch;
+mod systemd;
 mod target;
 mod tuning;
+mod worker;
 
 pub use service::{Error, serve, unpublish};
 pub use target::Target;

@@ -1,12 +1,28 @@
 //! The daemon's log: one line for each message, on standard error.
+//!
+//! A thread of its own writes them, since a pipe that nobody reads or a stopped terminal blocks.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use underpass_symbols::plain;
+
+use crate::isolated::Thread;
+
+/// Further lines are dropped, and counted.
+const MAX_QUEUED: usize = 1024;
+const FLUSH_TIME: Duration = Duration::from_millis(500);
+
+static QUEUE: OnceLock<mpsc::SyncSender<String>> = OnceLock::new();
+static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
+static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
 /// The journal reads a line's priority.
 static TO_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
@@ -18,15 +34,63 @@ fn is_stream(stream: &str, file: impl AsFd) -> bool {
     fstat(file).is_ok_and(|file| stream == format!("{}:{}", file.st_dev, file.st_ino))
 }
 
-fn write(priority: i32, message: impl Display) {
+fn line(priority: i32, message: impl Display) -> String {
     let message = plain(&message.to_string());
-    let line = match priority {
+    match priority {
         _ if *TO_JOURNAL => format!("<{priority}>{message}\n"),
         libc::LOG_INFO => format!("underpass: {message}\n"),
         _ => format!("underpass: warning: {message}\n"),
+    }
+}
+
+/// Holds no lock while it blocks, as `io::Stderr` would.
+fn put(line: &str) {
+    let mut rest = line.as_bytes();
+    while !rest.is_empty() {
+        match nix::unistd::write(io::stderr(), rest) {
+            Ok(size @ 1..) => rest = &rest[size..],
+            Err(Errno::EINTR) => {}
+            // A log that cannot be written must not stop the service.
+            _ => return,
+        }
+    }
+}
+
+/// Until this is called, each message is written by the thread that gives it.
+pub fn start_thread() -> io::Result<()> {
+    let (queue, lines) = mpsc::sync_channel::<String>(MAX_QUEUED);
+    Thread::spawn("log", move || {
+        for text in lines {
+            put(&text);
+            if let count @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
+                let message = format!("{count} lines were dropped while the log was blocked");
+                put(&line(libc::LOG_WARNING, message));
+            }
+            UNWRITTEN.fetch_sub(1, Ordering::Relaxed);
+        }
+    })?;
+    let _ = QUEUE.set(queue);
+    Ok(())
+}
+
+/// Gives the queued lines a moment to be written.
+pub fn flush() {
+    let start = Instant::now();
+    while UNWRITTEN.load(Ordering::Relaxed) > 0 && start.elapsed() < FLUSH_TIME {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn write(priority: i32, message: impl Display) {
+    let text = line(priority, message);
+    let Some(queue) = QUEUE.get() else {
+        return put(&text);
     };
-    // A log that cannot be written must not stop the service.
-    let _ = io::stderr().write_all(line.as_bytes());
+    UNWRITTEN.fetch_add(1, Ordering::Relaxed);
+    if queue.try_send(text).is_err() {
+        UNWRITTEN.fetch_sub(1, Ordering::Relaxed);
+        DROPPED.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 pub fn info(message: impl Display) {

@@ -237,6 +237,7 @@ mod tests {
             policy: crate::Policy::Model,
             source: Source::Command,
             waiting: None,
+            stale: false,
             totals: Some(totals(bypassed)),
             processes: Vec::new(),
         };

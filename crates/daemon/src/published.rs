@@ -2,7 +2,7 @@
 //! serve without the daemon; it loads what is missing, and unloads what has lost its rule.
 
 use std::fmt::{self, Display, Formatter};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use underpass_abi::GrantError;
@@ -10,9 +10,8 @@ use underpass_abi::sys::up_grants;
 use underpass_anycall::{self as anycall, Object};
 use underpass_safecall::{self as safecall, Library};
 
-use crate::{log, memory, status};
-
-const MEMORY: &str = "published";
+use crate::state_file::StateFile;
+use crate::{loader, log, status};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -22,11 +21,15 @@ enum Error {
     Safecall(#[from] safecall::Error),
     #[error(transparent)]
     Grants(#[from] GrantError),
+    #[error(transparent)]
+    Loader(#[from] loader::Error),
     #[error("there is no such built-in program")]
     NoBuiltin,
     #[error("another rule has the name {0}")]
     Twice(String),
-    #[error("{0} was loaded by hand, with other grants; unload it, and reload the daemon")]
+    #[error(
+        "{0} was loaded by hand, and is not as the rule says; unload it, and reload the daemon"
+    )]
     ByHand(String),
     #[error("it has been unloaded; reload the daemon")]
     Unloaded,
@@ -57,10 +60,15 @@ pub struct Publication {
 struct Owned {
     code: Code,
     name: String,
+    /// Tells it from what was loaded by hand under its name since: the module's id of a library,
+    /// or a program's fingerprint. An older daemon or module gave none.
+    #[serde(default)]
+    identity: Option<u64>,
 }
 
 pub struct Published {
     owned: Vec<Owned>,
+    state_file: StateFile<Owned>,
     /// For each rule, its name in the module, or why it is not there.
     outcomes: Vec<(Code, Result<String, String>)>,
 }
@@ -87,7 +95,48 @@ impl Display for Code {
     }
 }
 
+impl Publication {
+    /// Its status while the rules are being carried out.
+    pub fn pending(&self) -> status::Published {
+        status::Published {
+            kind: self.code.kind().into(),
+            origin: self.code.origin(),
+            name: None,
+            error: Some("it is being loaded".into()),
+        }
+    }
+}
+
 impl Owned {
+    /// The identity of what has its name in the module now, or None if nothing has.
+    fn current_identity(&self) -> Result<Option<Option<u64>>, Error> {
+        if let Code::Library(_) = self.code {
+            return match safecall::instance(&self.name) {
+                Err(safecall::Error::Unknown(_) | safecall::Error::NoModule) => Ok(None),
+                id => Ok(Some(id?)),
+            };
+        }
+        let programs = match anycall::list() {
+            Err(anycall::Error::NoModule) => Vec::new(),
+            programs => programs?,
+        };
+        let program = programs.into_iter().find(|one| one.name == self.name);
+        Ok(program.map(|one| Some(one.fingerprint)))
+    }
+
+    /// Returns false if it has been unloaded, or something else has taken its name.
+    fn confirm(&mut self) -> bool {
+        match self.current_identity() {
+            Ok(Some(now)) => {
+                self.identity = self.identity.or(now);
+                self.identity == now
+            }
+            Ok(None) => false,
+            // What cannot be listed cannot be unloaded either.
+            Err(_) => true,
+        }
+    }
+
     fn clashes(&self, other: &Self) -> bool {
         (self.code.kind(), &self.name) == (other.code.kind(), &other.name)
     }
@@ -113,64 +162,93 @@ fn grants_are(grants: &up_grants, users: &[String], groups: &[String]) -> bool {
     same(&grants.user_names(), users) && same(&grants.group_names(), groups)
 }
 
-/// Replacing a program makes its open handles stale, so one that is as it should be is left alone.
-fn load_program(
-    name: &str,
-    object: &Object,
-    grants: up_grants,
-    shared_state: bool,
-) -> Result<bool, Error> {
-    let is_current = anycall::list()?.iter().any(|loaded| {
-        (&*loaded.name, loaded.fingerprint, loaded.shared_state)
-            == (name, object.fingerprint(), shared_state)
-            && grants_are(&grants, &loaded.users, &loaded.groups)
-    });
-    let options = anycall::Options {
-        grants,
-        shared_state,
-        replace: true,
-    };
-    if !is_current {
-        anycall::load(name, object, &options)?;
-    }
-    Ok(!is_current)
+/// What it takes to carry out a rule.
+#[derive(PartialEq)]
+enum Step {
+    Keep,
+    Load,
+    Replace,
 }
 
 impl Published {
     pub fn recall() -> Self {
+        let (state_file, owned) = StateFile::read("published");
         Self {
-            owned: memory::recall(MEMORY),
+            owned,
+            state_file,
             outcomes: Vec::new(),
         }
+    }
+
+    fn owner_of(&self, wanted: &Owned) -> Option<&Owned> {
+        self.owned.iter().find(|old| old.clashes(wanted))
+    }
+
+    /// `fits` says whether what is loaded under the name is as the rule says, if anything is.
+    /// What was loaded by hand may serve for a rule, but is never replaced.
+    fn step(&self, wanted: &Owned, fits: Option<bool>) -> Result<Step, Error> {
+        match (fits, self.owner_of(wanted)) {
+            (None, _) => Ok(Step::Load),
+            (Some(true), _) => Ok(Step::Keep),
+            (Some(false), Some(_)) => Ok(Step::Replace),
+            (Some(false), None) => Err(Error::ByHand(wanted.name.clone())),
+        }
+    }
+
+    /// Replacing a program makes its open handles stale, so one that is as it should be is kept.
+    fn load_program(
+        &self,
+        wanted: &Owned,
+        object: &Object,
+        grants: up_grants,
+        shared_state: bool,
+    ) -> Result<Step, Error> {
+        let loaded = (anycall::list()?.into_iter()).find(|loaded| loaded.name == wanted.name);
+        let fits = loaded.map(|loaded| {
+            (loaded.fingerprint, loaded.shared_state) == (object.fingerprint(), shared_state)
+                && grants_are(&grants, &loaded.users, &loaded.groups)
+        });
+        let step = self.step(wanted, fits)?;
+        let options = anycall::Options {
+            grants,
+            shared_state,
+            replace: step == Step::Replace,
+        };
+        if step != Step::Keep {
+            anycall::load(&wanted.name, object, &options)?;
+        }
+        Ok(step)
     }
 
     /// Replacing a library loses its data, so only a change of its rule does that.
     fn load_library(
         &self,
         wanted: &Owned,
-        library: &Library,
+        (library, file): (&Library, &Path),
         grants: up_grants,
-    ) -> Result<bool, Error> {
-        let mut loaded = safecall::list()?.into_iter();
-        if let Some(loaded) = loaded.find(|loaded| loaded.name == wanted.name) {
-            let old = self.owned.iter().find(|old| old.clashes(wanted));
-            let same_grants = grants_are(&grants, &loaded.users, &loaded.groups);
-            if same_grants && old.is_none_or(|old| old == wanted) {
-                return Ok(false);
-            }
-            old.ok_or(Error::ByHand(loaded.name))?.unload()?;
+        rule: &Publication,
+    ) -> Result<Step, Error> {
+        let loaded = (safecall::list()?.into_iter()).find(|loaded| loaded.name == wanted.name);
+        let fits = loaded.map(|loaded| {
+            self.owner_of(wanted)
+                .is_none_or(|old| old.code == wanted.code)
+                && grants_are(&grants, &loaded.users, &loaded.groups)
+        });
+        let step = self.step(wanted, fits)?;
+        if step != Step::Keep {
+            loader::load(library, file, rule, &grants, step == Step::Replace)?;
         }
-        safecall::load(library, &wanted.name, &grants)?;
-        Ok(true)
+        Ok(step)
     }
 
     /// Nothing that is loaded is touched until the file has been read and the users are known.
-    fn publish(&self, rule: &Publication, taken: &[Owned]) -> Result<Owned, Error> {
+    fn publish(&mut self, rule: &Publication, taken: &[Owned]) -> Result<Owned, Error> {
         let grants = up_grants::for_names(&rule.users, &rule.groups)?;
         let claim = |default: &str| {
             let wanted = Owned {
                 code: rule.code.clone(),
                 name: rule.name.as_deref().unwrap_or(default).into(),
+                identity: None,
             };
             match taken.iter().any(|other| other.clashes(&wanted)) {
                 true => Err(Error::Twice(wanted.name)),
@@ -178,10 +256,10 @@ impl Published {
             }
         };
         let program = |wanted: Owned, object: Object| {
-            let loaded = load_program(&wanted.name, &object, grants, rule.shared_state);
-            loaded.map(|loaded| (loaded, wanted))
+            let step = self.load_program(&wanted, &object, grants, rule.shared_state);
+            step.map(|step| (step, wanted))
         };
-        let (loaded, wanted) = match &rule.code {
+        let (step, mut wanted) = match &rule.code {
             Code::Builtin(name) => {
                 let object = underpass_anycall_tools::builtin(name).ok_or(Error::NoBuiltin)?;
                 program(claim(name)?, object)?
@@ -193,50 +271,59 @@ impl Published {
             Code::Library(path) => {
                 let library = Library::read(path)?;
                 let wanted = claim(library.name())?;
-                (self.load_library(&wanted, &library, grants)?, wanted)
+                (
+                    self.load_library(&wanted, (&library, path), grants, rule)?,
+                    wanted,
+                )
             }
         };
-        if loaded {
+        if step != Step::Keep {
             log::info(format_args!("loaded {} as {}", wanted.code, wanted.name));
+            wanted.confirm();
+            self.owned.retain(|old| !old.clashes(&wanted));
+            self.owned.push(wanted.clone());
+            // The next rule may block for ever. A failure is logged, and tried again after it.
+            let _ = self.state_file.write(self.owned.clone());
         }
         Ok(wanted)
     }
 
-    /// Calls `progress` after each rule.
-    pub fn configure(&mut self, rules: &[Publication], progress: impl Fn()) {
-        let (mut kept, mut failed) = (Vec::new(), Vec::new());
+    /// Fails if something without a rule stays loaded, or if the state file cannot be written.
+    pub fn configure(&mut self, rules: &[Publication]) -> Result<(), String> {
+        let (mut in_force, mut failed) = (Vec::new(), Vec::new());
         self.outcomes.clear();
         for rule in rules {
-            let outcome = self.publish(rule, &kept).map_err(|error| error.to_string());
+            self.owned.retain_mut(Owned::confirm);
+            let outcome = (self.publish(rule, &in_force)).map_err(|error| error.to_string());
             match &outcome {
-                Ok(owned) => kept.push(owned.clone()),
+                Ok(wanted) => in_force.push(wanted.clone()),
                 Err(error) => {
                     log::warn(format_args!("cannot load {}: {error}", rule.code));
-                    failed.push(rule);
+                    failed.push(rule.code.kind());
                 }
             }
             self.outcomes
-                .push((rule.code.clone(), outcome.map(|owned| owned.name)));
-            progress();
+                .push((rule.code.clone(), outcome.map(|wanted| wanted.name)));
         }
-        for old in std::mem::take(&mut self.owned) {
-            // A rule that has failed may be this one's, mistyped.
-            let in_doubt = failed
-                .iter()
-                .any(|rule| rule.code.kind() == old.code.kind());
-            if kept.iter().any(|new| new.clashes(&old)) {
-                continue;
-            } else if in_doubt {
-                kept.push(old);
-            } else if let Err(error) = old.unload() {
-                log::warn(format_args!("cannot unload {}: {error}", old.code));
-                kept.push(old);
-            } else {
-                log::info(format_args!("unloaded {}, which has no rule", old.code));
+        let mut result = Ok(());
+        self.owned.retain_mut(|old| {
+            if !old.confirm() {
+                return false;
             }
-        }
-        self.owned = kept;
-        memory::keep(MEMORY, &self.owned);
+            // A rule that has failed may be this one's, mistyped.
+            if failed.contains(&old.code.kind()) || in_force.iter().any(|new| new.clashes(old)) {
+                return true;
+            }
+            let Err(error) = old.unload() else {
+                log::info(format_args!("unloaded {}, which has no rule", old.code));
+                return false;
+            };
+            log::warn(format_args!("cannot unload {}: {error}", old.code));
+            result = Err(format!("{} stays loaded", old.code));
+            true
+        });
+        let saved = self.state_file.write(self.owned.clone());
+        result.and(saved.map_err(|error| error.to_string()))
     }
 
     pub fn status(&self) -> Vec<status::Published> {

@@ -1,36 +1,34 @@
-//! The daemon's life: start, the loop that supervises, reload and stop.
+//! The daemon's life: start, the main thread's loop, reload and stop.
+//!
+//! The main thread touches no disk, no target's file and no other program. It leaves those to
+//! isolated threads, and waits for one only within the bounds of [`wait_for`].
 
-use std::cell::RefCell;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use nix::errno::Errno;
-use nix::fcntl::{Flock, FlockArg};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::geteuid;
 use sd_notify::NotifyState;
-use underpass_abi::Device;
-use underpass_supervisor::{PROFILES_PATH, SharedStore, Store, answer_promptly};
+use underpass_abi::is_marked_off;
 
 use crate::attachments::Attachments;
+use crate::background::Background;
 use crate::config::{self, CONFIG_PATH, Config};
-use crate::listen::{Inbox, control, http};
+use crate::event::{Event, Events, Reply};
+use crate::isolated::{Thread, wait_for};
+use crate::listen::{control, http};
 use crate::protocol::{Request, Response, SOCKET_PATH};
-use crate::published::Published;
-use crate::status::{Module, SCHEMA, Status};
-use crate::{RUNTIME_PATH, log, switch};
+use crate::published::{Publication, Published};
+use crate::status::{self, Module, SCHEMA, Status};
+use crate::systemd::Systemd;
+use crate::{Target, log, process, switch};
 
-/// What has been learned is written this long after, so that a burst of learning is one write.
-const SAVE_DELAY: Duration = Duration::from_secs(2);
 /// Others than root get a status up to this old, so that they cannot keep us counting.
 const STATUS_AGE: Duration = Duration::from_millis(250);
+/// A worker that is blocked from one check to the next has stalled.
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// A start, a reload or `underpass on` is called done after this, even if a rule is still pending.
+const SETTLING_TIME: Duration = Duration::from_secs(25);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,118 +42,221 @@ pub enum Error {
     System(String, io::Error),
 }
 
-fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
+pub(crate) fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
     |error| Error::System(action.into(), error.into())
 }
 
-/// Without systemd there is nobody to tell.
-fn notify(state: NotifyState<'_>) {
-    let _ = sd_notify::notify(false, &[state]);
-}
-
-fn lock() -> Result<Flock<File>, Error> {
-    if !geteuid().is_root() {
-        return Err(Error::NotRoot);
-    }
-    let open = || {
-        fs::create_dir_all(RUNTIME_PATH)?;
-        fs::set_permissions(RUNTIME_PATH, Permissions::from_mode(0o755))?;
-        let mut options = File::options();
-        options.create(true).append(true).mode(0o600);
-        options.open(Path::new(RUNTIME_PATH).join("lock"))
-    };
-    let file = open().map_err(cannot(format!("use {RUNTIME_PATH}")))?;
-    Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|_| Error::Running)
-}
-
-/// Threads inherit the mask, so this comes before the first of them.
-fn catch_signals() -> nix::Result<SignalFd> {
-    let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
-    signals.thread_block()?;
-    SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+/// What is announced once the rules have been carried out.
+enum Pending {
+    Start,
+    Reload,
+    Resume(Reply),
 }
 
 struct Service {
-    config_path: PathBuf,
+    /// None for the usual file, which need not exist.
+    config_path: Option<PathBuf>,
     config_error: Option<String>,
+    /// The number of the latest reading of the file. Earlier ones are void.
+    reading: u64,
+    is_listening: bool,
     attachments: Attachments,
-    published: Published,
-    store: SharedStore,
-    inbox: Inbox,
-    signals: SignalFd,
+    publisher: Background<Published, Vec<status::Published>>,
+    publications: Vec<Publication>,
+    /// The lists of rules that the publisher has not finished.
+    unpublished: usize,
+    /// Reports whether the file of `underpass off` exists.
+    off_file: Background<(), bool>,
+    events: Events,
+    systemd: Systemd,
     metrics: Option<http::Server>,
     latest_status: Option<(Instant, Status)>,
-    save_at: Option<Instant>,
-    /// How often systemd wants a sign of life, and when the next is due.
-    watchdog: Option<(Duration, Instant)>,
+    check_at: Instant,
+    pending: Vec<(Instant, Pending)>,
 }
 
 /// Runs until SIGTERM or SIGINT. Without a `config` it reads the usual file, if there is one.
 pub fn serve(config: Option<&Path>) -> Result<(), Error> {
-    let signals = catch_signals().map_err(cannot("catch signals"))?;
-    let _lock = lock()?;
-    let config_path = config.unwrap_or(Path::new(CONFIG_PATH));
-    let config = match config.is_some() || config_path.exists() {
-        true => Config::read(config_path)?,
-        false => Config::default(),
-    };
-    let store = Store::open(Path::new(PROFILES_PATH));
-    let store = Rc::new(RefCell::new(
-        store.map_err(cannot(format!("use {PROFILES_PATH}")))?,
-    ));
-    let mut micros = 0;
-    let watchdog = sd_notify::watchdog_enabled(false, &mut micros);
-    let mut service = Service {
-        config_path: config_path.into(),
-        config_error: None,
-        attachments: Attachments::recall(Rc::clone(&store)),
-        published: Published::recall(),
-        store,
-        inbox: Inbox::new().map_err(cannot("make an event descriptor"))?,
-        signals,
-        metrics: None,
-        latest_status: None,
-        save_at: None,
-        watchdog: watchdog.then(|| (Duration::from_micros(micros / 2), Instant::now())),
-    };
-    answer_promptly();
-    service.apply(&config);
-    control::start(service.inbox.courier.clone())
-        .map_err(cannot(format!("listen on {SOCKET_PATH}")))?;
-    log::info(format_args!(
-        "version {} is ready",
-        env!("CARGO_PKG_VERSION")
-    ));
-    notify(NotifyState::Ready);
-
-    let result = service.run();
-    notify(NotifyState::Stopping);
+    let (events, queue) = mpsc::channel();
+    process::catch_signals(events.clone()).map_err(cannot("catch signals"))?;
+    let _lock = process::lock()?;
+    process::raise_file_limit();
+    let mut service = Service::new(config, events).map_err(cannot("start a thread"))?;
+    let result = service.run(&queue);
+    service.systemd.notify(NotifyState::Stopping);
     let _ = fs::remove_file(SOCKET_PATH);
-    service.save();
-    log::info("stopping; every target goes on natively");
+    service.attachments.stop();
+    if result.is_ok() {
+        log::info("stopping; every target goes on natively");
+    }
+    log::flush();
     result
 }
 
 /// Unloads what a daemon has loaded. None may be running.
 pub fn unpublish() -> Result<(), Error> {
-    let _lock = lock()?;
-    Published::recall().configure(&[], || ());
-    Ok(())
+    let _lock = process::lock()?;
+    let done = Published::recall().configure(&[]);
+    done.map_err(|error| cannot("unpublish everything")(io::Error::other(error)))
 }
 
 impl Service {
-    fn apply(&mut self, config: &Config) {
-        if let Err(error) = Device::open().and_then(|device| switch::restore(&device)) {
-            log::warn(error);
+    fn new(config_path: Option<&Path>, events: Events) -> io::Result<Self> {
+        log::start_thread()?;
+        Ok(Self {
+            config_path: config_path.map(Path::to_owned),
+            config_error: None,
+            reading: 0,
+            is_listening: false,
+            attachments: Attachments::recall(events.clone()),
+            publisher: Background::start("publisher", Published::recall(), Published::status)?,
+            publications: Vec::new(),
+            unpublished: 0,
+            off_file: Background::start("off-file", (), |()| is_marked_off())?,
+            events,
+            systemd: Systemd::new()?,
+            metrics: None,
+            latest_status: None,
+            check_at: Instant::now(),
+            pending: Vec::new(),
+        })
+    }
+
+    fn run(&mut self, queue: &mpsc::Receiver<Event>) -> Result<(), Error> {
+        self.read_config()?;
+        loop {
+            let event = match self.keep_time() {
+                Some(due) => (queue.recv_timeout(due - Instant::now())).ok(),
+                None => queue.recv().ok(),
+            };
+            if !matches!(
+                event,
+                None | Some(Event::Request {
+                    from_root: false,
+                    ..
+                })
+            ) {
+                self.latest_status = None;
+            }
+            match event {
+                None | Some(Event::Worker) => {}
+                Some(Event::Stop) => return Ok(()),
+                Some(Event::Reload) => self.read_config()?,
+                Some(Event::Config(reading, _)) if reading != self.reading => {}
+                Some(Event::Config(_, config)) => self.take_config(config)?,
+                Some(Event::Published) => self.unpublished -= 1,
+                Some(Event::Request { request, reply, .. }) => self.answer(request, reply),
+                Some(Event::UnitFound {
+                    unit,
+                    cgroup,
+                    reply,
+                }) => reply.finish(self.attachments.detach(&unit, cgroup.as_deref())),
+            }
         }
+    }
+
+    /// Does what is due, and returns when more is.
+    fn keep_time(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        if self.check_at <= now {
+            self.attachments.check_for_stalls();
+            self.check_at = now + CHECK_INTERVAL;
+        }
+        self.attachments.update();
+        self.announce(now);
+        let check = self.attachments.needs_checks().then_some(self.check_at);
+        let deadlines = self.pending.iter().map(|(deadline, _)| *deadline);
+        (deadlines.chain(check))
+            .chain(self.systemd.feed_watchdog(now))
+            .min()
+    }
+
+    fn announce_later(&mut self, pending: Pending) {
+        self.pending.push((Instant::now() + SETTLING_TIME, pending));
+    }
+
+    fn announce(&mut self, now: Instant) {
+        let (are_attached, are_published) = (self.attachments.are_settled(), self.unpublished == 0);
+        let is_due = |(deadline, pending): &mut (Instant, Pending)| {
+            *deadline <= now
+                || (are_attached && (are_published || matches!(pending, Pending::Resume(_))))
+        };
+        for (_, pending) in self.pending.extract_if(.., is_due) {
+            let path = (self.config_path.as_deref()).unwrap_or(Path::new(CONFIG_PATH));
+            match pending {
+                Pending::Start => {
+                    log::info(concat!("version ", env!("CARGO_PKG_VERSION"), " is ready"))
+                }
+                Pending::Reload => log::info(format_args!("reloaded {path:?}")),
+                Pending::Resume(reply) => {
+                    reply.send(Response::Done("Resumed.".into()));
+                    continue;
+                }
+            }
+            self.systemd.notify(NotifyState::Ready);
+        }
+    }
+
+    /// Each reading has a thread, so one that is blocked does not hold up the next.
+    fn read_config(&mut self) -> Result<(), Error> {
+        if self.is_listening {
+            self.systemd.notify(NotifyState::Reloading);
+        }
+        self.reading += 1;
+        let (reading, path, events) = (self.reading, self.config_path.clone(), self.events.clone());
+        let read = move || drop(events.send(Event::Config(reading, Config::find(path.as_deref()))));
+        match Thread::spawn("config", read) {
+            Ok(_) => Ok(()),
+            Err(error) => {
+                let path = self.config_path.clone().unwrap_or(CONFIG_PATH.into());
+                self.take_config(Err(config::Error::Read(path, error)))
+            }
+        }
+    }
+
+    /// Only the daemon's start fails for a bad file.
+    fn take_config(&mut self, config: Result<Config, config::Error>) -> Result<(), Error> {
+        if !self.is_listening {
+            self.apply(config?);
+            control::start(self.events.clone())
+                .map_err(cannot(format!("listen on {SOCKET_PATH}")))?;
+            self.is_listening = true;
+            self.announce_later(Pending::Start);
+            return Ok(());
+        }
+        self.config_error = config.as_ref().err().map(ToString::to_string);
+        match config {
+            Ok(config) => {
+                self.apply(config);
+                self.announce_later(Pending::Reload);
+            }
+            Err(error) => {
+                log::warn(format_args!("{error}; the running rules stay in force"));
+                self.systemd.notify(NotifyState::Ready);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, config: Config) {
+        self.off_file
+            .run(|()| switch::restore().unwrap_or_else(log::warn));
         self.attachments.configure(&config.rules);
-        self.resume();
-        self.published
-            .configure(&config.publications, || notify(NotifyState::Watchdog));
+        self.attachments.resume();
+
+        self.publications = config.publications.clone();
+        self.unpublished += 1;
+        let events = self.events.clone();
+        self.publisher.run(move |published| {
+            // Each failure has been logged.
+            let _ = published.configure(&config.publications);
+            let _ = events.send(Event::Published);
+        });
+
         if self.metrics.as_ref().map(|server| server.address) != config.metrics {
             self.metrics = None;
             self.metrics = config.metrics.and_then(|address| {
-                let server = http::Server::start(address, self.inbox.courier.clone());
+                let server = http::Server::start(address, self.events.clone());
                 let warn =
                     |error| log::warn(format_args!("cannot serve metrics on {address}: {error}"));
                 server.map_err(warn).ok()
@@ -163,136 +264,70 @@ impl Service {
         }
     }
 
-    fn resume(&mut self) {
-        self.attachments.resume(|| notify(NotifyState::Watchdog));
-    }
-
-    fn reload(&mut self) {
-        notify(NotifyState::Reloading);
-        let config = Config::read(&self.config_path);
-        self.config_error = config.as_ref().err().map(ToString::to_string);
-        match config {
-            Ok(config) => {
-                self.apply(&config);
-                log::info(format_args!("reloaded {:?}", self.config_path));
-            }
-            Err(error) => log::warn(format_args!("{error}; the running rules stay in force")),
-        }
-        self.latest_status = None;
-        notify(NotifyState::Ready);
-    }
-
-    fn save(&mut self) {
-        self.store.borrow_mut().save();
-        self.save_at = None;
-        self.log_store();
-    }
-
-    fn log_store(&self) {
-        self.store
-            .borrow_mut()
-            .take_warnings()
-            .into_iter()
-            .for_each(log::warn);
-    }
-
-    /// Does what is due, and returns how long until more is.
-    fn keep_time(&mut self) -> PollTimeout {
-        let now = Instant::now();
-        if let Some((interval, due)) = self.watchdog.as_mut().filter(|(_, due)| *due <= now) {
-            notify(NotifyState::Watchdog);
-            *due = now + *interval;
-        }
-        if self.save_at.is_some_and(|due| due <= now) {
-            self.save();
-        } else if self.store.borrow().has_unsaved() {
-            self.save_at.get_or_insert(now + SAVE_DELAY);
-        }
-        let next = self
-            .watchdog
-            .map(|(_, due)| due)
-            .into_iter()
-            .chain(self.save_at)
-            .min();
-        next.map_or(PollTimeout::NONE, |due| {
-            // poll() rounds down to milliseconds.
-            let wait = due - now + Duration::from_millis(1);
-            wait.try_into().unwrap_or(PollTimeout::MAX)
-        })
-    }
-
-    /// Returns whether there are signals, whether there are letters, and the sessions that ask.
-    fn wait(&self, timeout: PollTimeout) -> Result<(bool, bool, Vec<usize>), Error> {
-        let (indices, sessions): (Vec<_>, Vec<_>) = self.attachments.poll_fds().unzip();
-        let own = [self.signals.as_fd(), self.inbox.as_fd()];
-        let own = own.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let mut sources = Vec::from_iter(own.into_iter().chain(sessions));
-        match poll(&mut sources, timeout) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(errno) => return Err(cannot("wait for events")(errno)),
-        }
-        let ready = Vec::from_iter(sources.iter().map(|source| source.any() == Some(true)));
-        let asking = indices
-            .into_iter()
-            .zip(&ready[2..])
-            .filter(|(_, ready)| **ready);
-        Ok((ready[0], ready[1], asking.map(|(index, _)| index).collect()))
-    }
-
-    fn run(&mut self) -> Result<(), Error> {
-        loop {
-            let timeout = self.keep_time();
-            let (signals, letters, asking) = self.wait(timeout)?;
-            asking
-                .into_iter()
-                .for_each(|index| self.attachments.serve(index));
-            self.attachments.remove_ended();
-            self.log_store();
-            while let Some(Ok(Some(signal))) = signals.then(|| self.signals.read_signal()) {
-                match signal.ssi_signo as i32 {
-                    libc::SIGHUP => self.reload(),
-                    _ => return Ok(()),
-                }
-            }
-            for letter in letters.then(|| self.inbox.take()).into_iter().flatten() {
-                if letter.from_root {
-                    self.latest_status = None;
-                }
-                // The client's thread may have given up.
-                let _ = letter.reply.send(self.answer(letter.request));
-            }
-        }
-    }
-
-    fn answer(&mut self, request: Request) -> Response {
-        let done = match request {
-            Request::Status => return Response::Status(self.status().into()),
-            Request::Attach { target, tuning } => self.attachments.attach(target, tuning),
-            Request::Detach { target } => self.attachments.detach(&target),
+    fn answer(&mut self, request: Request, reply: Reply) {
+        match request {
+            Request::Status => reply.send(Response::Status(self.status().into())),
+            Request::Attach { target, tuning } => self.attachments.attach(&target, tuning, reply),
+            Request::Detach { target } => self.detach(target, reply),
             Request::Resume => {
-                self.resume();
-                Ok("Resumed.".into())
+                self.attachments.resume();
+                self.announce_later(Pending::Resume(reply));
             }
-        };
-        done.map_or_else(|error| Response::Refused(error.to_string()), Response::Done)
+        }
+    }
+
+    fn detach(&mut self, target: Target, reply: Reply) {
+        match &target {
+            // Its cgroup may be attached under another name, and only systemd knows which that is.
+            Target::Unit(_) if !self.attachments.has_name_of(&target) => {
+                let events = self.events.clone();
+                let find = move || {
+                    let _ = events.send(Event::UnitFound {
+                        cgroup: target.find_cgroup().ok().flatten(),
+                        unit: target,
+                        reply,
+                    });
+                };
+                if let Err(error) = Thread::spawn("detach", find) {
+                    log::warn(format_args!(
+                        "cannot start a thread to detach a unit: {error}"
+                    ));
+                }
+            }
+            Target::Cgroup(path) => reply.finish(self.attachments.detach(&target, Some(path))),
+            _ => reply.finish(self.attachments.detach(&target, None)),
+        }
     }
 
     fn status(&mut self) -> Status {
-        self.latest_status
-            .take_if(|(made, _)| made.elapsed() > STATUS_AGE);
-        let (_, status) = self.latest_status.get_or_insert_with(|| {
-            let (targets, past_pids) = self.attachments.status();
-            let status = Status {
-                schema: SCHEMA,
-                version: env!("CARGO_PKG_VERSION").into(),
-                module: Module::now(),
-                config_error: self.config_error.clone(),
-                targets,
-                published: self.published.status(),
-                past_pids,
-            };
-            (Instant::now(), status)
-        });
-        status.clone()
+        let latest = self.latest_status.take();
+        let (made, status) = match latest.filter(|(made, _)| made.elapsed() <= STATUS_AGE) {
+            Some(latest) => latest,
+            None => {
+                let status = self.gather_status();
+                (Instant::now(), status)
+            }
+        };
+        self.latest_status.insert((made, status)).1.clone()
+    }
+
+    fn gather_status(&mut self) -> Status {
+        let own = [self.publisher.refresh(), self.off_file.refresh()];
+        wait_for(self.attachments.refresh().chain(own));
+        self.attachments.update();
+        let (targets, past_pids) = self.attachments.status();
+        let published = match self.unpublished > 0 && !self.publisher.report.is_fresh() {
+            true => (self.publications.iter().map(Publication::pending)).collect(),
+            false => self.publisher.report.get(),
+        };
+        Status {
+            schema: SCHEMA,
+            version: env!("CARGO_PKG_VERSION").into(),
+            module: Module::now(self.off_file.report.get()),
+            config_error: self.config_error.clone(),
+            targets,
+            published,
+            past_pids,
+        }
     }
 }

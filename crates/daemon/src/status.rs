@@ -51,6 +51,9 @@ pub struct Target {
     pub source: Source,
     /// Why it is not followed now.
     pub waiting: Option<String>,
+    /// Its supervisor did not answer in time, so the counts are those of an earlier status.
+    #[serde(default)]
+    pub stale: bool,
     /// None while it waits, and for a user who may not see all of its processes.
     pub totals: Option<Totals>,
     pub processes: Vec<Process>,
@@ -96,17 +99,17 @@ pub struct Published {
 }
 
 impl Module {
-    pub(crate) fn now() -> Self {
+    pub(crate) fn now(is_marked_off: bool) -> Self {
         match Device::open().and_then(|device| device.info()) {
             Ok(info) => Self {
                 error: None,
-                off: info.off != 0,
+                off: is_marked_off || info.off != 0,
                 arena_used: info.arena_used,
                 arena_size: info.arena_size,
             },
             Err(error) => Self {
                 error: Some(error.to_string()),
-                off: crate::switch::is_marked_off(),
+                off: is_marked_off,
                 ..Self::default()
             },
         }

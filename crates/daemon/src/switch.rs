@@ -1,16 +1,19 @@
 //! `underpass off` and `on`. The module holds the switch, so it needs no daemon; a file holds it
 //! too, so it outlasts the module and the boot.
 
+use std::fs::{self, File};
 use std::path::Path;
-use std::{fs, io};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{io, thread};
 
 use nix::unistd::geteuid;
-use underpass_abi::{self as abi, Device};
+use underpass_abi::{self as abi, Device, OFF_PATH, is_marked_off};
 
 use crate::client;
 
-const MARK_FOLDER: &str = "/var/lib/underpass";
-const MARK: &str = "/var/lib/underpass/off";
+/// A busy disk can take seconds to sync, and the switch itself has not waited for it.
+const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -19,33 +22,61 @@ pub enum Error {
     #[error(transparent)]
     Module(abi::Error),
     #[error(
-        "everything runs natively now, but perhaps not after a reboot: cannot write {MARK}: {0}"
+        "everything runs natively now, but perhaps not after a reboot or a reload of the module: \
+         cannot write {OFF_PATH}: {0}"
     )]
     Mark(io::Error),
-    #[error("cannot remove {MARK}: {0}")]
+    #[error("acceleration stays off: cannot remove {OFF_PATH}: {0}")]
     Unmark(io::Error),
     #[error("acceleration is allowed again, but {0}")]
     Daemon(client::Error),
 }
 
-pub(crate) fn is_marked_off() -> bool {
-    Path::new(MARK).exists()
+/// Switches off a module that was loaded after `underpass off`.
+pub(crate) fn restore() -> Result<(), abi::Error> {
+    let is_off = is_marked_off();
+    let device = Device::open()?;
+    if is_off { device.switch(false) } else { Ok(()) }
 }
 
-/// Switches off a module that was loaded after `underpass off`.
-pub(crate) fn restore(device: &Device) -> Result<(), abi::Error> {
-    if is_marked_off() {
-        device.switch(false)
-    } else {
-        Ok(())
+/// Gives up on a disk that does not answer.
+fn on_disk(work: fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    let (sender, result) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(work(Path::new(OFF_PATH))))?;
+    let silent = |_| Err(io::Error::other("the disk does not answer"));
+    result.recv_timeout(DISK_PATIENCE).unwrap_or_else(silent)
+}
+
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    path.parent()
+        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+fn mark(path: &Path) -> io::Result<()> {
+    // On a read-only disk, one that is there already cannot be made again.
+    if path.exists() {
+        return Ok(());
     }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create(path)?.sync_all()?;
+    sync_folder_of(path)
+}
+
+fn unmark(path: &Path) -> io::Result<()> {
+    // A read-only disk refuses to remove even a file that is not there.
+    if !path.exists() {
+        return Ok(());
+    }
+    fs::remove_file(path)?;
+    sync_folder_of(path)
+}
+
+fn check_root() -> Result<(), Error> {
+    geteuid().is_root().then_some(()).ok_or(Error::NotRoot)
 }
 
 /// Without a module there is nothing to switch.
 fn set(on: bool) -> Result<(), Error> {
-    if !geteuid().is_root() {
-        return Err(Error::NotRoot);
-    }
     match Device::open_any_version().and_then(|device| device.switch(on)) {
         Ok(()) | Err(abi::Error::NoModule) => Ok(()),
         Err(error) => Err(Error::Module(error)),
@@ -54,20 +85,17 @@ fn set(on: bool) -> Result<(), Error> {
 
 /// When it returns, no trace is running.
 pub fn off() -> Result<(), Error> {
+    check_root()?;
     // The disk may be slow or full, so it comes second.
     set(false)?;
-    let marked = fs::create_dir_all(MARK_FOLDER).and_then(|()| fs::File::create(MARK)?.sync_all());
-    marked.map_err(Error::Mark)
+    on_disk(mark).map_err(Error::Mark)
 }
 
 /// The daemon, if there is one, takes up its targets again.
 pub fn on() -> Result<(), Error> {
-    match fs::remove_file(MARK) {
-        Err(error) if geteuid().is_root() && error.kind() != io::ErrorKind::NotFound => {
-            return Err(Error::Unmark(error));
-        }
-        _ => set(true)?,
-    }
+    check_root()?;
+    on_disk(unmark).map_err(Error::Unmark)?;
+    set(true)?;
     match client::resume() {
         Ok(_) | Err(client::Error::NotRunning) => Ok(()),
         Err(error) => Err(Error::Daemon(error)),

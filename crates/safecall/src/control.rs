@@ -71,6 +71,15 @@ fn decode(text: &[c_char]) -> String {
 
 /// It stays loaded until [`unload`], and keeps the module loaded too.
 pub fn load(library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
+    submit(UP_IOC_SAFE_LOAD, library, name, grants)
+}
+
+/// Loads it in place of any library of that name, which is left as it is if this fails.
+pub fn replace(library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
+    submit(UP_IOC_SAFE_REPLACE, library, name, grants)
+}
+
+fn submit(how: u32, library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
     let entries = library.entries.iter().map(|entry| {
         Ok(up_safe_entry {
             name: encode(&entry.name)?,
@@ -95,10 +104,12 @@ pub fn load(library: &Library, name: &str, grants: &up_grants) -> Result<(), Err
         ..Default::default()
     };
     // SAFETY: the module only reads the three slices, and no further than their ends.
-    let result = unsafe { request(&open()?, UP_IOC_SAFE_LOAD, &mut load) };
+    let result = unsafe { request(&open()?, how, &mut load) };
     let reason = decode(&load.reason);
     result.map_err(|errno| match (errno, load.refused_at) {
         (Errno::EEXIST, _) => Error::Exists(name.to_owned()),
+        (Errno::EPERM, _) => Error::NoCapability,
+        (Errno::ENOTTY, _) if how == UP_IOC_SAFE_REPLACE => Error::CannotReplace,
         _ if reason.is_empty() => Error::Request {
             action: "load the library",
             errno,
@@ -122,6 +133,24 @@ pub fn unload(name: &str) -> Result<(), Error> {
             errno,
         },
     })
+}
+
+/// Tells the library from any earlier or later one of its name. An older module does not say.
+pub fn instance(name: &str) -> Result<Option<u64>, Error> {
+    let mut instance = up_safe_instance {
+        name: encode(name)?,
+        id: 0,
+    };
+    // SAFETY: there are no addresses.
+    match unsafe { request(&open()?, UP_IOC_SAFE_INSTANCE, &mut instance) } {
+        Ok(()) => Ok(Some(instance.id)),
+        Err(Errno::ENOTTY) => Ok(None),
+        Err(Errno::ENOENT) => Err(Error::Unknown(name.to_owned())),
+        Err(errno) => Err(Error::Request {
+            action: "identify the library",
+            errno,
+        }),
+    }
 }
 
 /// In the order of their names.

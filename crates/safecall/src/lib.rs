@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 
 pub use build::{Build, unpack_sdk};
-pub use control::{Calls, Loaded, list, load, unload};
+pub use control::{Calls, Loaded, instance, list, load, replace, unload};
 pub use library::{FORMAT_VERSION, Library};
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +45,14 @@ pub enum Error {
     NoModule,
     #[error("only an administrator can load, list or unload safe libraries; run as root")]
     NoPrivilege,
+    #[error(
+        "a library is kernel code, and loading it takes CAP_SYS_MODULE, which this process lacks"
+    )]
+    NoCapability,
+    #[error(
+        "the loaded module is too old to replace a library; unload the library, or finish the upgrade"
+    )]
+    CannotReplace,
     #[error(transparent)]
     Device(underpass_abi::Error),
     #[error("the module could not {action}: {errno}")]

@@ -157,7 +157,7 @@ fn loading(loaded: bool) -> Check {
 
 fn module() -> Check {
     match Device::open().and_then(|device| device.info()) {
-        Ok(info) if info.off != 0 => {
+        Ok(info) if info.off != 0 || underpass_abi::is_marked_off() => {
             check("module", Status::Problem, "loaded, but switched off").fix("run `underpass on`")
         }
         Ok(info) => {

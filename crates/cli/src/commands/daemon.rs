@@ -1,8 +1,9 @@
 //! `underpass daemon`: the service.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use underpass_daemon::config::{CONFIG_PATH, Config};
+use underpass_daemon::config::Config;
+use underpass_daemon::loader;
 
 use crate::exit::Exit;
 use crate::summary::plain;
@@ -20,19 +21,26 @@ pub struct Args {
     /// Only unload the programs and libraries that a daemon, which has stopped, loaded
     #[arg(long, conflicts_with_all = ["check", "config"])]
     unpublish: bool,
+
+    /// Only load one library of the file, as a daemon asks on standard input; systemd runs this
+    #[arg(long, conflicts_with_all = ["check", "unpublish"])]
+    loader: bool,
 }
 
 pub fn run(args: Args) -> Exit {
+    let config = args.config.as_deref();
     if args.check {
-        let path = args.config.as_deref().unwrap_or(Path::new(CONFIG_PATH));
-        return Exit::after_doing(Config::read(path).map(|config| format!("Valid: {config}.")));
+        return Exit::after_doing(Config::find(config).map(|config| format!("Valid: {config}.")));
     }
-    let done = match args.unpublish {
-        true => underpass_daemon::unpublish(),
-        false => underpass_daemon::serve(args.config.as_deref()),
+    let done = if args.loader {
+        loader::serve(config).map_err(|error| error.to_string())
+    } else if args.unpublish {
+        underpass_daemon::unpublish().map_err(|error| error.to_string())
+    } else {
+        underpass_daemon::serve(config).map_err(|error| error.to_string())
     };
     match done {
         Ok(()) => Exit::Success,
-        Err(error) => Exit::Failure.because(plain(&error.to_string())),
+        Err(error) => Exit::Failure.because(plain(&error)),
     }
 }

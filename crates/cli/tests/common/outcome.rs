@@ -18,6 +18,10 @@ pub struct Run<'a> {
 }
 
 impl Outcome {
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     #[track_caller]
     pub fn file(&self, name: &str) -> &str {
         match self.0.get(name) {

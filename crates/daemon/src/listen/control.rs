@@ -8,20 +8,23 @@ use std::thread;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use super::{Courier, Crowd, PATIENCE, back_off, read_request};
+use super::connections::{Connection, Connections};
+use super::{PATIENCE, back_off, read_request};
+use crate::event::Events;
 use crate::protocol::{Envelope, Request, Response, SOCKET_PATH, VERSION};
 
 /// The caller holds the daemon's lock, so any socket that is there is a dead one's.
-pub fn start(courier: Courier) -> io::Result<()> {
+pub fn start(events: Events) -> io::Result<()> {
     let _ = fs::remove_file(SOCKET_PATH);
     let listener = UnixListener::bind(SOCKET_PATH)?;
     fs::set_permissions(SOCKET_PATH, Permissions::from_mode(0o666))?;
-    let crowd = Crowd::new();
-    let accept = move || -> io::Result<()> {
+    let mut connections = Connections::new(events);
+    let mut accept = move || -> io::Result<()> {
         let (stream, _) = listener.accept()?;
         let uid = getsockopt(&stream, PeerCredentials)?.uid();
-        let courier = courier.clone();
-        crowd.admit(uid, uid == 0, move || talk(stream, uid, &courier));
+        connections.admit(uid, uid == 0, stream, move |connection| {
+            talk(connection, uid)
+        });
         Ok(())
     };
     let serve = move || loop {
@@ -45,10 +48,11 @@ fn admissible(line: &[u8], uid: u32) -> Result<Request, String> {
     }
 }
 
-fn talk(mut stream: UnixStream, uid: u32, courier: &Courier) -> io::Result<()> {
+fn talk(connection: &Connection<UnixStream>, uid: u32) -> io::Result<()> {
+    let mut stream = &connection.stream;
     stream.set_write_timeout(Some(PATIENCE))?;
-    let line = read_request(&mut stream, |bytes| bytes.ends_with(b"\n"))?;
-    let response = match admissible(&line, uid).map(|request| courier.ask(request, uid == 0)) {
+    let line = read_request(stream, |bytes| bytes.ends_with(b"\n"))?;
+    let response = match admissible(&line, uid).map(|request| connection.ask(request, uid == 0)) {
         Ok(Response::Status(status)) => Response::Status(status.seen_by(uid).into()),
         Ok(response) => response,
         Err(reason) => Response::Refused(reason),

@@ -7,7 +7,9 @@ use std::thread::{self, JoinHandle};
 
 use nix::sys::socket::{Shutdown, shutdown};
 
-use super::{Courier, Crowd, PATIENCE, back_off, read_request};
+use super::connections::{Connection, Connections};
+use super::{PATIENCE, back_off, read_request};
+use crate::event::Events;
 use crate::metrics;
 use crate::protocol::{Request, Response};
 
@@ -19,15 +21,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(address: SocketAddr, courier: Courier) -> io::Result<Self> {
+    pub fn start(address: SocketAddr, events: Events) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
-        let (incoming, crowd) = (listener.try_clone()?, Crowd::new());
+        let (incoming, mut connections) = (listener.try_clone()?, Connections::new(events));
         let serve = move || loop {
             match incoming.accept() {
-                Ok((stream, peer)) => {
-                    let courier = courier.clone();
-                    crowd.admit(peer.ip(), false, move || talk(stream, &courier));
-                }
+                Ok((stream, peer)) => connections.admit(peer.ip(), false, stream, talk),
                 // It has been shut down.
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
                 Err(_) => back_off(),
@@ -58,12 +57,13 @@ fn parse(bytes: &[u8]) -> Result<Option<(&str, &str)>, httparse::Error> {
     Ok(request.method.zip(path).filter(|_| complete))
 }
 
-fn talk(mut stream: TcpStream, courier: &Courier) -> io::Result<()> {
+fn talk(connection: &Connection<TcpStream>) -> io::Result<()> {
+    let mut stream = &connection.stream;
     stream.set_write_timeout(Some(PATIENCE))?;
-    let bytes = read_request(&mut stream, |bytes| parse(bytes) != Ok(None))?;
+    let bytes = read_request(stream, |bytes| parse(bytes) != Ok(None))?;
     let request = parse(&bytes).ok().flatten();
     let (status, body) = match request {
-        Some(("GET" | "HEAD", "/metrics")) => match courier.ask(Request::Status, false) {
+        Some(("GET" | "HEAD", "/metrics")) => match connection.ask(Request::Status, false) {
             Response::Status(status) => (
                 "200 OK",
                 metrics::render(&status).map_err(io::Error::other)?,

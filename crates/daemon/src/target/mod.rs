@@ -45,6 +45,8 @@ pub enum Error {
     Systemd(String, io::Error),
     #[error("cannot open process {0}: {1}")]
     Open(u32, Errno),
+    #[error("cannot start a thread for the target: {0}")]
+    NoThread(io::Error),
     #[error(transparent)]
     Module(#[from] underpass_abi::Error),
 }
@@ -84,6 +86,10 @@ impl Target {
         unit::normalize(name).map(Self::Unit)
     }
 
+    pub(crate) fn is_process(&self) -> bool {
+        matches!(self, Self::Process { .. })
+    }
+
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Process { .. } => "pid",
@@ -120,16 +126,12 @@ impl Target {
         }
     }
 
-    /// Gives it to a session, and returns the cgroup that the session then watches.
-    pub(crate) fn follow(&self, device: &Device) -> Result<Option<String>, Error> {
+    /// Gives it to a session. `cgroup` comes from [`Self::find_cgroup`].
+    pub(crate) fn follow(&self, device: &Device, cgroup: Option<&str>) -> Result<(), Error> {
         if let Self::Process { pid, started } = *self {
             process::attach_family(device, pid, started)?;
         }
-        let cgroup = self.find_cgroup()?;
-        if let Some(path) = &cgroup {
-            cgroup::watch(device, path)?;
-        }
-        Ok(cgroup)
+        cgroup.map_or(Ok(()), |path| cgroup::watch(device, path))
     }
 }
 

@@ -23,14 +23,18 @@ pub fn start_of(pid: u32) -> Result<u64, Error> {
     }
 }
 
+pub fn open_pidfd(pid: u32) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes no address.
+    let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) });
+    // SAFETY: the descriptor is new, and nobody else has it.
+    opened.map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
 fn attach(device: &Device, pid: u32, started: u64) -> Result<(), Error> {
     if pid == std::process::id() {
         return Err(Error::Itself(pid));
     }
-    // SAFETY: the call takes no address.
-    let opened = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) });
-    // SAFETY: the descriptor is new, and nobody else has it.
-    let pidfd = opened.map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) });
+    let pidfd = open_pidfd(pid);
     // If the pid still has its first holder now, it had it when the pidfd was made.
     match start_of(pid) {
         Ok(now) if now == started => {}

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
 
 use super::Error;
+use super::process::open_pidfd;
 
 const SUFFIXES: [&str; 11] = [
     "service",
@@ -22,8 +24,7 @@ const SUFFIXES: [&str; 11] = [
     "automount",
 ];
 const MAX_NAME: usize = 255;
-/// Well within the unit's watchdog.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE_MS: u16 = 20_000;
 
 pub fn normalize(given: &str) -> Result<String, Error> {
     let name = given.trim();
@@ -49,14 +50,16 @@ fn show(name: &str) -> io::Result<String> {
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|error| io::Error::other(format!("systemctl: {error}")))?;
-    let start = Instant::now();
-    while child.try_wait()?.is_none() {
-        if start.elapsed() > PATIENCE {
-            child.kill()?;
-            child.wait()?;
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        thread::sleep(Duration::from_millis(5));
+    let ended = open_pidfd(child.id()).and_then(|pidfd| {
+        poll(
+            &mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)],
+            PATIENCE_MS,
+        )
+    });
+    if ended != Ok(1) {
+        child.kill()?;
+        child.wait()?;
+        return Err(ended.map_or_else(io::Error::from, |_| io::ErrorKind::TimedOut.into()));
     }
     let output = child.wait_with_output()?;
     if !output.status.success() {
