@@ -10,6 +10,9 @@ if [[ $(dpkg-parsechangelog -l packaging/debian/changelog -S Version) != "$versi
 	exit 1
 fi
 
+# A packaged daemon should have a random address, and get the distribution's fixes to its libraries.
+UNDERPASS_HARDENED=1 cargo build --release --workspace
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/underpass"

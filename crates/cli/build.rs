@@ -2,6 +2,7 @@
 //!
 //! A shared library costs about 200,000 instructions at each start, and relocating the executable
 //! a million. So the executable has a fixed address, and holds the libraries that have archives.
+//! With `UNDERPASS_HARDENED` set, as for Debian's packages, it is linked in the usual way.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -28,6 +29,10 @@ fn libbpf_archives() -> Option<Vec<PathBuf>> {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed=UNDERPASS_HARDENED");
+    if std::env::var_os("UNDERPASS_HARDENED").is_some() {
+        return;
+    }
     println!("cargo::rustc-link-arg-bin=underpass=-no-pie");
     for path in libbpf_archives()
         .into_iter()

@@ -289,8 +289,11 @@ int up_safe_load(struct up_safe_load *load, bool replace)
 		__module_get(THIS_MODULE);
 		rcu_assign_pointer(resident[up_safe_domain(library->address)], library);
 		rcu_assign_pointer(up_safe_open[up_safe_domain(library->address)], library);
-		if (old)
+		if (old) {
+			/* A search by name that has passed the new slot must still find the old. */
+			synchronize_rcu();
 			RCU_INIT_POINTER(up_safe_open[up_safe_domain(old->address)], NULL);
+		}
 	}
 	mutex_unlock(&lock);
 	if (!err && old)

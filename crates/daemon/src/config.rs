@@ -266,11 +266,16 @@ fn parse(bytes: &[u8]) -> Result<Config, Mistake> {
 impl Config {
     /// Reads the file at `path`. Without one it reads the usual file, which need not exist.
     pub fn find(path: Option<&Path>) -> Result<Self, Error> {
+        Self::default().reload(path)
+    }
+
+    /// The same, but these rules stay if there is no usual file: unloading a library loses its data.
+    pub(crate) fn reload(self, path: Option<&Path>) -> Result<Self, Error> {
         match Self::read(path.unwrap_or(Path::new(CONFIG_PATH))) {
             Err(Error::Read(_, error))
                 if path.is_none() && error.kind() == io::ErrorKind::NotFound =>
             {
-                Ok(Self::default())
+                Ok(self)
             }
             read => read,
         }

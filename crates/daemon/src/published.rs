@@ -222,7 +222,7 @@ impl Published {
 
     /// Replacing a library loses its data, so only a change of its rule does that.
     fn load_library(
-        &self,
+        &mut self,
         wanted: &Owned,
         (library, file): (&Library, &Path),
         grants: up_grants,
@@ -236,6 +236,13 @@ impl Published {
         });
         let step = self.step(wanted, fits)?;
         if step != Step::Keep {
+            // The loader finishes even if we stop, and the next daemon must know whose the library is.
+            let mut expected = self.owned.clone();
+            match expected.iter_mut().find(|old| old.clashes(wanted)) {
+                Some(old) => old.identity = None,
+                None => expected.push(wanted.clone()),
+            }
+            let _ = self.state_file.write(expected);
             loader::load(library, file, rule, &grants, step == Step::Replace)?;
         }
         Ok(step)

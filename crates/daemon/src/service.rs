@@ -62,7 +62,7 @@ struct Service {
     is_listening: bool,
     attachments: Attachments,
     publisher: Background<Published, Vec<status::Published>>,
-    publications: Vec<Publication>,
+    config: Config,
     /// The lists of rules that the publisher has not finished.
     unpublished: usize,
     /// Reports whether the file of `underpass off` exists.
@@ -110,7 +110,7 @@ impl Service {
             is_listening: false,
             attachments: Attachments::recall(events.clone()),
             publisher: Background::start("publisher", Published::recall(), Published::status)?,
-            publications: Vec::new(),
+            config: Config::default(),
             unpublished: 0,
             off_file: Background::start("off-file", (), |()| is_marked_off())?,
             events,
@@ -204,7 +204,9 @@ impl Service {
         }
         self.reading += 1;
         let (reading, path, events) = (self.reading, self.config_path.clone(), self.events.clone());
-        let read = move || drop(events.send(Event::Config(reading, Config::find(path.as_deref()))));
+        let running = self.config.clone();
+        let read =
+            move || drop(events.send(Event::Config(reading, running.reload(path.as_deref()))));
         match Thread::spawn("config", read) {
             Ok(_) => Ok(()),
             Err(error) => {
@@ -244,7 +246,7 @@ impl Service {
         self.attachments.configure(&config.rules);
         self.attachments.resume();
 
-        self.publications = config.publications.clone();
+        self.config = config.clone();
         self.unpublished += 1;
         let events = self.events.clone();
         self.publisher.run(move |published| {
@@ -317,7 +319,7 @@ impl Service {
         self.attachments.update();
         let (targets, past_pids) = self.attachments.status();
         let published = match self.unpublished > 0 && !self.publisher.report.is_fresh() {
-            true => (self.publications.iter().map(Publication::pending)).collect(),
+            true => (self.config.publications.iter().map(Publication::pending)).collect(),
             false => self.publisher.report.get(),
         };
         Status {

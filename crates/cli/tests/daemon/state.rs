@@ -110,12 +110,21 @@ fn only_a_named_file_must_exist() -> Case {
         start_daemon
         reload
         snapshot reloaded
-        record metrics scrape"#;
+        record metrics scrape
+        mkdir -p /etc/underpass
+        printf 'version = 1\n[[attach]]\ncgroup = "/kept"\n' >/etc/underpass/underpass.toml
+        reload
+        rm /etc/underpass/underpass.toml
+        reload
+        snapshot removed"#;
     case("only_a_named_file_must_exist", SMP, script, |outcome| {
         contains(outcome.stdout("check"), "Valid");
         refused(outcome, "named", "cannot read \"missing.toml\"");
         assert_eq!(status(outcome, "reloaded")["config_error"], Value::Null);
         contains(outcome.stdout("metrics"), "\nunderpass_config_valid 1\n");
+        let removed = status(outcome, "removed");
+        assert_eq!(removed["config_error"], Value::Null);
+        assert_eq!(removed["targets"].as_array().map(Vec::len), Some(1));
     })
 }
 
