@@ -14,6 +14,9 @@
 /* The untimed runs between two timed ones grow from the first of these to the second. */
 #define MIN_STRIDE	6
 #define MAX_STRIDE	1020
+/* Under pacing, a site with no near sample among this many is not sampled for a while. */
+#define FAR_SAMPLES	64
+#define FAR_SKIP_CALLS	1024
 
 void up_profile_restart(struct up_thread *thread)
 {
@@ -104,6 +107,11 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 		site->samples = (struct up_samples){ 0 };
 	}
 	thread->stage_near += add_sample(site, local_clock() - thread->timed_at, config);
+	if (thread->session->pace.enabled && !site->samples.near &&
+	    site->samples.count >= FAR_SAMPLES) {
+		site->samples.count = 0;
+		WRITE_ONCE(site->skip_calls, FAR_SKIP_CALLS);
+	}
 }
 
 /* At each entry from user space. Returns whether to look at the call's site. */
