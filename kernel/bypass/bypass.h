@@ -217,7 +217,7 @@ struct up_path {
 	unsigned int number, links;
 	u64 yield_at;			/* once the scheduler wants the CPU */
 	enum up_exit exit;		/* if it has not reached a call */
-	bool asks;
+	struct up_site *asker;		/* if it has a question, which a later one replaces */
 	struct up_cause cause;
 };
 

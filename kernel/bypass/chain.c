@@ -170,6 +170,15 @@ static noinline struct up_trace *stop_short(struct chain *chain, struct up_stop 
 	return NULL;
 }
 
+/* Sleeps, so it comes after the run that has raised the question. */
+static void ask_if_due(struct chain *chain)
+{
+	if (unlikely(chain->path.asker)) {
+		up_event_ask(chain->thread, chain->path.asker, &chain->path.cause);
+		chain->path.asker = NULL;
+	}
+}
+
 /* The thread is between two of its own instructions, and no call is in progress. */
 static noinline void leave_in_code(struct chain *chain)
 {
@@ -177,8 +186,7 @@ static noinline void leave_in_code(struct chain *chain)
 	chain->regs->orig_ax = -1;
 	chain->finished = true;
 	count_exit(chain->site, chain->path.exit);
-	if (chain->path.asks)
-		up_event_ask(chain->thread, chain->site, &chain->path.cause);
+	ask_if_due(chain);
 }
 
 /*
@@ -379,6 +387,7 @@ static void follow(struct chain *chain)
 
 	while (goes_on) {
 		goes_on = thread->until_timed ? run_untimed(chain) : run_timed(chain);
+		ask_if_due(chain);
 		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
 	}
 	if (chain->calls == 1)
@@ -416,7 +425,7 @@ bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 	chain.calls = 1;
 	chain.finished = false;
 	chain.path.number = 0;
-	chain.path.asks = false;
+	chain.path.asker = NULL;
 	if (!may_go_on(&chain))
 		return false;
 

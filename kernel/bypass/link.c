@@ -34,7 +34,7 @@ static bool is_welcome(struct up_thread *thread, struct up_site *site)
 static void ask(struct up_path *path, u32 kind, struct up_trace *trace, struct up_stop *stop,
 		u64 target)
 {
-	path->asks = true;
+	path->asker = trace->site;
 	path->cause = (struct up_cause){
 		.kind = kind,
 		.point = stop - trace->stops - 1,
@@ -124,13 +124,11 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 	runs = data_race(++next->runs.hits);
 	ask_at = READ_ONCE(next->runs.ask_at);
 	if (unlikely(ask_at && runs >= ask_at) && is_welcome(thread, trace->site)) {
-		/* The question cannot be asked with preemption off, so this one path ends here. */
+		/* The question cannot be asked with preemption off, so the chain asks it later. */
 		WRITE_ONCE(next->runs.ask_at, runs <= U32_MAX / 2 ? 2 * runs : 0);
 		ask(path, UP_QUESTION_LINK, trace, stop, target);
 		path->cause.linked = next->id;
 		path->cause.hits = runs;
-		path->exit = UP_EXIT_BUDGET;
-		return NULL;
 	}
 	return next;
 }
