@@ -4,7 +4,7 @@ use crate::{Costs, Work};
 
 /// A program may always lose this much on being learned, and a share of its transitions. With the start,
 /// the end and the hook, that stays within 3% of a run of 250 million instructions.
-const ADVANCE_INSTRUCTIONS: f64 = 3.2e6;
+const ADVANCE_INSTRUCTIONS: f64 = 3.1e6;
 const TRANSITIONS_SHARE: f64 = 0.029;
 /// Where a transition costs more than these instructions, a few calls repay a great deal.
 const DEAR_TRANSITION: f64 = 2_000.0;

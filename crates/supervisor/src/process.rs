@@ -104,6 +104,8 @@ impl Process {
             names: &mut self.names,
             funds_ns: context.policy.funds_ns(account),
             profits: self.purse.profits(&context.costs),
+            has_paying_site: (self.sites.values())
+                .any(|site| site.saved_ns(&site.census, &context.costs) > 0.0),
             awaited_ns: self
                 .sites
                 .values()

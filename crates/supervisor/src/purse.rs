@@ -12,6 +12,8 @@ const MAX_PAUSE_NS: f64 = 2e9;
 const PAUSE_SHARE_WITH_PROFIT: f64 = 8.0;
 /// It may always last for long enough to make light of the next question.
 const PAUSE_IN_QUESTIONS: f64 = 400.0;
+/// It lasts until there is this much to spare, since the hook and the next question eat into the funds.
+const MARGIN_IN_QUESTIONS: f64 = 40.0;
 
 #[derive(Clone, Copy, Default)]
 struct Totals {
@@ -95,7 +97,8 @@ impl Purse {
         };
         let longest_ns =
             (account.time_ns / share).max(costs.work_ns(Work::Question) * PAUSE_IN_QUESTIONS);
-        let pause_ns = (lacking_ns > 0.0).then(|| account.time_to_earn_ns(lacking_ns, costs));
+        let goal_ns = lacking_ns + MARGIN_IN_QUESTIONS * costs.work_ns(Work::Question);
+        let pause_ns = (lacking_ns > 0.0).then(|| account.time_to_earn_ns(goal_ns, costs));
         Some(up_steer {
             process,
             reserved: 0,

@@ -26,6 +26,8 @@ pub struct Turn<'a> {
     pub funds_ns: f64,
     /// Whether the process has gained more than the hook has cost it.
     pub profits: bool,
+    /// Whether the traces of any of its sites have saved time.
+    pub has_paying_site: bool,
     /// The least that a scouted path of the process is waiting for.
     pub awaited_ns: Option<f64>,
     /// The sites that have got their trace from a stored profile.

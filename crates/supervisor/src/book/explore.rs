@@ -24,7 +24,9 @@ const MAX_RETURN: usize = 64;
 pub struct Reach {
     /// A path with more steps than this is a dead end.
     pub steps: usize,
-    /// It is cut after this much work. A step takes one, and its instruction more at first.
+    /// It is cut after this many.
+    pub usual_steps: Option<usize>,
+    /// It is also cut after this much work. A step takes one, and its instruction more at first.
     pub work: usize,
     pub work_if_new: usize,
 }
@@ -33,6 +35,7 @@ struct Joiner<'a> {
     book: &'a mut Book,
     place: Place,
     reach: Reach,
+    steps: usize,
     seen: FxHashSet<u64>,
     /// Where the path meets a fragment, or is cut.
     ends_at: Option<u64>,
@@ -48,7 +51,9 @@ impl Guide for Joiner<'_> {
         let key = Key::new(self.place, None);
         let work = 1 + usize::from(self.seen.insert(ip)) * self.reach.work_if_new;
         self.reach.work = self.reach.work.saturating_sub(work);
-        let ends = self.reach.work == 0 || self.book.positions.contains_key(&key);
+        self.steps += 1;
+        let is_cut = self.reach.work == 0 || self.reach.usual_steps == Some(self.steps);
+        let ends = is_cut || self.book.positions.contains_key(&key);
         self.ends_at = ends.then_some(ip);
         !ends
     }
@@ -83,6 +88,7 @@ pub fn explore(
         book,
         place: Place::new(event.regs.ip, key.context()),
         reach,
+        steps: 0,
         seen: FxHashSet::from_iter([event.regs.ip]),
         ends_at: None,
     };

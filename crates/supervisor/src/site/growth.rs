@@ -17,6 +17,8 @@ const MAX_BOOK: usize = 400_000;
 /// The start of a path is worth storing from this many instructions on.
 const MIN_PIECE: usize = 40;
 
+pub(super) const NO_FUNDS: &str = "the program has not yet saved enough to pay for its translation";
+
 /// Why a path was not learned.
 pub(super) enum Refusal {
     /// It may be, once it has been taken this often.
@@ -55,7 +57,9 @@ impl Site {
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
         }
-        let outcome = match self.restore(turn) {
+        self.set_aside_ns.take_if(|ns| *ns <= turn.funds_ns);
+        let too_dear = self.set_aside_ns.map(|ns| Err(Refusal::NoFunds(ns)));
+        let outcome = match too_dear.or_else(|| self.restore(turn)) {
             Some(outcome) => outcome,
             None => {
                 let fresh = || Rc::new(RefCell::new(Book::new(self.ip, self.nr)));
@@ -77,10 +81,7 @@ impl Site {
                 let reason = "it has made too few calls to repay its translation";
                 self.stay_native(reason.into(), calls)
             }
-            Err(Refusal::NoFunds(_)) => {
-                let reason = "the program has not yet saved enough to pay for its translation";
-                self.stay_native(reason.into(), 0)
-            }
+            Err(Refusal::NoFunds(_)) => self.stay_native(NO_FUNDS.into(), 0),
         }
     }
 

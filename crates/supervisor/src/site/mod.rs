@@ -63,6 +63,8 @@ pub struct Site {
     doubts: u32,
     /// The funds that its latest path is waiting for.
     pub wanted_ns: Option<f64>,
+    /// The funds that it needs to get its unfinished traces back, and to go on with them.
+    set_aside_ns: Option<f64>,
     /// Its latest path will be learned once it has been taken more often.
     awaits_exits: bool,
     /// The counts from which the next verdict starts.
@@ -96,6 +98,7 @@ impl Site {
             misses_used: 0,
             doubts: 0,
             wanted_ns: None,
+            set_aside_ns: None,
             awaits_exits: false,
             judged: up_site_census::default(),
             has_lost: false,

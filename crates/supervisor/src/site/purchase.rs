@@ -15,8 +15,9 @@ const MAX_DOUBTS: u32 = 4;
 /// A path is taken to be this long before it has been scouted.
 const TYPICAL_PATH: usize = 100;
 /// A path is scouted only as far as this share of translating it is at hand too.
-const DEPOSIT: f64 = 0.1;
-/// Each step of a path costs about one part in this many of a new instruction.
+const DEPOSIT: f64 = 0.25;
+/// Each step of a path costs about one part in this many of a new instruction, to scout and to learn.
+const SCOUT_SHARE: usize = 8;
 pub(super) const REPLAY_SHARE: usize = 20;
 
 /// A path that is not learned before it has been taken `hits` times.
@@ -84,14 +85,18 @@ impl Site {
         if turn.funds_ns < wanted_ns {
             return Err(Refusal::NoFunds(wanted_ns));
         }
+        let is_timed = key == Key::ROOT && self.path_ns.is_some();
         let reach = Reach {
             steps: context.policy.max_path(),
-            work: turn.affordable(deposit_ns).saturating_mul(REPLAY_SHARE),
-            work_if_new: REPLAY_SHARE,
+            // A rare long path must not use up the funds before the usual one has been seen.
+            usual_steps: is_timed.then(|| steps.saturating_mul(2).saturating_add(TYPICAL_PATH)),
+            work: turn.affordable(deposit_ns).saturating_mul(SCOUT_SHARE),
+            work_if_new: SCOUT_SHARE - 1,
         };
         let mut path = explore(book, key, &turn.question.event, reach, &mut turn.program);
         context.has_scouted.set(true);
-        turn.funds_ns -= first_use_ns + turn.cost_ns(Work::Scout(path.size()));
+        let repeats = (path.steps() - path.size()) / SCOUT_SHARE;
+        turn.funds_ns -= first_use_ns + turn.cost_ns(Work::Scout(path.size() + repeats));
         if let Some(stop) = path.dead_end.clone() {
             self.note(stop.clone());
             if !self.takes_dead_end(key, &mut path, turn) {

@@ -3,6 +3,7 @@
 use underpass_abi::sys::*;
 use underpass_model::{Costs, Runs, Work};
 
+use super::growth::NO_FUNDS;
 use super::{Answer, Site};
 use crate::policy::Verdict;
 use crate::turn::Turn;
@@ -48,6 +49,17 @@ impl Site {
         match turn.context.policy.judge_runs(&runs, timed) {
             Verdict::Open => {}
             Verdict::Pays => (self.judged, self.has_lost) = (self.census, false),
+            // While other sites keep the thread hooked, an unfinished trace would eat their savings.
+            Verdict::Loses(_)
+                if self.wanted_ns.is_some()
+                    && turn.has_paying_site
+                    && runs.bypassed < runs.exits =>
+            {
+                let again_ns: f64 = self.installed.values().map(|it| turn.reuse_ns(it)).sum();
+                self.set_aside_ns = self.wanted_ns.map(|ns| ns + again_ns);
+                self.wanted_ns = self.set_aside_ns;
+                return self.stay_native(NO_FUNDS.into(), 0);
+            }
             // An unfinished trace cannot pay yet. Pacing bounds what it loses meanwhile.
             Verdict::Loses(_) if self.wanted_ns.is_some() || self.awaits_exits => {
                 self.judged = self.census
