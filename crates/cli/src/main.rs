@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod json;
+mod math;
 mod overview;
 mod summary;
 mod top;

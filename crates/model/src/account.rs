@@ -17,7 +17,8 @@ const LEARNING_IN_SET_UPS: f64 = 16.0;
 const CLOSING_INSTRUCTIONS: f64 = 400e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
-/// The share of its savings that may be spent again.
+/// Its first savings may all be spent again, since unfinished traces save little. Of the rest, this share.
+const SEED_INSTRUCTIONS: f64 = 10e6;
 const REINVESTED: f64 = 0.5;
 
 /// The account of one program, or of all that one supervisor follows.
@@ -59,13 +60,15 @@ impl Account {
     /// What may be spent now. It is negative after a loss that no spending could have stopped.
     pub fn funds_ns(&self, costs: &Costs) -> f64 {
         let limit_ns = self.advance_ns(costs).max(self.allowance_ns(costs));
-        limit_ns + self.saved_ns.min(REINVESTED * self.saved_ns) - self.spent_ns
+        let seed_ns = self.saved_ns.min(SEED_INSTRUCTIONS * costs.instruction_ns);
+        limit_ns + seed_ns + REINVESTED * (self.saved_ns - seed_ns) - self.spent_ns
     }
 
     /// About how much longer it has to run until its funds have grown by `ns`.
     pub fn time_to_earn_ns(&self, ns: f64, costs: &Costs) -> f64 {
         let rate = |part_ns: f64| (part_ns / self.time_ns.max(1.0)).max(0.0);
-        let saving = REINVESTED * rate(self.saved_ns);
+        let is_seed = self.saved_ns < SEED_INSTRUCTIONS * costs.instruction_ns;
+        let saving = if is_seed { 1.0 } else { REINVESTED } * rate(self.saved_ns);
         let (advance_ns, allowance_ns) = (self.advance_ns(costs), self.allowance_ns(costs));
         let goal_ns = ns + advance_ns.max(allowance_ns);
         let by_advance =
@@ -113,7 +116,8 @@ mod tests {
     #[test]
     fn spending_stops_until_savings_or_time_repay_it() {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
-        assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 1e6);
+        assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 2e6);
+        assert_eq!(funds(1e6, 30e6, ADVANCE_INSTRUCTIONS), 20e6);
         assert_eq!(funds(1e9, 0.0, 8e6), 14.6e6);
     }
 

@@ -14,8 +14,8 @@ const MAX_DEFERRED_STEPS: usize = 200_000;
 const MAX_DOUBTS: u32 = 4;
 /// A path is taken to be this long before it has been scouted.
 const TYPICAL_PATH: usize = 100;
-/// A path is scouted only as far as this share of translating it is at hand too.
-const DEPOSIT: f64 = 0.25;
+/// A scouted path of a process that does not profit is learned after this many times fewer exits.
+const UNSEEN_EXITS: u32 = 8;
 /// Each step of a path costs about one part in this many of a new instruction, to scout and to learn.
 const SCOUT_SHARE: usize = 8;
 pub(super) const REPLAY_SHARE: usize = 20;
@@ -73,14 +73,12 @@ impl Site {
             true => 0.0,
             false => turn.cost_ns(Work::FirstUse),
         };
-        // Most of what translating takes can be earned meanwhile, even up to the process's end.
-        let learning_ns = |size| turn.cost_ns(Work::Learn(size));
-        let deposit_ns =
-            |size| first_use_ns + turn.cost_ns(Work::Scout(size)) + DEPOSIT * learning_ns(size);
+        // What translating takes can be earned meanwhile, even up to the process's end.
+        let scouting_ns = |size| first_use_ns + turn.cost_ns(Work::Scout(size));
         // The funds are kept for a path that has been scouted already.
         let wanted_ns = match turn.awaited_ns {
-            Some(other_ns) => other_ns + deposit_ns(steps) + learning_ns(steps),
-            None => deposit_ns(TYPICAL_PATH / 2),
+            Some(other_ns) => other_ns + scouting_ns(steps) + turn.cost_ns(Work::Learn(steps)),
+            None => scouting_ns(TYPICAL_PATH / 2),
         };
         if turn.funds_ns < wanted_ns {
             return Err(Refusal::NoFunds(wanted_ns));
@@ -90,7 +88,7 @@ impl Site {
             steps: context.policy.max_path(),
             // A rare long path must not use up the funds before the usual one has been seen.
             usual_steps: is_timed.then(|| steps.saturating_mul(2).saturating_add(TYPICAL_PATH)),
-            work: turn.affordable(deposit_ns).saturating_mul(SCOUT_SHARE),
+            work: turn.affordable(scouting_ns).saturating_mul(SCOUT_SHARE),
             work_if_new: SCOUT_SHARE - 1,
         };
         let mut path = explore(book, key, &turn.question.event, reach, &mut turn.program);
@@ -142,7 +140,11 @@ impl Site {
             None => self.scout(book, key, own_hits, steps, turn)?,
         };
         let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
-        let needed = policy.hits_to_learn(cost_ns, path.steps(), profits);
+        let needed = match policy.hits_to_learn(cost_ns, path.steps(), profits) {
+            // A process that does not profit is seldom hooked, and its few exits stand for many.
+            needed if !profits && needed / UNSEEN_EXITS <= hits => hits.min(needed),
+            needed => needed,
+        };
         if hits >= needed && turn.pay(cost_ns) {
             self.deferrals.remove(&key);
             self.misses_used += u64::from(needed);
