@@ -100,7 +100,12 @@ impl Runner {
 
     fn sample(&self, run: &Run, log: &Path) -> Result<Sample, Error> {
         let _ = fs::remove_dir_all(self.profiles());
-        for _ in 0..run.earlier_runs {
+        // A command's first run may do more, such as setting access times. That is no gain of ours.
+        let earlier_runs = match run.work {
+            Work::Whole { .. } if self.counting && run.accelerate.is_none() => 1,
+            _ => run.earlier_runs,
+        };
+        for _ in 0..earlier_runs {
             self.start(run, log, None)?;
         }
         let mut sample = self.start(run, log, None)?;
