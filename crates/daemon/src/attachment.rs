@@ -114,7 +114,6 @@ impl Attachment {
     fn ended(&mut self, end: &End) {
         self.waiting = Some("its supervisor has stopped".into());
         match end {
-            End::NotStarted(Error::Module(abi::Error::Off)) if is_module_on() => self.start(None),
             End::NotStarted(error) => self.not_started(error),
             End::Empty => {
                 self.gone = Some("its processes have ended".into());
