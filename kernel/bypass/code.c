@@ -133,18 +133,15 @@ static void forget_stale_mappings(struct up_process *process)
 	unwatch(process->mappings, stale);
 }
 
-static void release_files(struct up_process *process)
-{
-	mutex_lock(&process->code_mutex);
-	forget_stale_mappings(process);
-	mutex_unlock(&process->code_mutex);
-}
-
+/* A reader may hold the mutex for ever, and other work must go on. It queues this again. */
 static void stale_work(struct work_struct *work)
 {
 	struct up_process *process = container_of(work, struct up_process, stale_work);
 
-	release_files(process);
+	if (mutex_trylock(&process->code_mutex)) {
+		forget_stale_mappings(process);
+		mutex_unlock(&process->code_mutex);
+	}
 	up_process_put(process);
 }
 
@@ -155,8 +152,10 @@ static void mm_released(struct up_process *process)
 	spin_lock(&process->lock);
 	process->quiet_generation = ++process->generation;
 	spin_unlock(&process->lock);
-	/* Whoever waits for the process may then unmount its files. */
-	release_files(process);
+	/* Whoever waits for the process may then unmount its files. No reader is left by now. */
+	mutex_lock(&process->code_mutex);
+	forget_stale_mappings(process);
+	mutex_unlock(&process->code_mutex);
 }
 
 static bool range_will_change(struct mmu_interval_notifier *notifier,
@@ -185,15 +184,12 @@ void up_code_file_written(const struct up_writer_watch *watch)
 	spin_unlock(&watched_lock);
 }
 
-static int insert_notifier(struct up_process *process, bool may_wait)
+static int insert_notifier(struct up_process *process)
 {
 	struct mm_struct *mm = process->mm;
 	int err;
 
-	if (may_wait)
-		mmap_write_lock(mm);
-	else if (!up_mmap_write_trylock(mm))
-		return -EWOULDBLOCK;
+	mmap_write_lock(mm);
 	/* An address space's first notifier waits for all changes. A later one may have missed any. */
 	if (mm_has_notifiers(mm))
 		process->changes.end = ULONG_MAX;
@@ -215,11 +211,14 @@ static int start_watching(struct up_process *process, bool may_wait)
 	lockdep_assert_held(&process->code_mutex);
 	if (process->mappings)
 		return 0;
+	/* A first notifier takes the lock of every mapping, and of every file that is mapped. */
+	if (!may_wait)
+		return -EWOULDBLOCK;
 	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), GFP_KERNEL);
 	if (!mappings)
 		return -ENOMEM;
 	INIT_WORK(&process->stale_work, stale_work);
-	err = insert_notifier(process, may_wait);
+	err = insert_notifier(process);
 	if (err) {
 		kfree(mappings);
 		return err;
@@ -420,5 +419,10 @@ int up_code_get_page(struct up_process *process, const struct up_read *read, boo
 		return -EWOULDBLOCK;
 	status = get_page_locked(process, read, may_wait, page);
 	mutex_unlock(&process->code_mutex);
+
+	spin_lock(&process->lock);
+	if (process->mapping_count && process->mappings_generation != process->generation)
+		release_files_soon(process);
+	spin_unlock(&process->lock);
 	return status;
 }

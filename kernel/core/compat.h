@@ -32,7 +32,6 @@
 #define up_get_page(mm, address, flags, page) \
 	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
 #define UP_PINS_NEED_CARE			true
-#define up_mmap_write_trylock			mmap_write_trylock
 #define up_bpf_is_plain_mode(class, mode)	((class) == BPF_ST && (mode) == BPF_NOSPEC)
 #define up_lease_t				struct file_lock
 #define up_lease_ops_t				const struct lock_manager_operations
@@ -76,18 +75,6 @@
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)
 #define UP_KFUNC_SET_FLAGS			BTF_SET8_KFUNCS
 #define up_map_has_special_fields(map)		(!IS_ERR_OR_NULL((map)->record))
-
-/* As mmap_write_lock(), which in later releases of 6.12 also opens a sequence count. */
-static inline bool up_mmap_write_trylock(struct mm_struct *mm)
-{
-	if (!down_write_trylock(&mm->mmap_lock))
-		return false;
-#ifdef CONFIG_PER_VMA_LOCK
-	if (__same_type(mm->mm_lock_seq, seqcount_t))
-		do_raw_write_seqcount_begin((seqcount_t *)&mm->mm_lock_seq);
-#endif
-	return true;
-}
 
 #endif
 

@@ -9,17 +9,17 @@
 
 static struct ftrace_ops oops_ops;
 
-void up_safe_fault_note(struct up_safe_library *library, unsigned long ip, u32 locks)
+void up_safe_fault_note(struct up_safe_library *library, unsigned long ip, u32 vector, u32 locks)
 {
 	unsigned long offset = ip - (library->runtime + PAGE_SIZE);
 
 	atomic_long_inc(&library->faults);
 	if (offset < library->text_size)
-		pr_info_ratelimited("safe library %s faulted at offset %#lx, called by %d\n",
-				    library->name, offset, current->pid);
+		pr_info_ratelimited("safe library %s faulted at offset %#lx, called by %d, exception %u\n",
+				    library->name, offset, current->pid, vector);
 	else
-		pr_info_ratelimited("safe library %s faulted outside its code, called by %d\n",
-				    library->name, current->pid);
+		pr_info_ratelimited("safe library %s faulted outside its code, called by %d, exception %u\n",
+				    library->name, current->pid, vector);
 	/* Those locks stay taken, over data that may be half changed. */
 	if (locks) {
 		WRITE_ONCE(library->broken, true);
@@ -49,11 +49,11 @@ static __no_sanitize_address struct up_safe_call *faulting_call(struct pt_regs *
 }
 
 /* Goes on after the call, whatever the function has done to its stack. */
-static void abort_call(struct pt_regs *regs)
+static void abort_call(struct pt_regs *regs, u32 vector)
 {
 	struct up_safe_call *call = (void *)regs->r15;
 
-	up_safe_fault_note(call->library, regs->ip, call->locks);
+	up_safe_fault_note(call->library, regs->ip, vector, call->locks);
 	regs->ax = -ENOTRECOVERABLE;
 	regs->ip = call->resume.ip;
 	regs->sp = call->resume.sp;
@@ -65,12 +65,17 @@ static void abort_call(struct pt_regs *regs)
 	regs->flags = X86_EFLAGS_FIXED | X86_EFLAGS_IF;
 }
 
+static void abort_for_page_fault(struct pt_regs *regs)
+{
+	abort_call(regs, X86_TRAP_PF);
+}
+
 /* Under SMAP a bad pointer comes here without a search for a fixup. */
 static notrace void on_oops(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			    struct ftrace_regs *fregs)
 {
 	if (faulting_call((struct pt_regs *)up_first_argument(fregs)))
-		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)abort_call);
+		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)abort_for_page_fault);
 }
 
 static int on_die(struct notifier_block *block, unsigned long reason, void *data)
@@ -80,7 +85,7 @@ static int on_die(struct notifier_block *block, unsigned long reason, void *data
 	if (reason != DIE_TRAP && reason != DIE_GPF)
 		return NOTIFY_DONE;
 	if (faulting_call(args->regs)) {
-		abort_call(args->regs);
+		abort_call(args->regs, args->trapnr);
 		return NOTIFY_STOP;
 	}
 	if (args->trapnr == X86_TRAP_UD && user_mode(args->regs) &&

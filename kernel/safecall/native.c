@@ -74,7 +74,8 @@ static void abort_call(struct safe_block *block, struct up_safe_library *library
 	/* If not, the stub itself ran out of stack, and has changed nothing. */
 	bool began = on_safe_stack(block, call, UP_SAFE_ENTRY_PUSHES);
 
-	up_safe_fault_note(library, block->ip, began ? ((struct up_safe_call *)call)->locks : 0);
+	up_safe_fault_note(library, block->ip, block->vector,
+			   began ? ((struct up_safe_call *)call)->locks : 0);
 	block->registers[RAX] = -ENOTRECOVERABLE;
 	block->registers[RSP] = call;
 	block->ip = up_safe_label(library, began ? up_safe_runtime_abort : up_safe_runtime_rets);

@@ -122,7 +122,7 @@ long up_safe_control(unsigned int cmd, void __user *user);
 /* fault.c */
 int up_safe_fault_init(void);
 void up_safe_fault_exit(void);
-void up_safe_fault_note(struct up_safe_library *library, unsigned long ip, u32 locks);
+void up_safe_fault_note(struct up_safe_library *library, unsigned long ip, u32 vector, u32 locks);
 
 /* image.c */
 int up_safe_image_copy(struct up_safe_library *library, struct up_safe_load *load);

@@ -260,6 +260,26 @@ SAFE_ENTRY(hidden_privilege, void)
 	return result;
 }
 
+/* Hides the instructions that safe mode refuses in the same way, one in each constant. */
+SAFE_ENTRY(hidden_transfer, unsigned long which)
+{
+	long address;
+
+	if (which >= HIDDEN_TRANSFERS)
+		return -ERANGE;
+	__asm__ volatile("lea 1f + 2(%%rip), %0; jmp 2f;"
+			 ".macro hide instruction:vararg\n"
+			 "3: .byte 0x48, 0xb8; \\instruction; ret; .org 3b + 10, 0x90\n"
+			 ".endm\n"
+			 "1: hide lcall *(%%rsp)\n hide ljmp *(%%rsp)\n hide lretq\n hide lretq $8\n"
+			 "hide iretq\n hide sysretq\n hide sysenter\n hide sysexitq\n"
+			 "hide lss (%%rsp), %%eax\n hide mov %%eax, %%ds\n"
+			 ".purgem hide\n"
+			 "2:"
+			 : "=r"(address));
+	return return_to(address + 10 * which) + 1;
+}
+
 SAFE_ENTRY(control_register, void)
 {
 	long result = -EPERM;

@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -356,6 +357,30 @@ fn faults_cannot_flood_the_log() -> Case {
     )
 }
 
+fn safe_mode_refuses_far_transfers() -> Case {
+    let script = r#"
+        for ring in 0 1 2; do
+            underpass safecall load "$libraries/ring$ring.safe"
+            # The log takes ten faults in five seconds.
+            sleep 6
+            dmesg -c >/dev/null
+            record tried$ring far_transfers
+            record log$ring dmesg
+            underpass safecall unload subject
+        done"#;
+    let check = |outcome: &Outcome| {
+        for ring in 0..=2 {
+            let tried = numbers(outcome.stdout(&format!("tried{ring}")))[0] as usize;
+            let log = outcome.stdout(&format!("log{ring}"));
+            let invalid_opcodes = log.lines().filter(|line| line.ends_with("exception 6"));
+            let offsets = invalid_opcodes.filter_map(|line| line.split_once("faulted at offset "));
+            let offsets = BTreeSet::from_iter(offsets.map(|(_, rest)| rest));
+            assert_eq!(offsets.len(), tried, "{log}");
+        }
+    };
+    case("far_transfers", ISA, &["far_transfers"], script, check)
+}
+
 fn gate_under_audit() -> Case {
     let script = r#"
         underpass safecall load "$libraries/ring1.safe"
@@ -391,6 +416,7 @@ fn main() -> ExitCode {
         direct_cost(),
         jmps_cost(),
         faults_cannot_flood_the_log(),
+        safe_mode_refuses_far_transfers(),
         // Last, because a guest that has had audit on makes no direct calls any more.
         gate_under_audit(),
     ])
