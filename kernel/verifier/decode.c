@@ -6,6 +6,10 @@
 #include "decode.h"
 
 #define MAX_INSN_SIZE	15
+/* Decoding reads no further: 7 bytes up to the opcode, 6 of an address, and a word. */
+#define WINDOW		24
+
+enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, REX = 0x40 };
 
 struct form {
 	__u16 first, last;	/* keys */
@@ -22,123 +26,106 @@ static const struct form forms[] = {
 #include "forms.inc"
 };
 
-/* Where the search for each one-byte opcode starts. Most instructions have one. */
-static const __u16 first_rows[256] = {
+/* Where the search starts for each opcode with no prefix, of one byte or after 0F. */
+static const __u16 first_rows[2][256] = {
 #include "first_rows.inc"
 };
 
-struct cursor {
-	const __u8 *code;
-	__u32 size, at;
-};
-
-/* What comes before ModRM. The extension bits are ready to be added. */
+/* What comes before ModRM. */
 struct prefix {
-	__u8 encoding, map, pp, r, x, b, v, w, l;
-	bool rex, lock, high_r, high_v, rounding;
+	unsigned int key, rex, v, l;
+	__u32 needed, banned;	/* flags of the form; CPUs keep the other encodings for later use */
+	bool rounding;
 };
 
-/* Reads zeros past the end; the caller checks the position once it is done. */
-static __u8 take(struct cursor *c)
+/* A register's number, from its low three bits and one of REX. */
+static unsigned int extend(const struct prefix *p, unsigned int bits, unsigned int rex_bit)
 {
-	__u32 at = c->at++;
-
-	return at < c->size ? c->code[at] : 0;
+	return (bits & 7) | (p->rex & rex_bit ? 8 : 0);
 }
 
-static inline __s64 take_signed(struct cursor *c, unsigned int size)
+static inline __s64 take_signed(const __u8 **at, unsigned int size)
 {
 	unsigned int spare = 64 - 8 * size;
-	__u64 value = 0;
+	__u64 value;
 
 	if (!size)
 		return 0;
-	if (c->at + sizeof(value) <= c->size)
-		memcpy(&value, c->code + c->at, sizeof(value));
-	else if (c->at + size <= c->size)
-		memcpy(&value, c->code + c->at, size);
-	c->at += size;
+	memcpy(&value, *at, sizeof(value));
+	*at += size;
 	return (__s64)(value << spare) >> spare;
 }
 
-static bool take_vector_prefix(struct cursor *c, struct prefix *p, __u8 escape)
+/* These two return what follows the opcode, or NULL. */
+static const __u8 *take_vector_opcode(const __u8 *at, struct prefix *p)
 {
-	__u8 byte = take(c);
+	unsigned int escape = *at++, byte = *at++, map = UP_MAP_0F;
 
-	p->encoding = escape == 0x62 ? UP_EVEX : UP_VEX;
-	p->r = byte & 0x80 ? 0 : 8;
-	p->map = UP_MAP_0F;
+	p->rex = ~byte >> 5 & (escape == 0xc5 ? REX_R : REX_R | REX_X | REX_B);
 	if (escape != 0xc5) {
-		p->x = byte & 0x40 ? 0 : 8;
-		p->b = byte & 0x20 ? 0 : 8;
-		p->high_r = escape == 0x62 && !(byte & 0x10);
-		p->map = byte & (escape == 0x62 ? 0x0f : 0x1f);
-		byte = take(c);
-		p->w = byte >> 7;
+		p->banned = escape == 0x62 && !(byte & 0x10) ? UP_REG : 0;
+		map = byte & (escape == 0x62 ? 0x0f : 0x1f);
+		byte = *at++;
+		p->rex |= byte & 0x80 ? REX_W : 0;
 	}
+	p->key = UP_KEY(escape == 0x62 ? UP_EVEX : UP_VEX, map, byte & 3, 0);
 	p->v = ~byte >> 3 & 15;
+	p->needed = p->v ? UP_V_USED : 0;
 	p->l = byte >> 2 & 1;
-	p->pp = byte & 3;
 	if (escape == 0x62) {
 		/* EVEX fixes the bit where VEX has L; APX makes it an index bit. */
 		if (!p->l)
-			return false;
-		byte = take(c);
+			return NULL;
+		byte = *at++;
 		p->l = byte >> 5 & 3;
 		p->rounding = byte & 0x10;
-		p->high_v = !(byte & 0x08);
+		p->needed |= byte & 0x08 ? 0 : UP_V_USED;
 	}
-	return p->map >= UP_MAP_0F && p->map <= UP_MAP_0F3A;
+	p->key |= *at++;
+	return map >= UP_MAP_0F && map <= UP_MAP_0F3A ? at : NULL;
 }
 
-/* Returns the opcode, or -1. A misplaced prefix ends up as an unlisted opcode. */
-static int take_opcode(struct cursor *c, struct prefix *p)
+/* A misplaced prefix ends up as an unlisted opcode. */
+static const __u8 *take_opcode(const __u8 *at, struct prefix *p)
 {
-	__u8 byte = take(c);
+	unsigned int byte = *at, map = UP_MAP_1, pp = UP_PP_NONE;
 
 	if (byte == 0xc4 || byte == 0xc5 || byte == 0x62)
-		return take_vector_prefix(c, p, byte) ? take(c) : -1;
+		return take_vector_opcode(at, p);
 
-	for (; byte == 0x66 || (byte & 0xfc) == 0xf0; byte = take(c)) {
-		if (byte == 0xf0 && !p->lock)
-			p->lock = true;
-		else if (byte == 0x66 && !p->pp)
-			p->pp = UP_PP_66;
-		else if (byte == 0xf3 && !p->pp)
-			p->pp = UP_PP_F3;
-		else if (byte == 0xf2 && !p->pp)
-			p->pp = UP_PP_F2;
+	for (; byte == 0x66 || (byte & 0xfc) == 0xf0; byte = *++at) {
+		if (byte == 0xf0 && !p->needed)
+			p->needed = UP_LOCK;
+		else if (byte == 0x66 && !pp)
+			pp = UP_PP_66;
+		else if (byte == 0xf3 && !pp)
+			pp = UP_PP_F3;
+		else if (byte == 0xf2 && !pp)
+			pp = UP_PP_F2;
 		else
 			break;
 	}
-	if ((byte & 0xf0) == 0x40) {
-		p->rex = true;
-		p->w = byte >> 3 & 1;
-		p->r = byte << 1 & 8;
-		p->x = byte << 2 & 8;
-		p->b = byte << 3 & 8;
-		byte = take(c);
+	if ((byte & 0xf0) == REX) {
+		p->rex = byte;
+		byte = *++at;
 	}
-	if (byte != 0x0f)
-		return byte;
-	byte = take(c);
-	if (byte != 0x38 && byte != 0x3a) {
-		p->map = UP_MAP_0F;
-		return byte;
+	if (byte == 0x0f) {
+		byte = *++at;
+		map = byte == 0x38 ? UP_MAP_0F38 : byte == 0x3a ? UP_MAP_0F3A : UP_MAP_0F;
+		if (map != UP_MAP_0F)
+			byte = *++at;
 	}
-	p->map = byte == 0x38 ? UP_MAP_0F38 : UP_MAP_0F3A;
-	return take(c);
+	p->key = UP_KEY(UP_LEGACY, map, pp, byte);
+	return at + 1;
 }
 
-static bool form_matches(const struct form *form, const struct prefix *p, __u8 modrm)
+static bool form_matches(const struct form *form, const struct prefix *p, unsigned int modrm)
 {
+	unsigned int sizes = form->sizes >> (p->rex & REX_W ? 4 : 0);
 	bool memory = modrm < 0xc0;
-	__u8 sizes = BIT(p->l);
 
 	/* With a rounding mode the L bits hold that mode, not a length. */
-	if (p->rounding && !memory)
-		sizes = form->flags & UP_ROUNDS ? 7 : 0;
-	if (!(form->sizes & sizes << 4 * p->w))
+	if (p->rounding && !memory ? !(form->flags & UP_ROUNDS) || !(sizes & 7) : !(sizes >> p->l & 1))
 		return false;
 	if (!form->digits)
 		return true;
@@ -147,12 +134,12 @@ static bool form_matches(const struct form *form, const struct prefix *p, __u8 m
 	return memory ? form->flags & UP_MEM : form->rms & BIT(modrm & 7);
 }
 
-static unsigned int first_row(__u16 key)
+static unsigned int first_row(unsigned int key)
 {
 	unsigned int low = 0, high = ARRAY_SIZE(forms);
 
-	if (key < ARRAY_SIZE(first_rows))
-		return first_rows[key];
+	if (!(key & ~UP_OP(UP_MAP_0F, 0xff)))
+		return first_rows[key > 0xff][key & 0xff];
 	while (low < high) {
 		unsigned int middle = (low + high) / 2;
 
@@ -164,107 +151,115 @@ static unsigned int first_row(__u16 key)
 	return low;
 }
 
-static const struct form *form_find(__u16 key, const struct prefix *p, __u8 modrm)
+static const struct form *form_find(const struct prefix *p, unsigned int modrm)
 {
-	unsigned int row;
+	const struct form *form = forms + first_row(p->key);
 
-	for (row = first_row(key); row < ARRAY_SIZE(forms) && forms[row].first <= key; row++)
-		if (form_matches(&forms[row], p, modrm))
-			return &forms[row];
+	for (; form < forms + ARRAY_SIZE(forms) && form->first <= p->key; form++)
+		if (form_matches(form, p, modrm))
+			return form;
 	return NULL;
 }
 
-static void take_address(struct cursor *c, const struct prefix *p, __u8 modrm,
-			 struct up_insn *insn)
+/* Returns the registers that it names. The slots are a matter for the verifier, which sees the base. */
+static unsigned int take_address(const __u8 **at, const struct prefix *p, unsigned int modrm,
+				 struct up_insn *insn)
 {
-	unsigned int mod = modrm >> 6, base = modrm & 7;
+	unsigned int mod = modrm >> 6, base = modrm & 7, named = 0;
 	bool sib = base == UP_RSP;
 
 	if (sib) {
-		__u8 byte = take(c), index = (byte >> 3 & 7) | p->x;
+		unsigned int byte = *(*at)++, index = extend(p, byte >> 3, REX_X);
 
 		base = byte & 7;
 		insn->scale = byte >> 6;
 		if (index != UP_RSP) {
 			insn->index = index;
-			insn->named |= BIT(index);
+			named = BIT(index);
 		}
 	}
 	if (mod == 0 && base == UP_RBP) {
 		insn->base = sib ? UP_NONE : UP_RIP;
-		insn->disp = take_signed(c, 4);
-		return;
+		insn->disp = take_signed(at, 4);
+		return named;
 	}
-	insn->base = base | p->b;
-	insn->disp = take_signed(c, mod == 2 ? 4 : mod);
-	/* The slots are a matter for the verifier, which looks at the base. */
-	if (insn->base != UP_RSP)
-		insn->named |= BIT(insn->base);
+	base = extend(p, base, REX_B);
+	insn->base = base;
+	insn->disp = mod == 2 ? take_signed(at, 4) : take_signed(at, mod);
+	return named | (BIT(base) & ~BIT(UP_RSP));
 }
 
-static void name_register(struct up_insn *insn, __u8 reg, bool written, bool legacy_byte)
+/* Without REX, byte registers 4 to 7 are %ah, %ch, %dh and %bh. */
+static unsigned int set_of(const struct prefix *p, unsigned int reg, bool is_byte)
 {
-	/* Without REX, byte registers 4 to 7 are %ah, %ch, %dh and %bh. */
-	__u16 bit = BIT(legacy_byte ? reg & 3 : reg);
+	return BIT(is_byte && !(p->rex & REX) ? reg & 3 : reg);
+}
 
-	insn->named |= bit;
-	if (written)
-		insn->written |= bit;
+static bool decode_window(struct up_insn *insn, const __u8 *code)
+{
+	unsigned int named = 0, written, set, modrm;
+	struct prefix p = { 0 };
+	const __u8 *at = take_opcode(code, &p);
+	const struct form *form = at ? form_find(&p, *at) : NULL;
+	__u32 flags;
+
+	if (!form)
+		return false;
+	*insn = (struct up_insn){
+		.key = p.key,
+		.reg = UP_NONE, .rm = UP_NONE, .base = UP_NONE, .index = UP_NONE,
+		.wide = p.rex & REX_W,
+	};
+	flags = form->flags;
+	if (form->digits) {
+		modrm = *at++;
+		insn->reg = extend(&p, modrm >> 3, REX_R);
+		if (modrm < 0xc0) {
+			named = take_address(&at, &p, modrm, insn);
+			flags &= ~(UP_RM | UP_RM_W | UP_RM_8);
+		} else {
+			insn->rm = extend(&p, modrm, REX_B);
+			flags &= ~(UP_MEM | UP_LOCK);
+		}
+	} else if (flags & UP_RM_IN_OP) {
+		insn->rm = extend(&p, p.key, REX_B);
+	} else if (p.rex & (REX_R | REX_X | REX_B)) {
+		/* REX.B would turn pause into an exchange with %r8. */
+		return false;
+	}
+	insn->imm = take_signed(&at, form->imm_size);
+
+	written = form->implicit;
+	if (flags & UP_REG) {
+		set = set_of(&p, insn->reg, flags & UP_REG_8);
+		named |= set;
+		written |= flags & UP_REG_W ? set : 0;
+	}
+	if (flags & UP_RM) {
+		set = set_of(&p, insn->rm, flags & UP_RM_8);
+		named |= set;
+		written |= flags & UP_RM_W ? set : 0;
+	}
+	if (flags & UP_V) {
+		named |= BIT(p.v);
+		written |= flags & UP_V_W ? BIT(p.v) : 0;
+	}
+	insn->named = named | written;
+	insn->written = written;
+	insn->flags = flags;
+	insn->size = at - code;
+	return !(p.needed & ~flags) && !(p.banned & flags) && at - code <= MAX_INSN_SIZE;
+}
+
+static noinline bool decode_near_end(struct up_insn *insn, const __u8 *code, __u32 size)
+{
+	__u8 padded[WINDOW] = { 0 };
+
+	memcpy(padded, code, size);
+	return up_insn_decode(insn, padded, WINDOW) && insn->size <= size;
 }
 
 bool up_insn_decode(struct up_insn *insn, const __u8 *code, __u32 size)
 {
-	struct cursor c = { code, size < MAX_INSN_SIZE ? size : MAX_INSN_SIZE, 0 };
-	struct prefix p = { 0 };
-	const struct form *form;
-	int opcode = take_opcode(&c, &p);
-	__u8 modrm = c.at < c.size ? code[c.at] : 0;
-	__u32 flags;
-
-	if (opcode < 0)
-		return false;
-	*insn = (struct up_insn){
-		.key = UP_KEY(p.encoding, p.map, p.pp, opcode),
-		.reg = UP_NONE, .rm = UP_NONE, .base = UP_NONE, .index = UP_NONE,
-		.wide = p.w,
-	};
-	form = form_find(insn->key, &p, modrm);
-	if (!form)
-		return false;
-
-	flags = form->flags;
-	if (form->digits) {
-		take(&c);
-		insn->reg = (modrm >> 3 & 7) | p.r;
-		if (modrm < 0xc0) {
-			take_address(&c, &p, modrm, insn);
-			flags &= ~(UP_RM | UP_RM_W | UP_RM_8);
-		} else {
-			insn->rm = (modrm & 7) | p.b;
-			flags &= ~(UP_MEM | UP_LOCK);
-		}
-	} else if (flags & UP_RM_IN_OP) {
-		insn->rm = (opcode & 7) | p.b;
-	} else if (p.r || p.x || p.b) {
-		/* REX.B would turn pause into an exchange with %r8. */
-		return false;
-	}
-	insn->imm = take_signed(&c, form->imm_size);
-
-	/* CPUs keep these encodings for later use. */
-	if ((p.lock && !(flags & UP_LOCK)) || (p.high_r && (flags & UP_REG)) ||
-	    ((p.v || p.high_v) && !(flags & UP_V_USED)))
-		return false;
-
-	insn->named |= form->implicit;
-	insn->written |= form->implicit;
-	if (flags & UP_REG)
-		name_register(insn, insn->reg, flags & UP_REG_W, (flags & UP_REG_8) && !p.rex);
-	if (flags & UP_RM)
-		name_register(insn, insn->rm, flags & UP_RM_W, (flags & UP_RM_8) && !p.rex);
-	if (flags & UP_V)
-		name_register(insn, p.v, flags & UP_V_W, false);
-	insn->flags = flags;
-	insn->size = c.at;
-	return c.at <= c.size;
+	return size < WINDOW ? decode_near_end(insn, code, size) : decode_window(insn, code);
 }

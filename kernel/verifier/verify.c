@@ -25,6 +25,7 @@ struct walk {
 	struct up_cell now;
 	struct up_insn insn;
 	__u32 at, next;		/* where insn starts and ends */
+	bool in_landings;
 };
 
 static bool require(struct walk *w, bool holds, enum up_rule rule)
@@ -60,11 +61,6 @@ static bool reads_constant(const struct up_insn *insn)
 	       up_insn_is_slot(insn, UP_OP_CMP_WITH, UP_SLOT_LOW);
 }
 
-static bool in_landings(const struct walk *w)
-{
-	return w->at >= w->verdict->landings && w->at < w->subject->epilogue;
-}
-
 static void merge(struct up_cell *into, const struct up_cell *from)
 {
 	if (!into->reached) {
@@ -85,33 +81,34 @@ static void merge(struct up_cell *into, const struct up_cell *from)
 static bool advance(struct walk *w, bool joinable)
 {
 	const struct up_subject *s = w->subject;
-	bool is_entered = false;
-	__u32 i;
+	struct up_cell *cell = s->cells + w->next, *end;
 
 	w->at = w->next;
 	if (!require(w, up_insn_decode(&w->insn, s->code + w->at, s->size - w->at),
 		     UP_RULE_ENCODING))
 		return false;
 	w->next = w->at + w->insn.size;
+	w->in_landings = w->at >= w->verdict->landings && w->at < s->epilogue;
+	end = cell + w->insn.size;
 
 	if (joinable) {
-		merge(&w->now, &s->cells[w->at]);
+		merge(&w->now, cell);
 		/* Code that no path has reached yet is checked knowing nothing. */
 		if (!w->now.reached)
 			w->now = (struct up_cell){ .reached = true };
-		if (in_landings(w))
+		if (w->in_landings)
 			w->now.bounds = (struct up_bounds){ 0 };
 		/* What a nop forgets, a jump back to it need not bring. */
 		if (w->insn.key == UP_OP_NOP)
 			up_bounds_apply(&w->now.bounds, &w->insn);
-		s->cells[w->at] = w->now;
+		*cell++ = w->now;
 	}
-	for (i = w->at + joinable; i < w->next; i++)
-		is_entered |= s->cells[i].reached;
-	require(w, !is_entered, UP_RULE_JUMP_INSIDE);
+	while (cell < end && !cell->reached)
+		cell++;
+	require(w, cell == end, UP_RULE_JUMP_INSIDE);
 
 	require(w, ++w->now.depth <= UP_MAX_DEPTH, UP_RULE_DEPTH);
-	require(w, !in_landings(w) || w->now.depth <= UP_MAX_LANDING, UP_RULE_LANDING);
+	require(w, !w->in_landings || w->now.depth <= UP_MAX_LANDING, UP_RULE_LANDING);
 	require(w, !(w->insn.named & BIT(UP_RSP)), UP_RULE_STACK_POINTER);
 	/* A fault resumes at the epilogue, so the epilogue may not fault. */
 	if (w->next > s->epilogue)
@@ -181,7 +178,7 @@ static void check_jump(struct walk *w)
 		return;
 	if (!require(w, target >= 0 && target <= w->subject->epilogue, UP_RULE_JUMP_OUTSIDE))
 		return;
-	require(w, !in_landings(w) || target == w->subject->epilogue, UP_RULE_LANDING);
+	require(w, !w->in_landings || target == w->subject->epilogue, UP_RULE_LANDING);
 	cell = &w->subject->cells[target];
 	if (target >= w->next) {
 		merge(cell, &w->now);
@@ -225,7 +222,7 @@ static void check_spend(struct walk *w)
 	bool rep;
 
 	/* It would lower the depth, and its fault would land again. */
-	require(w, !in_landings(w), UP_RULE_LANDING);
+	require(w, !w->in_landings, UP_RULE_LANDING);
 	w->verdict->slots |= BIT(UP_SLOT_BUDGET / 8) | BIT(UP_SLOT_HIGH / 8);
 	if (!advance_in_spend(w))
 		return;

@@ -159,8 +159,25 @@ fn bad_supervisors() -> Vec<Case> {
     ]
 }
 
+/// With so dear a transition the account pays for anything, and only the limit on the rate is left.
+fn translating_takes_a_quarter_of_the_time() -> Case {
+    let script = "accelerate restless --transition-ns 100000000 -- restless 10";
+    let check = |outcome: &Outcome| {
+        let (report, burst_ns) = (outcome.report("restless"), 2e9);
+        let wall_ns: f64 = outcome.stdout("restless").trim().parse().unwrap();
+        // The last answer can go past the limit, and the refused questions take a little too.
+        let most_ns = 1.15 * (burst_ns + wall_ns / 4.0);
+        report.assert(
+            (burst_ns..most_ns).contains(&report.supervisor_ns),
+            &format!("a busy supervisor that takes under {most_ns} ns"),
+        );
+    };
+    Case::new("rate_limit", TWO_CPUS, script, check).program(program("restless"))
+}
+
 fn limits() -> Vec<Case> {
     vec![
+        translating_takes_a_quarter_of_the_time(),
         supervising("arena_share", "nothing leaked\n"),
         supervising("many_questions", "the queue was full\n").program(program("many_sites")),
         Case::new("long_chain", GUESTS, "compare subject 100000", |outcome| {

@@ -144,15 +144,16 @@ impl Profile {
         }
         let (mut place, mut grew) = (from, false);
         for (position, step) in path.iter().enumerate() {
-            let next = path.get(position + 1);
-            let next = next.map(|next| self.contexts.follow(place, step, next.ip()));
-            let next = next.map(|next| self.lead(place, step, next, position == 0));
-            grew |= self.add(place, step, next)?;
-            let is_lost = |next: &Place| step.is_indirect() && !self.has_target(place, *next);
-            match next.filter(|next| !is_lost(next)) {
-                Some(next) => place = next,
-                None => break,
+            let Some(next) = path.get(position + 1) else {
+                return Ok(self.add(place, step, None)? || grew);
+            };
+            let next = self.contexts.follow(place, step, next.ip());
+            let next = self.lead(place, step, next, position == 0);
+            grew |= self.add(place, step, Some(next))?;
+            if step.is_indirect() && !self.has_target(place, next) {
+                break;
             }
+            place = next;
         }
         Ok(grew)
     }
@@ -221,6 +222,7 @@ impl Profile {
         Ok(number == known || target.is_some())
     }
 
+    #[inline]
     fn find_or_add(&mut self, place: Place, step: &Step) -> Result<usize, Full> {
         let entry = self.latest.entry(place.ip);
         let sibling = match &entry {

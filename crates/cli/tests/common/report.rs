@@ -17,6 +17,8 @@ pub struct Report {
     pub declined: BTreeMap<String, u64>,
     #[serde(default, deserialize_with = "zero_if_null")]
     pub net_saved_ns: f64,
+    #[serde(default, deserialize_with = "zero_if_null")]
+    pub supervisor_ns: f64,
     pub unhooked_calls: u64,
     pub native: Vec<Native>,
     pub sites: Vec<Site>,

@@ -1,6 +1,6 @@
 //! Encodes by the tables.
 
-use iced_x86::{Instruction, OpKind, Register};
+use iced_x86::{Code, Instruction, OpKind, Register};
 
 use super::form::{Field, Form};
 use super::tables::FORMS;
@@ -25,6 +25,7 @@ struct Bits {
 
 impl Bits {
     /// The low three bits of a register's number. The fourth goes to this bit of REX.
+    #[inline(always)]
     fn number(&mut self, register: Register, extension: u8) -> u8 {
         let mut number = register.number() as u8;
         self.has_high_byte |= is_high_byte(register);
@@ -36,6 +37,7 @@ impl Bits {
         number & 7
     }
 
+    #[inline(always)]
     fn address(&mut self, it: &Instruction) -> Option<()> {
         let (base, index) = (it.memory_base(), it.memory_index());
         let displacement = i32::try_from(it.memory_displacement64() as i64).ok()?;
@@ -64,6 +66,7 @@ impl Bits {
         Some(())
     }
 
+    #[inline(always)]
     fn of(form: &Form, it: &Instruction) -> Option<Self> {
         let mut bits = Self::default();
         for (operand, &(field, first)) in (0..).zip(&form.operands) {
@@ -90,53 +93,73 @@ impl Bits {
     }
 }
 
-fn append(code: &mut Vec<u8>, (value, size): (u64, u8)) {
-    if size > 0 {
-        code.extend_from_slice(&value.to_le_bytes());
-        code.truncate(code.len() - 8 + usize::from(size));
+/// An instruction's bytes so far, and room for a whole word after them.
+#[derive(Default)]
+struct Bytes {
+    all: [u8; 32],
+    length: usize,
+}
+
+impl Bytes {
+    #[inline(always)]
+    fn put(&mut self, is_wanted: bool, byte: u8) {
+        self.all[self.length % 16] = byte;
+        self.length += usize::from(is_wanted);
+    }
+
+    #[inline(always)]
+    fn put_number(&mut self, (value, size): (u64, u8)) {
+        self.all[self.length % 16..][..8].copy_from_slice(&value.to_le_bytes());
+        self.length += usize::from(size);
     }
 }
 
-fn legacy_opening(form: &Form, it: &Instruction, rex: u8, code: &mut Vec<u8>) {
-    let mut put = |is_wanted: bool, byte| {
-        if is_wanted {
-            code.push(byte);
-        }
-    };
-    put(it.has_lock_prefix(), 0xf0);
-    put(form.is_narrow || form.prefix == 1, 0x66);
-    put(it.has_rep_prefix() || form.prefix == 2, 0xf3);
-    put(it.has_repne_prefix() || form.prefix == 3, 0xf2);
-    put(rex != 0, rex);
-    put(form.map > 0, 0x0f);
-    put(form.map > 1, 0x34 + 2 * form.map);
+#[inline(always)]
+fn by_form(form: Code, it: &Instruction, code: &mut Vec<u8>) -> Option<()> {
+    let form = FORMS[form as usize].as_ref()?;
+    let (bits, mut bytes) = (Bits::of(form, it)?, Bytes::default());
+    let last = (!bits.v & 15) << 3 | u8::from(form.l) << 2 | form.prefix;
+    if !form.is_vex {
+        bytes.put(it.has_lock_prefix(), 0xf0);
+        bytes.put(form.is_narrow || form.prefix == 1, 0x66);
+        bytes.put(it.has_rep_prefix() || form.prefix == 2, 0xf3);
+        bytes.put(it.has_repne_prefix() || form.prefix == 3, 0xf2);
+        bytes.put(bits.rex != 0, bits.rex);
+        bytes.put(form.map > 0, 0x0f);
+        bytes.put(form.map > 1, 0x34 + 2 * form.map);
+    } else if form.map == 1 && bits.rex & 0b1011 == 0 {
+        bytes.put(true, 0xc5);
+        bytes.put(true, (!bits.rex & 4) << 5 | last);
+    } else {
+        bytes.put(true, 0xc4);
+        bytes.put(true, !bits.rex << 5 | form.map);
+        bytes.put(true, u8::from(form.w) << 7 | last);
+    }
+    bytes.put(true, form.opcode | bits.in_opcode);
+    bytes.put(form.modrm.is_some(), form.modrm.unwrap_or(0) | bits.modrm);
+    bytes.put(bits.sib.is_some(), bits.sib.unwrap_or(0));
+    bytes.put_number(bits.displacement);
+    bytes.put_number(bits.immediate);
+    (bytes.length < 16).then_some(())?;
+    // A copy of a fixed length spares a call of `memcpy`.
+    let end = code.len() + bytes.length;
+    code.extend_from_slice(&bytes.all[..16]);
+    code.truncate(end);
+    Some(())
 }
 
 /// `None` for what the tables lack, a branch, a segment, and operands that do not fit the form.
 pub(super) fn by_table(it: &Instruction, code: &mut Vec<u8>) -> Option<()> {
-    let form = FORMS[it.code() as usize].as_ref();
-    let form = form.filter(|_| it.segment_prefix() == Register::None)?;
-    let bits = Bits::of(form, it)?;
-    let last = (!bits.v & 15) << 3 | u8::from(form.l) << 2 | form.prefix;
-    match form.is_vex {
-        false => legacy_opening(form, it, bits.rex, code),
-        true if form.map == 1 && bits.rex & 0b1011 == 0 => {
-            code.extend([0xc5, (!bits.rex & 4) << 5 | last])
-        }
-        true => code.extend([
-            0xc4,
-            !bits.rex << 5 | form.map,
-            u8::from(form.w) << 7 | last,
-        ]),
+    (it.segment_prefix() == Register::None).then_some(())?;
+    // Most of what the passes add is one of these, for which the compiler works the form out.
+    match it.code() {
+        Code::Mov_r64_rm64 => by_form(Code::Mov_r64_rm64, it, code),
+        Code::Mov_rm64_r64 => by_form(Code::Mov_rm64_r64, it, code),
+        Code::Mov_rm32_imm32 => by_form(Code::Mov_rm32_imm32, it, code),
+        Code::Mov_r64_imm64 => by_form(Code::Mov_r64_imm64, it, code),
+        Code::Lea_r64_m => by_form(Code::Lea_r64_m, it, code),
+        Code::Cmp_r64_rm64 => by_form(Code::Cmp_r64_rm64, it, code),
+        Code::And_r64_rm64 => by_form(Code::And_r64_rm64, it, code),
+        other => by_form(other, it, code),
     }
-    code.push(form.opcode | bits.in_opcode);
-    if let Some(fixed) = form.modrm {
-        code.push(fixed | bits.modrm);
-    }
-    if let Some(sib) = bits.sib {
-        code.push(sib);
-    }
-    append(code, bits.displacement);
-    append(code, bits.immediate);
-    Some(())
 }

@@ -25,9 +25,7 @@ pub(crate) fn decode(bytes: &[u8], ip: u64) -> Instruction {
 
 /// Appends the instruction, or returns `None` if it has no encoding.
 pub(crate) fn encode(instruction: &Instruction, code: &mut Vec<u8>) -> Option<()> {
-    let start = code.len();
     encode::by_table(instruction, code).or_else(|| {
-        code.truncate(start);
         let mut encoder = Encoder::new(64);
         encoder.encode(instruction, 0).ok()?;
         code.extend(encoder.take_buffer());

@@ -1,5 +1,7 @@
 //! A trace on its way through the passes, and what they all may look at.
 
+use std::sync::Mutex;
+
 use super::op::{Label, Op};
 use crate::profile::{Node, Profile};
 use crate::recipe::Recipe;
@@ -24,7 +26,9 @@ impl<'a> Input<'a> {
 /// A node that cannot be translated, so that the trace has to end before it with this kind of exit.
 pub(crate) type Cut = (u32, u32);
 
-#[derive(Default)]
+/// The latest body's two lists. Faulting fresh memory in would take a third of a translation's time.
+static FREE_LISTS: Mutex<[Vec<Op>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
+
 pub(crate) struct Body {
     /// In the order of the final code. Only the jumps to a head lead backwards.
     pub ops: Vec<Op>,
@@ -37,7 +41,30 @@ pub(crate) struct Body {
     spare: Vec<Op>,
 }
 
+impl Drop for Body {
+    fn drop(&mut self) {
+        if let Ok(mut lists) = FREE_LISTS.lock() {
+            *lists = [&mut self.ops, &mut self.spare].map(std::mem::take);
+        }
+    }
+}
+
 impl Body {
+    /// An empty body, in which each of `nodes` has a label.
+    pub fn new(nodes: usize) -> Self {
+        let lists = FREE_LISTS.lock().map(|mut it| std::mem::take(&mut *it));
+        let [mut ops, spare] = lists.unwrap_or_default();
+        ops.clear();
+        ops.reserve(9 * nodes + 64);
+        Self {
+            ops,
+            labels: nodes as Label,
+            recipes: Vec::with_capacity(nodes / 4 + 4),
+            cuts: Vec::new(),
+            spare,
+        }
+    }
+
     pub fn new_label(&mut self) -> Label {
         self.labels += 1;
         self.labels - 1

@@ -123,12 +123,10 @@ pub(crate) fn run(input: &Input<'_>, cuts: &[Cut]) -> Body {
     let mut writer = Writer {
         input,
         graph: &graph,
-        body: Body::default(),
+        body: Body::new(profile.len()),
         heads: vec![None; profile.len()],
         next: graph.order.first().copied(),
     };
-    writer.body.labels = profile.len() as Label;
-    writer.body.ops.reserve(9 * profile.len() + 64);
     writer.go((profile.entry(), writer.next), true);
     let mut follows_branch = false;
     for (position, &number) in graph.order.iter().enumerate() {

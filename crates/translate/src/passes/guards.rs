@@ -124,19 +124,20 @@ impl Guards<'_> {
     }
 
     /// Writes an instruction in one bundle with the one before it, unless it would change nothing.
-    fn put(&mut self, machine: Machine) {
+    fn put(&mut self, machine: &Machine) {
         if !self.in_bundle {
             self.state.bounds.forget(bit(self.own.value));
         }
-        if machine.written == bit(self.own.address) && self.is_redundant(&machine) {
+        if machine.written == bit(self.own.address) && self.is_redundant(machine) {
             return;
         }
-        self.state.bounds.apply(&machine);
-        self.state.values.apply(&machine, &mut self.unknowns);
+        self.state.bounds.apply(machine);
+        self.state.values.apply(machine, &mut self.unknowns);
         let bundled = std::mem::replace(&mut self.in_bundle, true);
-        self.body
-            .ops
-            .push(Op::Machine(Machine { bundled, ..machine }));
+        self.body.ops.push(Op::Machine(Machine {
+            bundled,
+            ..*machine
+        }));
     }
 
     /// Whether `Borrowed::address` already holds the slot or the address that this would load.
@@ -159,19 +160,23 @@ impl Guards<'_> {
     }
 
     fn instruction(&mut self, machine: &Machine) {
-        let mut machine = *machine;
         self.in_bundle &= machine.bundled;
-        if std::mem::take(&mut machine.awaits_address) {
-            let (it, operand) = (&mut machine.instruction, self.operand);
-            let is_same = (it.memory_base(), it.memory_index()) == (operand.base, operand.index)
-                && it.memory_index_scale() == operand.scale
-                && it.memory_displacement64() == operand.displacement as u64;
-            if !is_same || !matches!(machine.source, Source::Copied(_)) {
-                set_memory(it, operand);
-                machine.source = Source::Assembled;
-            }
+        if !machine.awaits_address {
+            return self.put(machine);
         }
-        self.put(machine);
+        let mut machine = Machine {
+            awaits_address: false,
+            ..*machine
+        };
+        let (it, operand) = (&mut machine.instruction, self.operand);
+        let is_same = (it.memory_base(), it.memory_index()) == (operand.base, operand.index)
+            && it.memory_index_scale() == operand.scale
+            && it.memory_displacement64() == operand.displacement as u64;
+        if !is_same || !matches!(machine.source, Source::Copied(_)) {
+            set_memory(it, operand);
+            machine.source = Source::Assembled;
+        }
+        self.put(&machine);
     }
 
     /// Makes `register` fit to be a base, and with it the long-lived registers that equal it.
@@ -226,10 +231,10 @@ impl Guards<'_> {
         if let (Target::Memory(memory), None) = (it.target, it.expected.as_immediate()) {
             self.in_bundle = false;
             if memory.base == spare {
-                self.put(Machine::load(spare, memory));
+                self.put(&Machine::load(spare, memory));
                 it.target = Target::Register(spare);
             } else {
-                self.put(Machine::constant(spare, it.expected));
+                self.put(&Machine::constant(spare, it.expected));
                 it.is_loaded = true;
             }
         }
@@ -279,7 +284,7 @@ impl Guards<'_> {
         let known = whole.as_absolute();
         let known = known.filter(|it| it.object.is_none() || it.address.abs_diff(ip) >> 32 == 0);
         if let Some(known) = known {
-            self.put(Machine::constant(own.address, known));
+            self.put(&Machine::constant(own.address, known));
             return (known.address >> UP_ADDRESS_BITS == 0).then(|| at(own.address, 0));
         }
         let offset = address
@@ -290,7 +295,7 @@ impl Guards<'_> {
         if let (true, Holder::NONE, Holder::NONE, Some(offset)) =
             (address.in_fs, address.base, address.index, offset)
         {
-            self.put(Machine::load(own.address, slot(UP_SLOT_FS)));
+            self.put(&Machine::load(own.address, slot(UP_SLOT_FS)));
             return Some(at(own.address, offset));
         }
         let small_index = match address.index {
@@ -307,7 +312,7 @@ impl Guards<'_> {
             });
         }
 
-        let operand = address.operand(own, &mut |load| self.put(load));
+        let operand = address.operand(own, &mut |load| self.put(&load));
         let on_stack = address.base == Holder::Register(own.stack) && !address.in_fs;
         // An index that is a constant may be the real base.
         let is_offset = small_index.is_some() && index.as_absolute().is_none();
@@ -317,7 +322,7 @@ impl Guards<'_> {
             self.check(operand.base);
             return Some(operand);
         }
-        address.complete(operand, own, &mut |sum| self.put(sum));
+        address.complete(operand, own, &mut |sum| self.put(&sum));
         self.check(own.address);
         Some(at(own.address, 0))
     }

@@ -96,7 +96,7 @@ fn table() -> String {
     text
 }
 
-/// For each one-byte opcode, the first row of `table` that does not end before it.
+/// For each opcode of one byte, and each after 0F, the first row of `table` that does not end before it.
 fn index(table: &str) -> String {
     let rows = table.lines().filter(|line| line.starts_with('{'));
     let last_key = |row: &str| u16::from_str_radix(&row[12..16], 16).unwrap();
@@ -104,9 +104,14 @@ fn index(table: &str) -> String {
     let mut text = String::from(
         "/* SPDX-License-Identifier: GPL-2.0 OR MIT */\n/* Generated along with forms.inc. */\n",
     );
-    for opcode in 0..256 {
-        text += &last_keys.partition_point(|&key| key < opcode).to_string();
-        text += if opcode % 16 == 15 { ",\n" } else { ", " };
+    for map in [0, 1 << 10] {
+        text += "{\n";
+        for opcode in 0..256 {
+            let row = last_keys.partition_point(|&key| key < map | opcode);
+            let end = if opcode % 16 == 15 { ",\n" } else { ", " };
+            write!(text, "{row}{end}").unwrap();
+        }
+        text += "},\n";
     }
     text
 }

@@ -60,8 +60,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes an operation that can end the trace, after a snapshot with the flags' recipe.
-    pub fn guard(&mut self, op: Op) {
+    /// Makes sure that the snapshot in force has the flags' recipe.
+    fn describe(&mut self) {
         let Flags { recipe, stale, .. } = self.flags;
         debug_assert!(recipe.is_some() || !stale, "the flags are lost at an exit");
         let recipe = recipe.filter(|_| stale).map(|(number, _)| number);
@@ -71,15 +71,22 @@ impl Writer<'_> {
         if std::mem::replace(&mut self.described, snapshot) != snapshot {
             self.body.ops.extend(snapshot.map(Op::Snapshot));
         }
+    }
+
+    /// Writes an operation that can end the trace.
+    #[inline(always)]
+    pub fn guard(&mut self, op: Op) {
+        self.describe();
         self.body.ops.push(op);
     }
 
     /// Writes an instruction, and leaves it to the caller to say what that did to the flags.
+    #[inline(always)]
     pub fn put(&mut self, machine: Machine) {
-        match machine.faults {
-            true => self.guard(Op::Machine(machine)),
-            false => self.body.ops.push(Op::Machine(machine)),
+        if machine.faults {
+            self.describe();
         }
+        self.body.ops.push(Op::Machine(machine));
     }
 
     /// Makes the CPU's flags the user's, unless those will go unseen.

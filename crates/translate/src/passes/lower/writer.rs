@@ -52,12 +52,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes an operation that is no instruction, and that cannot end the trace.
+    #[inline(always)]
     pub fn mark(&mut self, op: Op) {
         self.body.ops.push(op);
         self.in_bundle = false;
     }
 
     /// The same for one that can.
+    #[inline(always)]
     pub fn guard(&mut self, op: Op) {
         self.describe();
         self.mark(op);
@@ -69,6 +71,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes an instruction, in one bundle with those straight before it.
+    #[inline(always)]
     pub fn put(&mut self, machine: Machine) {
         if machine.faults {
             self.describe();
