@@ -16,6 +16,8 @@ pub struct Context {
     /// Reports use these under every policy.
     pub costs: Costs,
     pub listings: bool,
+    /// Somebody wants to hear of each site that is withdrawn, which takes a look at its symbols.
+    pub names_withdrawn: bool,
     pub store: SharedStore,
     /// By a fragment's id, the module's image of it, which may be gone by now.
     pub images: RefCell<FxHashMap<u32, u64>>,

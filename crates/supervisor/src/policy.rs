@@ -25,6 +25,8 @@ const START_INSTRUCTIONS: f64 = 16e6;
 /// that gains nothing until it has all its pieces.
 const PATIENCE: f64 = 2.0;
 const PATIENCE_WITHOUT_PROFIT: f64 = 16.0;
+/// A scouted path of a process that does not profit is learned after this many times fewer exits.
+const UNSEEN_EXITS: u32 = 8;
 /// Two fragments are merged once their link has cost one part in this many of that.
 const PATIENCE_WITH_LINKS: f64 = 2.0;
 
@@ -263,6 +265,21 @@ impl Policy {
             PATIENCE_WITHOUT_PROFIT
         };
         (cost_ns / patience / gain_ns.max(0.0)) as u32
+    }
+
+    /// The same for a path that has been scouted, and has been taken `hits` times.
+    pub fn hits_to_learn_scouted(
+        &self,
+        cost_ns: f64,
+        steps: usize,
+        profits: bool,
+        hits: u32,
+    ) -> u32 {
+        match self.hits_to_learn(cost_ns, steps, profits) {
+            // A process that does not profit is seldom hooked, and its few exits stand for many.
+            needed if !profits && needed / UNSEEN_EXITS <= hits => hits.min(needed),
+            needed => needed,
+        }
     }
 
     /// How often a link has to be taken before its two fragments, of `size` together, are merged.

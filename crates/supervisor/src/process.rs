@@ -127,7 +127,7 @@ impl Process {
         question.event.pid = self.pid;
         let (mut turn, sites) = self.turn(&question, context, &account);
         let mut sites = Vec::from_iter(sites.values_mut());
-        sites.sort_by_key(|site| site.wanted_ns.map(|ns| ns as u64));
+        sites.sort_by_key(|site| site.wanted_ns().map(|ns| ns as u64));
         sites.into_iter().for_each(|site| site.bequeath(&mut turn));
     }
 
@@ -174,7 +174,7 @@ impl Process {
             .into_iter()
             .for_each(|site| self.add_site(site, context));
         notices.extend((warmed > 0).then_some(Notice::Warmed { sites: warmed }));
-        if is_withdrawn {
+        if is_withdrawn && context.names_withdrawn {
             let site = self.statement(context, Some(event.site)).sites.pop();
             let pid = self.pid;
             notices.extend(site.map(|site| Notice::Withdrawn {
@@ -182,7 +182,7 @@ impl Process {
                 site: site.into(),
             }));
         }
-        let wanted = self.sites.values().filter_map(|site| site.wanted_ns);
+        let wanted = self.sites.values().filter_map(Site::wanted_ns);
         let wanted = wanted.filter(|&ns| ns > left_ns);
         // Without funds even a question is too dear.
         let lacking_ns = wanted.reduce(f64::min).unwrap_or(0.0) - left_ns;

@@ -9,7 +9,7 @@ use crate::ledger::Ledger;
 /// A pause in a process's questions lasts at most this long.
 const MAX_PAUSE_NS: f64 = 2e9;
 /// Nor is it longer than its time so far, or one part in this many of that if it profits.
-const PAUSE_SHARE_WITH_PROFIT: f64 = 8.0;
+const PAUSE_SHARE_WITH_PROFIT: f64 = 3.0;
 /// It may always last for long enough to make light of the next question.
 const PAUSE_IN_QUESTIONS: f64 = 400.0;
 /// It lasts until there is this much to spare, since the hook and the next question eat into the funds.

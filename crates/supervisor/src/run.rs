@@ -114,7 +114,7 @@ impl Run {
 
         launch::answer_promptly();
         keep_freed_memory();
-        supervisor.keeps_ended = names_sites;
+        supervisor.spare_names(names_sites);
         supervisor.charge_thread();
         let mut supervisor = Ok(supervisor);
         let status = loop {
@@ -131,12 +131,13 @@ impl Run {
                 Err(failure.to_string())
             });
         };
+        // A process that is retired may add to the store.
+        supervisor.iter_mut().for_each(Supervisor::retire_all);
         if let Some(mut store) = store.as_ref().map(|store| store.borrow_mut()) {
             store.save();
             store.take_warnings().iter().for_each(|text| warn(text));
         }
         let report = supervisor.and_then(|mut supervisor| {
-            supervisor.retire_all();
             supervisor.charge_thread();
             supervisor.finish().map_err(|error| error.to_string())
         });

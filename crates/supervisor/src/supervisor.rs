@@ -48,7 +48,7 @@ pub struct Supervisor {
     ended: Sites,
     ended_native: Natives,
     ended_saved_ns: f64,
-    pub(crate) keeps_ended: bool,
+    keeps_ended: bool,
 }
 
 impl Supervisor {
@@ -77,6 +77,7 @@ impl Supervisor {
                 policy,
                 costs,
                 listings,
+                names_withdrawn: true,
                 store: store.unwrap_or_else(|| Rc::new(RefCell::new(Store::in_memory()))),
                 images: RefCell::default(),
                 places: RefCell::default(),
@@ -93,6 +94,11 @@ impl Supervisor {
             ended_saved_ns: 0.0,
             keeps_ended: true,
         })
+    }
+
+    /// For a caller that has no use for notices, nor for the sites in its report unless `names_sites`.
+    pub(crate) fn spare_names(&mut self, names_sites: bool) {
+        (self.context.names_withdrawn, self.keeps_ended) = (false, names_sites);
     }
 
     /// For a thread that does nothing but supervise: charges all its time that is not charged yet.

@@ -39,6 +39,11 @@ impl Turn<'_> {
         self.context.costs.work_ns(work)
     }
 
+    pub fn scouting_ns(&self, size: usize) -> f64 {
+        let is_first = !self.context.has_scouted.get();
+        f64::from(is_first) * self.cost_ns(Work::FirstUse) + self.cost_ns(Work::Scout(size))
+    }
+
     /// Takes `ns` from the funds, if they suffice.
     pub fn pay(&mut self, ns: f64) -> bool {
         let suffices = ns <= self.funds_ns;

@@ -212,6 +212,10 @@ impl Fragment {
         })
     }
 
+    pub fn reaches_call(&self) -> bool {
+        (self.points.iter()).any(|point| u32::from(point.kind) == UP_POINT_CALL)
+    }
+
     pub fn covers(&self, ip: u64) -> bool {
         let holds = |&(start, length): &(u64, u32)| ip.wrapping_sub(start) < length.into();
         self.ranges.iter().any(holds)

@@ -36,6 +36,8 @@ pub struct Book {
     pub ip: u64,
     pub nr: u32,
     pub path_ns: Option<f64>,
+    /// Since it last grew, most runs of its traces have been seen to leave for lack of a path.
+    pub leaks: bool,
     /// The mappings that its code lies in. The first holds the site.
     pub objects: Vec<Object>,
     /// In the order in which they were learned, which also numbered their contexts.
@@ -141,7 +143,7 @@ impl Book {
     pub fn to_bytes(&self) -> Vec<u8> {
         let calls = Vec::from_iter(self.contexts.calls());
         let path_ns = self.path_ns.map(f64::to_bits);
-        let head = (self.ip, self.nr, path_ns, calls);
+        let head = (self.ip, self.nr, path_ns, self.leaks, calls);
         let mut bytes = Vec::with_capacity(96 * self.size());
         let written = (head, &self.objects, &self.walks, &self.entries).serialize(&mut bytes);
         written.expect("memory takes any book");
@@ -149,11 +151,12 @@ impl Book {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        type Head = (u64, u32, Option<u64>, Vec<(u32, u64)>);
-        let ((ip, nr, path_ns, calls), objects, walks, entries): (Head, _, _, Vec<Entry>) =
+        type Head = (u64, u32, Option<u64>, bool, Vec<(u32, u64)>);
+        let ((ip, nr, path_ns, leaks, calls), objects, walks, entries): (Head, _, _, Vec<Entry>) =
             borsh::from_slice(bytes).ok()?;
         let mut book = Self {
             path_ns: path_ns.map(f64::from_bits),
+            leaks,
             objects,
             walks,
             ..Self::new(ip, nr)

@@ -104,6 +104,7 @@ impl Book {
         };
         let mut book = Self {
             path_ns: self.path_ns,
+            leaks: self.leaks,
             objects: objects.iter().map(moved).collect(),
             walks: self.walks.iter().map(|walk| by.walk(walk)).collect(),
             ..Self::new(by.address(self.ip), self.nr)

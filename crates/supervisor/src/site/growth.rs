@@ -6,7 +6,7 @@ use std::rc::Rc;
 use underpass_model::Work;
 
 use super::purchase::REPLAY_SHARE;
-use super::{Answer, Site};
+use super::{Answer, Site, Wait};
 use crate::book::{Book, Exploration, Fragment, Key, SharedBook};
 use crate::turn::Turn;
 
@@ -15,7 +15,7 @@ const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions.
 const MAX_BOOK: usize = 400_000;
 /// The start of a path is worth storing from this many instructions on.
-const MIN_PIECE: usize = 40;
+const MIN_PIECE: usize = 150;
 
 pub(super) const NO_FUNDS: &str = "the program has not yet saved enough to pay for its translation";
 
@@ -44,6 +44,7 @@ fn write_down(
         book.add(Rc::clone(&fragment));
         fragments.push(fragment);
     }
+    book.leaks = false;
     Ok(fragments)
 }
 
@@ -57,18 +58,17 @@ impl Site {
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
         }
-        self.set_aside_ns.take_if(|ns| *ns <= turn.funds_ns);
-        let too_dear = self.set_aside_ns.map(|ns| Err(Refusal::NoFunds(ns)));
-        let outcome = match too_dear.or_else(|| self.restore(turn)) {
+        let outcome = match self.restore(turn) {
             Some(outcome) => outcome,
             None => {
+                self.has_found_book = false;
                 let fresh = || Rc::new(RefCell::new(Book::new(self.ip, self.nr)));
                 let book = self.book.insert(fresh()).clone();
                 book.borrow_mut().path_ns = self.path_ns;
                 self.learn(&book, Key::ROOT, self.near_calls, turn)
             }
         };
-        self.await_funds(&outcome);
+        self.wait_after(Key::ROOT, &outcome);
         match outcome {
             Ok(()) | Err(Refusal::Stale) => Answer::Keep,
             Err(Refusal::Never(reason)) => self.drop(reason),
@@ -95,29 +95,29 @@ impl Site {
             (Some(outcome), Some(own)) if Rc::ptr_eq(&own, &book) => outcome,
             (_, own) => self.learn(&own.unwrap_or(book), key, turn.question.hits, turn),
         };
-        self.await_funds(&outcome);
-        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
-        self.awaits_exits =
-            !is_dead_end && matches!(outcome, Err(Refusal::TooEarly(due)) if due < u32::MAX);
+        self.wait_after(key, &outcome);
     }
 
     /// What a path that it has scouted is waiting for.
     pub fn awaited_ns(&self) -> Option<f64> {
         let has_path = self.deferrals.values().any(|it| it.path.is_some());
-        self.wanted_ns.filter(|_| has_path)
+        self.wanted_ns().filter(|_| has_path)
     }
 
-    fn await_funds(&mut self, outcome: &Result<(), Refusal>) {
-        self.wanted_ns = match outcome {
-            Err(Refusal::NoFunds(ns)) => Some(*ns),
-            _ => None,
+    fn wait_after(&mut self, key: Key, outcome: &Result<(), Refusal>) {
+        self.wait = match *outcome {
+            Err(Refusal::NoFunds(ns)) => Wait::Funds(ns),
+            Err(Refusal::TooEarly(due)) if due < u32::MAX && key != Key::ROOT && !self.is_dead_end(key) => {
+                Wait::Exits
+            }
+            _ => Wait::Nothing,
         };
     }
 
     /// For a process that has ended: translates as much of its waiting paths as the funds allow, so
     /// that a program which is too short to pay for its paths learns them over several runs.
     pub fn bequeath(&mut self, turn: &mut Turn<'_>) {
-        let Some(shared) = self.book.clone().filter(|_| self.wanted_ns.is_some()) else {
+        let Some(shared) = self.book.clone().filter(|_| self.wanted_ns().is_some()) else {
             return;
         };
         let waiting = self.deferrals.drain().filter(|(_, it)| it.hits < u32::MAX);

@@ -32,6 +32,15 @@ pub enum Answer {
     Drop(u32),
 }
 
+/// What its latest path is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Nothing,
+    /// To be taken more often.
+    Exits,
+    Funds(f64),
+}
+
 pub struct Site {
     pub ip: u64,
     pub nr: u32,
@@ -46,6 +55,8 @@ pub struct Site {
     pub census: up_site_census,
     path_ns: Option<f64>,
     book: Option<SharedBook>,
+    /// It has its book from the store, and has yet to install it.
+    has_found_book: bool,
     installed: FxHashMap<Key, Rc<Fragment>>,
     keys: FxHashMap<u32, Key>,
     /// How many of the book's entries it has been offered.
@@ -61,12 +72,7 @@ pub struct Site {
     misses_used: u64,
     /// The predictions of a dead end that it has declined to believe.
     doubts: u32,
-    /// The funds that its latest path is waiting for.
-    pub wanted_ns: Option<f64>,
-    /// The funds that it needs to get its unfinished traces back, and to go on with them.
-    set_aside_ns: Option<f64>,
-    /// Its latest path will be learned once it has been taken more often.
-    awaits_exits: bool,
+    wait: Wait,
     /// The counts from which the next verdict starts.
     judged: up_site_census,
     /// Its latest verdict was a loss.
@@ -87,6 +93,7 @@ impl Site {
             census: up_site_census::default(),
             path_ns: None,
             book: None,
+            has_found_book: false,
             installed: FxHashMap::default(),
             keys: FxHashMap::default(),
             caught_up: 0,
@@ -97,9 +104,7 @@ impl Site {
             misses_at_install: 0,
             misses_used: 0,
             doubts: 0,
-            wanted_ns: None,
-            set_aside_ns: None,
-            awaits_exits: false,
+            wait: Wait::Nothing,
             judged: up_site_census::default(),
             has_lost: false,
         }
@@ -127,6 +132,13 @@ impl Site {
             _ => self.review_samples = turn.context.policy.next_review(self.review_samples),
         }
         self.judge(turn)
+    }
+
+    pub fn wanted_ns(&self) -> Option<f64> {
+        match self.wait {
+            Wait::Funds(ns) => Some(ns),
+            _ => None,
+        }
     }
 
     fn misses(&self) -> u64 {

@@ -14,8 +14,8 @@ const MAX_DEFERRED_STEPS: usize = 200_000;
 const MAX_DOUBTS: u32 = 4;
 /// A path is taken to be this long before it has been scouted.
 const TYPICAL_PATH: usize = 100;
-/// A scouted path of a process that does not profit is learned after this many times fewer exits.
-const UNSEEN_EXITS: u32 = 8;
+/// A long path is scouted once there are funds to scout this many steps. The rest can be earned later.
+const LONG_PATH: usize = 800;
 /// Each step of a path costs about one part in this many of a new instruction, to scout and to learn.
 const SCOUT_SHARE: usize = 8;
 pub(super) const REPLAY_SHARE: usize = 20;
@@ -27,7 +27,30 @@ pub(super) struct Deferral {
     pub path: Option<Exploration>,
 }
 
+impl Deferral {
+    fn cost_ns(&self, turn: &Turn<'_>) -> Option<f64> {
+        let path = self.path.as_ref().filter(|_| self.hits < u32::MAX)?;
+        Some(learning_ns(path, turn))
+    }
+}
+
+fn learning_ns(path: &Exploration, turn: &Turn<'_>) -> f64 {
+    turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE))
+}
+
 impl Site {
+    pub(super) fn is_dead_end(&self, key: Key) -> bool {
+        self.deferrals.get(&key).is_some_and(|it| it.path.is_none())
+    }
+
+    /// What it takes to add a path at one of its exits.
+    pub(super) fn next_path_ns(&self, turn: &Turn<'_>) -> f64 {
+        let scouted = self.deferrals.values().filter_map(|it| it.cost_ns(turn));
+        let unknown_ns =
+            || turn.scouting_ns(TYPICAL_PATH) + turn.cost_ns(Work::Learn(TYPICAL_PATH));
+        scouted.reduce(f64::min).unwrap_or_else(unknown_ns)
+    }
+
     fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {
         let paths = self.deferrals.values().flat_map(|it| &it.path);
         if self.deferrals.len() >= MAX_DEFERRALS
@@ -69,17 +92,9 @@ impl Site {
         turn: &mut Turn<'_>,
     ) -> Result<Exploration, Refusal> {
         let context = turn.context;
-        let first_use_ns = match context.has_scouted.get() {
-            true => 0.0,
-            false => turn.cost_ns(Work::FirstUse),
-        };
-        // What translating takes can be earned meanwhile, even up to the process's end.
-        let scouting_ns = |size| first_use_ns + turn.cost_ns(Work::Scout(size));
+        let whole_ns = turn.scouting_ns(steps) + turn.cost_ns(Work::Learn(steps));
         // The funds are kept for a path that has been scouted already.
-        let wanted_ns = match turn.awaited_ns {
-            Some(other_ns) => other_ns + scouting_ns(steps) + turn.cost_ns(Work::Learn(steps)),
-            None => scouting_ns(TYPICAL_PATH / 2),
-        };
+        let wanted_ns = turn.awaited_ns.unwrap_or(0.0) + whole_ns.min(turn.scouting_ns(LONG_PATH));
         if turn.funds_ns < wanted_ns {
             return Err(Refusal::NoFunds(wanted_ns));
         }
@@ -88,13 +103,13 @@ impl Site {
             steps: context.policy.max_path(),
             // A rare long path must not use up the funds before the usual one has been seen.
             usual_steps: is_timed.then(|| steps.saturating_mul(2).saturating_add(TYPICAL_PATH)),
-            work: turn.affordable(scouting_ns).saturating_mul(SCOUT_SHARE),
+            work: (turn.affordable(|size| turn.scouting_ns(size))).saturating_mul(SCOUT_SHARE),
             work_if_new: SCOUT_SHARE - 1,
         };
         let mut path = explore(book, key, &turn.question.event, reach, &mut turn.program);
-        context.has_scouted.set(true);
         let repeats = (path.steps() - path.size()) / SCOUT_SHARE;
-        turn.funds_ns -= first_use_ns + turn.cost_ns(Work::Scout(path.size() + repeats));
+        turn.funds_ns -= turn.scouting_ns(path.size() + repeats);
+        context.has_scouted.set(true);
         if let Some(stop) = path.dead_end.clone() {
             self.note(stop.clone());
             if !self.takes_dead_end(key, &mut path, turn) {
@@ -115,17 +130,19 @@ impl Site {
         hits: u32,
         turn: &mut Turn<'_>,
     ) -> Result<Exploration, Refusal> {
-        let (policy, profits) = (&turn.context.policy, turn.profits);
+        let policy = &turn.context.policy;
+        // Each exit of a trace that does not pay yet is a loss, so that cannot wait as long.
+        let pays = key == Key::ROOT || self.saved_ns(&self.census, &turn.context.costs) > 0.0;
+        let profits = turn.profits && pays;
         let timed = self.path_ns.filter(|_| key == Key::ROOT);
         let steps = timed.map_or(TYPICAL_PATH, |ns| {
             (ns / turn.context.costs.instruction_ns) as usize
         });
         let guess_ns = turn.cost_ns(Work::Learn(steps.min(10 * TYPICAL_PATH)));
         let due = self.deferrals.get(&key).map(|it| it.hits);
-        let is_dead_end = self.deferrals.get(&key).is_some_and(|it| it.path.is_none());
         let (own_hits, hits) = (
             hits,
-            if is_dead_end || key == Key::ROOT || !policy.takes_long_paths() {
+            if self.is_dead_end(key) || key == Key::ROOT || !policy.takes_long_paths() {
                 hits
             } else {
                 self.evidence(hits)
@@ -139,12 +156,8 @@ impl Site {
             Some(path) => path,
             None => self.scout(book, key, own_hits, steps, turn)?,
         };
-        let cost_ns = turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE));
-        let needed = match policy.hits_to_learn(cost_ns, path.steps(), profits) {
-            // A process that does not profit is seldom hooked, and its few exits stand for many.
-            needed if !profits && needed / UNSEEN_EXITS <= hits => hits.min(needed),
-            needed => needed,
-        };
+        let cost_ns = learning_ns(&path, turn);
+        let needed = policy.hits_to_learn_scouted(cost_ns, path.steps(), profits, hits);
         if hits >= needed && turn.pay(cost_ns) {
             self.deferrals.remove(&key);
             self.misses_used += u64::from(needed);

@@ -35,23 +35,41 @@ impl Site {
         self.book = copy.map(|book| Rc::new(RefCell::new(book)));
     }
 
+    /// What it takes to install as much of `book` as pays. One that is unfinished would only lose,
+    /// so it waits until its next path can be paid for too.
+    pub(super) fn restoring_ns(&self, book: &Book, turn: &Turn<'_>) -> f64 {
+        let mut ns = 0.0;
+        for entry in book.entries() {
+            if !entry.is_absorbed {
+                ns += turn.reuse_ns(&entry.fragment);
+            }
+            if !book.leaks && entry.fragment.reaches_call() {
+                return ns;
+            }
+        }
+        ns + self.next_path_ns(turn)
+    }
+
     /// `None` if nothing is known that fits this process, so that the site has to be learned.
     pub(super) fn restore(&mut self, turn: &mut Turn<'_>) -> Option<Result<(), Refusal>> {
         let root = |book: &SharedBook| book.borrow().get(Key::ROOT);
-        let is_own = self.book.as_ref().and_then(root).is_some();
-        if !is_own {
+        if self.book.as_ref().and_then(root).is_none() {
             match self.find_book(turn)? {
-                Ok(book) => self.book = Some(book),
+                Ok(book) => (self.book, self.has_found_book) = (Some(book), true),
                 Err(refusal) => return Some(Err(refusal)),
             }
         }
         let book = self.book.clone()?;
+        let needed_ns = self.restoring_ns(&book.borrow(), turn);
+        if needed_ns > turn.funds_ns {
+            return Some(Err(Refusal::NoFunds(needed_ns)));
+        }
         if let Err(refusal) = self.reuse(&root(&book)?, turn) {
             let still_fits = self.book.as_ref().and_then(root).is_some();
             return still_fits.then_some(Err(refusal));
         }
         self.catch_up(turn);
-        if !is_own && turn.context.store.borrow().has_folder() {
+        if std::mem::take(&mut self.has_found_book) && turn.context.store.borrow().has_folder() {
             self.path_ns = self.path_ns.or(book.borrow().path_ns);
             self.warm = true;
             turn.warmed += 1;

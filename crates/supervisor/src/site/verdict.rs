@@ -4,9 +4,12 @@ use underpass_abi::sys::*;
 use underpass_model::{Costs, Runs, Work};
 
 use super::growth::NO_FUNDS;
-use super::{Answer, Site};
+use super::{Answer, Site, Wait};
 use crate::policy::Verdict;
 use crate::turn::Turn;
+
+/// So many exits show whether most runs take one.
+const TELLING_EXITS: u64 = 32;
 
 /// The runs that did not reach a call. An exit for a signal is mostly taken before any run.
 pub fn exits(counts: &up_counts) -> u64 {
@@ -43,25 +46,43 @@ impl Site {
         costs.saved_ns(&self.runs(&up_site_census::default(), census))
     }
 
+    /// Whether most runs leave for a path that could be learned, if there were funds.
+    fn is_unfinished(&self, runs: &Runs, turn: &Turn<'_>) -> bool {
+        let earlier = self.judged.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize];
+        let misses = self.misses().saturating_sub(earlier);
+        // A process without funds asks about no exit, so the site may not know what it lacks.
+        let may_lack_funds = || {
+            self.deferrals.values().all(|it| it.path.is_some())
+                && turn.funds_ns < turn.awaited_ns.unwrap_or(0.0) + self.next_path_ns(turn)
+        };
+        misses >= TELLING_EXITS
+            && misses > runs.bypassed
+            && turn.context.costs.saved_ns(runs) < 0.0
+            && (self.wanted_ns().is_some() || may_lack_funds())
+    }
+
+    /// Takes its traces away until there are funds to go on with them.
+    fn set_aside(&mut self, turn: &Turn<'_>) -> Answer {
+        if let Some(book) = self.book.clone() {
+            book.borrow_mut().leaks = true;
+            self.wait = Wait::Funds(self.restoring_ns(&book.borrow(), turn));
+        }
+        self.stay_native(NO_FUNDS.into(), 0)
+    }
+
     pub(super) fn judge(&mut self, turn: &Turn<'_>) -> Answer {
         let runs = self.runs(&self.judged, &self.census);
         let timed = self.census.timed.saturating_sub(self.judged.timed);
+        let is_unfinished = self.is_unfinished(&runs, turn);
+        // While other sites keep the thread hooked, it would eat their savings.
+        if is_unfinished && turn.has_paying_site {
+            return self.set_aside(turn);
+        }
         match turn.context.policy.judge_runs(&runs, timed) {
             Verdict::Open => {}
             Verdict::Pays => (self.judged, self.has_lost) = (self.census, false),
-            // While other sites keep the thread hooked, an unfinished trace would eat their savings.
-            Verdict::Loses(_)
-                if self.wanted_ns.is_some()
-                    && turn.has_paying_site
-                    && runs.bypassed < runs.exits =>
-            {
-                let again_ns: f64 = self.installed.values().map(|it| turn.reuse_ns(it)).sum();
-                self.set_aside_ns = self.wanted_ns.map(|ns| ns + again_ns);
-                self.wanted_ns = self.set_aside_ns;
-                return self.stay_native(NO_FUNDS.into(), 0);
-            }
-            // An unfinished trace cannot pay yet. Pacing bounds what it loses meanwhile.
-            Verdict::Loses(_) if self.wanted_ns.is_some() || self.awaits_exits => {
+            // It cannot pay yet. Pacing bounds what it loses meanwhile.
+            Verdict::Loses(_) if is_unfinished || self.wait != Wait::Nothing => {
                 self.judged = self.census
             }
             Verdict::Loses(reason) => {
