@@ -79,7 +79,7 @@ impl Costs {
             Work::FirstUse => 450_000,
             Work::Scout(steps) => 2_400 * steps,
             Work::Learn(instructions) => 100_000 + 6_000 * instructions,
-            Work::Reuse(instructions) => 30_000 + 1_400 * instructions,
+            Work::Reuse(instructions) => 40_000 + 1_500 * instructions,
         };
         instructions as f64 * self.instruction_ns
     }

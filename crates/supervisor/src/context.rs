@@ -1,6 +1,7 @@
 //! What a session's processes share.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Weak;
 
 use rustc_hash::FxHashMap;
 use underpass_abi::Device;
@@ -19,8 +20,8 @@ pub struct Context {
     /// Somebody wants to hear of each site that is withdrawn, which takes a look at its symbols.
     pub names_withdrawn: bool,
     pub store: SharedStore,
-    /// By a fragment's id, the module's image of it, which may be gone by now.
-    pub images: RefCell<FxHashMap<u32, u64>>,
+    /// By a fragment's id, the module's image of it.
+    pub images: RefCell<FxHashMap<u32, Weak<u64>>>,
     pub places: RefCell<Places>,
     pub has_scouted: Cell<bool>,
 }

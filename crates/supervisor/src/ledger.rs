@@ -43,6 +43,13 @@ impl Ledger {
         cpu_ns as f64 + calls_from_user as f64 * self.unseen_transition_ns
     }
 
+    /// The share of the account's time that the clock shows.
+    pub fn clock_share(&self, account: &Account) -> f64 {
+        let beyond_entry_ns = (self.costs.transition_ns - self.costs.entry_ns()).max(1.0);
+        let unseen_ns = account.transitions_ns / beyond_entry_ns * self.unseen_transition_ns;
+        (1.0 - unseen_ns / account.time_ns.max(1.0)).clamp(0.0, 1.0)
+    }
+
     /// That of all that the supervisor follows, given what its traces have saved.
     pub fn target(&self, times: &up_times, saved_ns: f64) -> Account {
         let costs = &self.costs;

@@ -186,7 +186,13 @@ impl Process {
         let wanted = wanted.filter(|&ns| ns > left_ns);
         // Without funds even a question is too dear.
         let lacking_ns = wanted.reduce(f64::min).unwrap_or(0.0) - left_ns;
-        if let Some(steer) = self.purse.steer(self.id, context, &account, lacking_ns) {
+        if let Some(steer) = self.purse.steer(
+            self.id,
+            context,
+            &account,
+            lacking_ns,
+            ledger.clock_share(&account),
+        ) {
             context.device.steer(steer)?;
         }
 

@@ -86,6 +86,7 @@ impl Purse {
         context: &Context,
         account: &Account,
         lacking_ns: f64,
+        clock_share: f64,
     ) -> Option<up_steer> {
         let (late, costs) = (self.of_late(), &context.costs);
         let (call_ns, gain_ns) =
@@ -99,12 +100,14 @@ impl Purse {
             (account.time_ns / share).max(costs.work_ns(Work::Question) * PAUSE_IN_QUESTIONS);
         let goal_ns = lacking_ns + MARGIN_IN_QUESTIONS * costs.work_ns(Work::Question);
         let pause_ns = (lacking_ns > 0.0).then(|| account.time_to_earn_ns(goal_ns, costs));
+        // A transition whose cost the user has given takes more of the account's time than of the clock's.
+        let pause_ns = pause_ns.unwrap_or(0.0).min(longest_ns) * clock_share;
         Some(up_steer {
             process,
             reserved: 0,
             call_ns,
             gain_ns,
-            quiet_ns: pause_ns.unwrap_or(0.0).min(longest_ns).min(MAX_PAUSE_NS) as u64,
+            quiet_ns: pause_ns.min(MAX_PAUSE_NS) as u64,
         })
     }
 }

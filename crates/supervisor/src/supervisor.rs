@@ -184,7 +184,13 @@ impl Supervisor {
         let Context { policy, costs, .. } = &self.context;
         let account = (self.ledger).target(&self.device().times()?, self.ledger.saved_ns);
         let lacking_ns = 2.0 * costs.work_ns(Work::Meet) - policy.funds_ns(&account);
-        let steer = Purse::default().steer(id, &self.context, &account, lacking_ns);
+        let steer = Purse::default().steer(
+            id,
+            &self.context,
+            &account,
+            lacking_ns,
+            self.ledger.clock_share(&account),
+        );
         match steer.filter(|_| lacking_ns > 0.0) {
             Some(steer) => self.device().steer(steer).map(|()| true),
             None => Ok(false),

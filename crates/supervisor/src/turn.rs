@@ -12,8 +12,8 @@ use crate::context::Context;
 use crate::listing::Names;
 use crate::program::Program;
 
-/// Bounds the table of images. Forgetting one only costs verifying it again.
-const MAX_IMAGES: usize = 1 << 16;
+/// The module's number for a verified fragment, which lasts while some process has it.
+pub type Image = Rc<u64>;
 
 pub struct Turn<'a> {
     pub question: &'a up_question,
@@ -89,9 +89,13 @@ impl Turn<'_> {
         self.context.store.borrow_mut().put(self.program_id, book);
     }
 
+    fn image(&self, fragment: &Fragment) -> Option<Image> {
+        self.context.images.borrow().get(&fragment.id.0)?.upgrade()
+    }
+
     /// What it takes to give the process a fragment that has been translated.
     pub fn reuse_ns(&self, fragment: &Fragment) -> f64 {
-        let is_verified = self.context.images.borrow().contains_key(&fragment.id.0);
+        let is_verified = self.image(fragment).is_some();
         let size = fragment.size as usize;
         self.cost_ns(Work::Reuse(if is_verified { size / 4 } else { size }))
     }
@@ -102,7 +106,7 @@ impl Turn<'_> {
         site: u64,
         fragment: &Fragment,
         review_samples: u32,
-    ) -> Result<(), Error> {
+    ) -> Result<Image, Error> {
         let (context, event) = (self.context, &self.question.event);
         let mut install = Install {
             process: event.process,
@@ -121,12 +125,13 @@ impl Turn<'_> {
                 .links_to_merge(&context.costs, 2 * fragment.size as usize),
             ..Linkage::default()
         };
-        let mut images = context.images.borrow_mut();
-        if let Some(image) = images.remove(&fragment.id.0) {
-            let shared = Linkage { image, ..linkage };
+        if let Some(image) = self.image(fragment) {
+            let shared = Linkage {
+                image: *image,
+                ..linkage
+            };
             if context.device.install_linked(&install, &shared).is_ok() {
-                images.insert(fragment.id.0, image);
-                return Ok(());
+                return Ok(image);
             }
         }
         let ask_at = context.policy.ask_at();
@@ -136,11 +141,12 @@ impl Turn<'_> {
         let points = Vec::from_iter(points);
         let links = Vec::from_iter(fragment.points.iter().map(|point| point.link));
         (install.code, install.points, linkage.links) = (&fragment.code, &points, &links);
-        let image = context.device.install_linked(&install, &linkage)?;
-        if images.len() >= MAX_IMAGES {
-            images.clear();
+        let image = Rc::new(context.device.install_linked(&install, &linkage)?);
+        let mut images = context.images.borrow_mut();
+        if images.len() == images.capacity() {
+            images.retain(|_, image| image.strong_count() > 0);
         }
-        images.insert(fragment.id.0, image);
-        Ok(())
+        images.insert(fragment.id.0, Rc::downgrade(&image));
+        Ok(image)
     }
 }

@@ -31,12 +31,19 @@ pub struct Reach {
     pub work_if_new: usize,
 }
 
+/// The most instructions in the first piece of a path, and in each later one.
+#[derive(Clone, Copy)]
+pub struct Cuts {
+    pub first: usize,
+    pub later: usize,
+}
+
 struct Joiner<'a> {
     book: &'a mut Book,
     place: Place,
     reach: Reach,
     steps: usize,
-    seen: FxHashSet<u64>,
+    seen: FxHashSet<Place>,
     /// Where the path meets a fragment, or is cut.
     ends_at: Option<u64>,
 }
@@ -49,7 +56,7 @@ impl Guide for Joiner<'_> {
     fn follows(&mut self, step: &Step, ip: u64) -> bool {
         self.place = self.book.contexts.follow(self.place, step, ip);
         let key = Key::new(self.place, None);
-        let work = 1 + usize::from(self.seen.insert(ip)) * self.reach.work_if_new;
+        let work = 1 + usize::from(self.seen.insert(self.place)) * self.reach.work_if_new;
         self.reach.work = self.reach.work.saturating_sub(work);
         self.steps += 1;
         let is_cut = self.reach.work == 0 || self.reach.usual_steps == Some(self.steps);
@@ -63,7 +70,7 @@ pub struct Exploration {
     key: Key,
     path: Path,
     next: Option<u64>,
-    /// Its distinct instructions.
+    /// Its instructions, each counted once for each context.
     size: usize,
     /// Why the path can never reach a call within a trace.
     pub dead_end: Option<String>,
@@ -84,12 +91,13 @@ pub fn explore(
         target: key.indirect_target(),
     };
     let known = book.contexts.calls().len();
+    let place = Place::new(event.regs.ip, key.context());
     let mut joiner = Joiner {
         book,
-        place: Place::new(event.regs.ip, key.context()),
+        place,
         reach,
         steps: 0,
-        seen: FxHashSet::from_iter([event.regs.ip]),
+        seen: FxHashSet::from_iter([place]),
         ends_at: None,
     };
     let limit = reach.steps;
@@ -135,20 +143,6 @@ impl Exploration {
         self.path.end == End::TooLong
     }
 
-    /// Keeps the start of the path, up to `size` instructions. A later fragment can go on from there.
-    pub fn cut_to(&mut self, size: usize) {
-        let (mut seen, steps) = (FxHashSet::default(), &mut self.path.steps);
-        let past = steps
-            .iter()
-            .position(|step| seen.insert(step.ip()) && seen.len() > size);
-        let end = past
-            .unwrap_or(steps.len())
-            .min(steps.len().saturating_sub(1));
-        self.next = steps.get(end).map(Step::ip);
-        steps.truncate(end);
-        self.size = self.size.min(size);
-    }
-
     pub fn is_loop(&self) -> bool {
         self.size() <= MAX_LOOP
     }
@@ -181,8 +175,17 @@ impl Exploration {
         end.map(|end| self.path.steps.truncate(end)).is_some()
     }
 
+    /// The pieces in which a running process gets the path.
+    pub fn usual_cuts(&self, cuts_detour: bool) -> Cuts {
+        let is_detour = cuts_detour && self.key != Key::ROOT && self.steps() > 5 * DETOUR;
+        Cuts {
+            first: if is_detour { DETOUR } else { MAX_FRAGMENT },
+            later: MAX_FRAGMENT,
+        }
+    }
+
     /// Each walk with the key of its fragment. This numbers their contexts.
-    pub fn into_walks(self, book: &mut Book, cuts_detour: bool) -> Vec<(Key, Walk)> {
+    pub fn into_walks(self, book: &mut Book, cuts: Cuts) -> Vec<(Key, Walk)> {
         let steps = &self.path.steps;
         let Some(first) = steps.first() else {
             return Vec::new();
@@ -192,9 +195,7 @@ impl Exploration {
         let mut places = FxHashSet::default();
         let mut walks = Vec::new();
         for (position, pair) in steps.windows(2).enumerate() {
-            let is_detour =
-                cuts_detour && start == 0 && key != Key::ROOT && steps.len() > 5 * DETOUR;
-            let most = if is_detour { DETOUR } else { MAX_FRAGMENT };
+            let most = MAX_FRAGMENT.min(if start == 0 { cuts.first } else { cuts.later });
             if steps.len() > most {
                 places.insert(place);
             }

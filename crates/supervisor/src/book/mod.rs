@@ -17,7 +17,7 @@ use underpass_abi::PAGE_SIZE;
 use underpass_symbols::Layout;
 use underpass_translate::Contexts;
 
-pub use explore::{Exploration, Reach, explore};
+pub use explore::{Cuts, Exploration, Reach, explore};
 pub use fragment::{Fragment, Key, Source};
 pub use moving::Object;
 pub use walk::{Mismatch, Walk};
@@ -42,6 +42,8 @@ pub struct Book {
     pub objects: Vec<Object>,
     /// In the order in which they were learned, which also numbered their contexts.
     pub walks: Vec<Walk>,
+    /// The walks that an earlier run could not pay for, each with the key of its fragment.
+    pub waiting: Vec<(Key, u32)>,
     pub contexts: Contexts,
     entries: Vec<Entry>,
     size: usize,
@@ -67,6 +69,11 @@ impl Book {
     pub fn get(&self, key: Key) -> Option<Rc<Fragment>> {
         let position = self.positions.get(&key)?;
         Some(Rc::clone(&self.entries[*position].fragment))
+    }
+
+    /// Whether its traces would only lose, as they are.
+    pub fn is_unfinished(&self) -> bool {
+        self.leaks || !self.entries.iter().any(|it| it.fragment.reaches_call())
     }
 
     /// Takes the place of a fragment with the same key.
@@ -145,20 +152,29 @@ impl Book {
         let path_ns = self.path_ns.map(f64::to_bits);
         let head = (self.ip, self.nr, path_ns, self.leaks, calls);
         let mut bytes = Vec::with_capacity(96 * self.size());
-        let written = (head, &self.objects, &self.walks, &self.entries).serialize(&mut bytes);
+        let written = (
+            head,
+            &self.objects,
+            &self.walks,
+            &self.waiting,
+            &self.entries,
+        )
+            .serialize(&mut bytes);
         written.expect("memory takes any book");
         bytes
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         type Head = (u64, u32, Option<u64>, bool, Vec<(u32, u64)>);
-        let ((ip, nr, path_ns, leaks, calls), objects, walks, entries): (Head, _, _, Vec<Entry>) =
+        let (head, objects, walks, waiting, entries): (Head, _, _, _, Vec<Entry>) =
             borsh::from_slice(bytes).ok()?;
+        let (ip, nr, path_ns, leaks, calls) = head;
         let mut book = Self {
             path_ns: path_ns.map(f64::from_bits),
             leaks,
             objects,
             walks,
+            waiting,
             ..Self::new(ip, nr)
         };
         for (caller, return_address) in calls {

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use underpass_symbols::{Layout, Mapping};
 use underpass_translate::{Relocation, can_move, relocate};
 
-use super::{Book, Entry, Fragment, Walk};
+use super::{Book, Entry, Fragment, Key, Walk};
 
 /// A mapping of code.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -66,18 +66,20 @@ impl Move<'_> {
         }
     }
 
+    fn key(&self, mut key: Key) -> Key {
+        (key.ip, key.target) = (self.address(key.ip), self.address(key.target));
+        key
+    }
+
     fn fragment(&self, old: &Fragment) -> Option<Fragment> {
         let fields = old.relocations.as_ref()?.iter();
         let fields = Vec::from_iter(fields.map(|&(offset, object)| Relocation { offset, object }));
         let mut new = old.clone();
-        new.id = Default::default();
+        (new.id, new.key) = (Default::default(), self.key(old.key));
         relocate(&mut new.code, &fields, self.displacements)?;
         let points = new.points.iter_mut().map(|point| &mut point.ip);
         let ranges = new.ranges.iter_mut().map(|range| &mut range.0);
-        for address in points
-            .chain(ranges)
-            .chain([&mut new.key.ip, &mut new.key.target])
-        {
+        for address in points.chain(ranges) {
             *address = self.address(*address);
         }
         Some(new)
@@ -107,6 +109,7 @@ impl Book {
             leaks: self.leaks,
             objects: objects.iter().map(moved).collect(),
             walks: self.walks.iter().map(|walk| by.walk(walk)).collect(),
+            waiting: Vec::from_iter(self.waiting.iter().map(|it| (by.key(it.0), it.1))),
             ..Self::new(by.address(self.ip), self.nr)
         };
         for (caller, return_address) in self.contexts.calls() {

@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use underpass_model::Work;
 
-use super::purchase::REPLAY_SHARE;
 use super::{Answer, Site, Wait};
 use crate::book::{Book, Exploration, Fragment, Key, SharedBook};
 use crate::turn::Turn;
@@ -14,8 +13,8 @@ use crate::turn::Turn;
 const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions.
 const MAX_BOOK: usize = 400_000;
-/// The start of a path is worth storing from this many instructions on.
-const MIN_PIECE: usize = 150;
+/// For this many calls a site lets others be hot before it.
+const YIELDED_CALLS: u32 = 256;
 
 pub(super) const NO_FUNDS: &str = "the program has not yet saved enough to pay for its translation";
 
@@ -37,7 +36,8 @@ fn write_down(
     turn: &mut Turn<'_>,
 ) -> Result<Vec<Rc<Fragment>>, Refusal> {
     let mut fragments = Vec::new();
-    for (key, walk) in path.into_walks(book, turn.context.policy.takes_long_paths()) {
+    let cuts = path.usual_cuts(turn.context.policy.takes_long_paths());
+    for (key, walk) in path.into_walks(book, cuts) {
         let walks = vec![turn.add_walk(book, walk)];
         let fragment = turn.translate(book, key, walks);
         let fragment = fragment.map_err(|_| Refusal::Never(turn.program.refusal.into()))?;
@@ -57,6 +57,9 @@ impl Site {
         self.path_ns = policy.path_ns(gaps);
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
+        }
+        if std::mem::take(&mut self.is_new) && self.should_yield(turn) {
+            return self.stay_native(NO_FUNDS.into(), YIELDED_CALLS);
         }
         let outcome = match self.restore(turn) {
             Some(outcome) => outcome,
@@ -107,35 +110,13 @@ impl Site {
     fn wait_after(&mut self, key: Key, outcome: &Result<(), Refusal>) {
         self.wait = match *outcome {
             Err(Refusal::NoFunds(ns)) => Wait::Funds(ns),
-            Err(Refusal::TooEarly(due)) if due < u32::MAX && key != Key::ROOT && !self.is_dead_end(key) => {
+            Err(Refusal::TooEarly(due))
+                if due < u32::MAX && key != Key::ROOT && !self.is_dead_end(key) =>
+            {
                 Wait::Exits
             }
             _ => Wait::Nothing,
         };
-    }
-
-    /// For a process that has ended: translates as much of its waiting paths as the funds allow, so
-    /// that a program which is too short to pay for its paths learns them over several runs.
-    pub fn bequeath(&mut self, turn: &mut Turn<'_>) {
-        let Some(shared) = self.book.clone().filter(|_| self.wanted_ns().is_some()) else {
-            return;
-        };
-        let waiting = self.deferrals.drain().filter(|(_, it)| it.hits < u32::MAX);
-        let mut waiting = Vec::from_iter(waiting.filter_map(|(key, it)| Some((key, it.path?))));
-        waiting.sort_by_key(|(_, path)| path.steps());
-        for (key, mut path) in waiting {
-            let repeats = path.steps() / REPLAY_SHARE;
-            let size = turn.affordable(|size| turn.cost_ns(Work::Learn(size + repeats)));
-            if size < path.size().min(MIN_PIECE) || shared.borrow().get(key).is_some() {
-                continue;
-            } else if size < path.size() {
-                path.cut_to(size);
-            }
-            turn.funds_ns -= turn.cost_ns(Work::Learn(path.size() + repeats));
-            if write_down(path, &mut shared.borrow_mut(), turn).is_ok() {
-                turn.publish(&shared);
-            }
-        }
     }
 
     /// Learns the path that the asking thread is about to take, from `key` on.

@@ -1,6 +1,7 @@
 //! What the supervisor knows of one site in one process, and how it answers the site's questions.
 
 mod growth;
+mod legacy;
 mod purchase;
 mod reuse;
 mod verdict;
@@ -15,7 +16,7 @@ use underpass_symbols::syscall_name;
 
 use crate::book::{Fragment, Key, SharedBook};
 use crate::report::{Line, State};
-use crate::turn::Turn;
+use crate::turn::{Image, Turn};
 
 use growth::Refusal;
 use purchase::Deferral;
@@ -55,9 +56,11 @@ pub struct Site {
     pub census: up_site_census,
     path_ns: Option<f64>,
     book: Option<SharedBook>,
+    /// It has not been hot yet.
+    is_new: bool,
     /// It has its book from the store, and has yet to install it.
     has_found_book: bool,
-    installed: FxHashMap<Key, Rc<Fragment>>,
+    installed: FxHashMap<Key, (Rc<Fragment>, Image)>,
     keys: FxHashMap<u32, Key>,
     /// How many of the book's entries it has been offered.
     caught_up: usize,
@@ -93,6 +96,7 @@ impl Site {
             census: up_site_census::default(),
             path_ns: None,
             book: None,
+            is_new: true,
             has_found_book: false,
             installed: FxHashMap::default(),
             keys: FxHashMap::default(),
@@ -155,7 +159,7 @@ impl Site {
     }
 
     fn fragment(&self, id: u32) -> Option<Rc<Fragment>> {
-        self.installed.get(self.keys.get(&id)?).cloned()
+        Some(Rc::clone(&self.installed.get(self.keys.get(&id)?)?.0))
     }
 
     fn exit(&mut self, turn: &mut Turn<'_>) {
@@ -182,15 +186,16 @@ impl Site {
         if fragment.key == Key::ROOT {
             self.review_samples = turn.context.policy.first_review();
         }
-        match turn.install(self.ip, fragment, self.review_samples) {
-            Ok(()) => {}
+        let image = match turn.install(self.ip, fragment, self.review_samples) {
+            Ok(image) => image,
             Err(Error::Stale | Error::Gone) => return Err(Refusal::Stale),
             Err(error) => {
                 self.note(error.to_string());
                 return Err(Refusal::Never(error.to_string()));
             }
-        }
-        if let Some(old) = self.installed.insert(fragment.key, Rc::clone(fragment)) {
+        };
+        if let Some((old, _)) = (self.installed).insert(fragment.key, (Rc::clone(fragment), image))
+        {
             self.keys.remove(&old.id.0);
         }
         self.keys.insert(fragment.id.0, fragment.key);

@@ -7,9 +7,15 @@ use underpass_model::Work;
 
 use super::Site;
 use super::growth::Refusal;
+use super::legacy::take_up;
 use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
-use crate::warm::{Found, StoredSite, walks_of};
+use crate::warm::{Found, Place, StoredSite, walks_of};
+
+/// About what a stored book takes.
+const BYTES_PER_INSTRUCTION: usize = 44;
+/// Fragments that no exit has asked for leave funds for this many questions, and so for other sites.
+const SPARE_QUESTIONS: f64 = 25.0;
 
 impl Site {
     /// Installs a fragment that was not just made from this process's code, if that is the same.
@@ -47,19 +53,25 @@ impl Site {
                 return ns;
             }
         }
-        ns + self.next_path_ns(turn)
+        ns + turn.awaited_ns.unwrap_or(0.0).max(self.next_path_ns(turn))
     }
 
     /// `None` if nothing is known that fits this process, so that the site has to be learned.
     pub(super) fn restore(&mut self, turn: &mut Turn<'_>) -> Option<Result<(), Refusal>> {
         let root = |book: &SharedBook| book.borrow().get(Key::ROOT);
-        if self.book.as_ref().and_then(root).is_none() {
+        let has_start =
+            |book: &SharedBook| root(book).is_some() || !book.borrow().waiting.is_empty();
+        if !self.book.as_ref().is_some_and(has_start) {
             match self.find_book(turn)? {
                 Ok(book) => (self.book, self.has_found_book) = (Some(book), true),
                 Err(refusal) => return Some(Err(refusal)),
             }
         }
         let book = self.book.clone()?;
+        if let Err(refusal) = take_up(&book, turn) {
+            return Some(Err(refusal));
+        }
+        root(&book)?;
         let needed_ns = self.restoring_ns(&book.borrow(), turn);
         if needed_ns > turn.funds_ns {
             return Some(Err(Refusal::NoFunds(needed_ns)));
@@ -94,7 +106,9 @@ impl Site {
         }) = next(self)
         {
             let is_needed = !is_absorbed && !self.installed.contains_key(&fragment.key);
-            if is_needed && self.reuse(&fragment, turn).is_err() {
+            let spare_ns = SPARE_QUESTIONS * turn.cost_ns(Work::Question);
+            let is_dear = turn.reuse_ns(&fragment) + spare_ns > turn.funds_ns;
+            if is_needed && (is_dear || self.reuse(&fragment, turn).is_err()) {
                 break;
             }
             self.caught_up += 1;
@@ -110,14 +124,33 @@ impl Site {
         is_restored
     }
 
-    fn find_book(&self, turn: &mut Turn<'_>) -> Option<Result<SharedBook, Refusal>> {
+    /// Whether its stored traces would take so much of the funds that cheaper sites should ask first.
+    pub(super) fn should_yield(&self, turn: &Turn<'_>) -> bool {
+        let Some(place) = self.place(turn) else {
+            return false;
+        };
+        let mut store = turn.context.store.borrow_mut();
+        let bytes = store
+            .bytes_if_not_least(turn.program_id, &place)
+            .unwrap_or(0);
+        turn.cost_ns(Work::Reuse(bytes / BYTES_PER_INSTRUCTION)) > turn.funds_ns / 4.0
+    }
+
+    fn place(&self, turn: &Turn<'_>) -> Option<Place> {
         let mapping = turn.layout.holding(self.ip)?;
-        let place = (mapping.id.clone(), mapping.offset_of(self.ip));
+        Some((mapping.id.clone(), mapping.offset_of(self.ip)))
+    }
+
+    fn find_book(&self, turn: &mut Turn<'_>) -> Option<Result<SharedBook, Refusal>> {
+        let place = self.place(turn)?;
         let (store, program_id) = (&turn.context.store, turn.program_id);
         let budget = turn.funds_ns / turn.context.costs.instruction_ns;
         let found = (store.borrow_mut()).find(program_id, &place, !turn.context.listings, budget);
         let book = match found? {
-            Found::Book(book) => book,
+            Found::Book(book, instructions) => {
+                turn.funds_ns -= instructions * turn.context.costs.instruction_ns;
+                book
+            }
             Found::TooDear(instructions) => {
                 return Some(Err(Refusal::NoFunds(
                     instructions * turn.context.costs.instruction_ns,

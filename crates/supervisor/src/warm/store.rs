@@ -44,7 +44,8 @@ struct Entry {
 }
 
 pub(crate) enum Found {
-    Book(SharedBook),
+    /// With the instructions that reading it took.
+    Book(SharedBook, f64),
     Paths(Rc<StoredSite>),
     /// Reading its book would take this many instructions.
     TooDear(f64),
@@ -199,6 +200,14 @@ impl Store {
             .collect()
     }
 
+    /// The size of the stored book for `place`, if that and a smaller one have yet to be read.
+    pub(crate) fn bytes_if_not_least(&mut self, id: &str, place: &Place) -> Option<usize> {
+        let unread = self.entry(id).sites.iter().filter(|it| it.book.is_none());
+        let mut sizes = unread.filter_map(|it| Some((&it.place, it.blob.as_ref()?.length)));
+        let (_, own) = sizes.clone().find(|it| it.0 == place)?;
+        sizes.any(|(_, other)| other < own).then_some(own as usize)
+    }
+
     /// Stored translations serve only if `translated`, and if reading them takes at most `budget`
     /// instructions.
     pub(crate) fn find(
@@ -210,13 +219,13 @@ impl Store {
     ) -> Option<Found> {
         let entry = self.entry(id);
         let position = entry.sites.iter().position(|known| known.place == *place)?;
-        let known = &mut entry.sites[position];
+        let (known, mut instructions) = (&mut entry.sites[position], 0.0);
         if let Some(blob) = known
             .blob
             .as_ref()
             .filter(|_| translated && known.book.is_none())
         {
-            let instructions = blob.length as f64 * INSTRUCTIONS_PER_BYTE;
+            instructions = blob.length as f64 * INSTRUCTIONS_PER_BYTE;
             if instructions > budget {
                 return Some(Found::TooDear(instructions));
             }
@@ -224,7 +233,7 @@ impl Store {
             known.book = book.map(|book| Rc::new(RefCell::new(book)));
         }
         if let Some(book) = &known.book {
-            return Some(Found::Book(Rc::clone(book)));
+            return Some(Found::Book(Rc::clone(book), instructions));
         }
         entry.parse(id);
         entry.sites[position].paths.clone().map(Found::Paths)
@@ -347,7 +356,7 @@ mod tests {
         let has_book = || {
             let mut store = Store::open(top.path()).unwrap();
             let found = store.find("ab", &("ef".into(), 1), true, f64::INFINITY);
-            matches!(found.unwrap(), Found::Book(_))
+            matches!(found.unwrap(), Found::Book(..))
         };
         assert!(has_book());
         let translations = top.path().join(".translations/ab.bin");
