@@ -124,18 +124,27 @@ fn mitigations() -> Check {
     }
 }
 
-/// None of these matters once the module is in.
+/// A loaded module is past all of these but the first.
 fn loading(loaded: bool) -> Check {
     let lockdown = read("/sys/kernel/security/lockdown");
     let locked = !lockdown.is_empty() && !lockdown.contains("[none]");
+    let signed_only = locked || read("/sys/module/module/parameters/sig_enforce") == "Y";
     let status = if loaded {
         Status::Note
     } else {
         Status::Problem
     };
-    if locked || read("/sys/module/module/parameters/sig_enforce") == "Y" {
-        check("lockdown", status, "the kernel loads only signed modules")
-            .fix("sign underpass.ko, and enrol the key with mokutil")
+    if lockdown.contains("[confidentiality]") {
+        let finding = "the kernel is locked down for confidentiality, which forbids traces";
+        check("lockdown", Status::Problem, finding).fix("boot with `lockdown=integrity` instead")
+    } else if signed_only && loaded {
+        let finding = "the kernel loads only signed modules, so safe libraries are refused";
+        check("lockdown", status, finding)
+    } else if signed_only {
+        check("lockdown", status, "the kernel loads only signed modules").fix(
+            "if `modprobe underpass` says that the key was rejected, run \
+             `mokutil --import /var/lib/dkms/mok.pub`, reboot, and choose Enroll MOK at the console",
+        )
     } else if read("/proc/sys/kernel/modules_disabled") == "1" {
         check("lockdown", status, "kernel.modules_disabled is set")
             .fix("load the module earlier in the boot")
