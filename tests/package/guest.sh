@@ -1,6 +1,5 @@
 #!/bin/bash
 # What an operator does, in a guest with systemd. The kernel's command line names the boot's stage.
-# Each check prints "ok" or "FAILED", and the boot's last line is "finished".
 #
 # shellcheck disable=SC2317 # The checks are called by name.
 set -uo pipefail
@@ -9,55 +8,16 @@ exec >/dev/ttyS1 2>&1
 stty -F /dev/ttyS1 -onlcr
 cd /root || exit
 tar -xf /payload.tar
+# shellcheck source=tests/package/checks.sh
+. ./checks.sh
 export DEBIAN_FRONTEND=noninteractive
 
 rules=/etc/underpass/underpass.toml
-# It only ends a hang, so it allows for a busy host.
-PATIENCE=300
 # Without isolation, which makes the guest slow, Redis would not pay. The model is then told this.
 DEAR_NS=1000000
 told=()
 # Indexing the man pages, and the modules that this guest never loads, would take minutes each time.
 rm -rf /var/lib/man-db/auto-update /lib/modules/*/kernel
-
-check() {
-	local start=$SECONDS
-	(
-		set -eE
-		trap 'echo "at line $LINENO: $BASH_COMMAND" >&2' ERR
-		"$1"
-	) >check.log 2>&1
-	# shellcheck disable=SC2181 # A condition would turn -e off.
-	if (($? == 0)); then
-		echo "ok     $1 ($((SECONDS - start)) s)"
-		sed -n 's/^figure: /         /p' check.log
-	else
-		echo "FAILED $1"
-		cat check.log
-		underpass status --sites
-		journalctl --no-pager -n 15 -u underpass
-		touch failed
-	fi
-}
-
-await() {
-	local deadline=$((SECONDS + PATIENCE))
-	until "$@" >/dev/null 2>&1; do
-		((SECONDS < deadline)) || return 1
-		sleep 1
-	done
-}
-
-fails() {
-	! "$@"
-}
-
-says() {
-	local text=$1 output
-	shift
-	output=$("$@" 2>&1) || true
-	[[ $output == *"$text"* ]] || { echo "no '$text' in: $output" && false; }
-}
 
 # metric NAME: the first sample's value, of Redis if it is a target's.
 metric() {
@@ -377,9 +337,4 @@ if [[ -d prebuilt ]]; then
 	# shellcheck disable=SC2016 # DKMS expands it.
 	echo 'MAKE[0]="cp /root/prebuilt/$kernelver.ko underpass.ko"' >/etc/dkms/underpass.conf
 fi
-for name in "${checks[@]}"; do
-	# Each check builds on those before it.
-	check "$name"
-	[[ ! -e failed ]] || break
-done
-echo finished
+run_checks "${checks[@]}"

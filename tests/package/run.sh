@@ -45,7 +45,7 @@ cp target/deb/*.deb "$payload/debs"
 for package in target/deb/*.deb; do
 	repack "$package"
 done
-cp tests/package/load.py "$payload"
+cp tests/package/{checks.sh,load.py} "$payload"
 if [[ ${1:-} == --prebuilt ]]; then
 	mkdir "$payload/prebuilt"
 	for series in 6.1 6.12; do
