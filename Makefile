@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug isa test-isa test-outside test-package soak fuzz demo bench deb lint setup
+.PHONY: build test test-debug isa test-isa test-outside test-package test-secure-boot soak fuzz demo bench deb lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -34,6 +34,10 @@ test-package: deb
 	@scripts/setup.sh tests/package/packages.txt
 	@tests/package/cargo-install.sh
 	@tests/package/run.sh
+
+test-secure-boot: deb
+	@scripts/setup.sh tests/secure-boot/packages.txt
+	@tests/secure-boot/run.sh
 
 soak: build
 	@scripts/setup.sh scripts/packages-debug.txt
