@@ -6,7 +6,7 @@
  *
  * A process owns its sites, which last as long as it does; a site owns its
  * trace and its fragments, which are traces too. Threads and traces are found
- * under RCU. All but images are freed on up_workqueue, so a reference to them
+ * under RCU. All but images are freed by a worker, so a reference to them
  * can be put in any context.
  *
  * Lock order: the sessions' mutex; session->mutex; mmap_lock; the writers' mutex;
@@ -364,6 +364,8 @@ bool up_pace_is_quiet(struct up_process *process);
 void up_pace_times(struct up_session *session, struct up_times *times);
 
 /* process.c */
+int up_process_init(void);
+void up_process_exit(void);
 struct up_process *up_process_join(struct up_session *session);
 void up_process_leave(struct up_process *process);
 struct up_process *up_process_find(struct up_session *session, u32 id);

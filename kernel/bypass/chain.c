@@ -8,7 +8,6 @@
  */
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
-#include <linux/vtime.h>
 #include <asm/debugreg.h>
 #include <asm/fpu/api.h>
 #include <asm/fsgsbase.h>
@@ -64,7 +63,7 @@ static enum up_decline objection(struct chain *chain)
 	if (test_thread_flag(TIF_NOTSC))
 		return UP_DECLINE_TSC;
 	/* A CPU without a tick books user time only at real returns to user space. */
-	if ((vtime_accounting_enabled_this_cpu() && up_usertime_has_timer()) ||
+	if ((up_is_tickless() && up_usertime_has_timer()) ||
 	    (unlikely(up_has_perf_context(current)) && up_usertime_has_other_sampler()))
 		return UP_DECLINE_VIRTUAL_TIMER;
 	if (up_has_shadow_stack())

@@ -145,8 +145,8 @@ static void stale_work(struct work_struct *work)
 	up_process_put(process);
 }
 
-/* Nothing is invalidated at exit, as no thread is left to run it. */
-static void mm_released(struct up_process *process)
+/* For a process that has no thread left to run a trace, so that nothing has to be invalidated. */
+static void stop_watching(struct up_process *process)
 {
 	up_process_end(process);
 	spin_lock(&process->lock);
@@ -165,7 +165,7 @@ static bool range_will_change(struct mmu_interval_notifier *notifier,
 
 	mmu_interval_set_seq(notifier, sequence);
 	if (range->event == MMU_NOTIFY_RELEASE)
-		mm_released(process);
+		stop_watching(process);
 	else
 		invalidate(process, NULL, sequence, range->start, range->end);
 	return true;
@@ -190,6 +190,8 @@ static int insert_notifier(struct up_process *process)
 	int err;
 
 	mmap_write_lock(mm);
+	/* A first notifier would wait for them itself, under a mutex that all address spaces share. */
+	up_wait_for_faults(mm);
 	/* An address space's first notifier waits for all changes. A later one may have missed any. */
 	if (mm_has_notifiers(mm))
 		process->changes.end = ULONG_MAX;
@@ -230,15 +232,16 @@ static int start_watching(struct up_process *process, bool may_wait)
 	return 0;
 }
 
+/* Waits until no change to the page tables is in progress, which the process can put off for ever. */
 void up_code_release(struct up_process *process)
 {
 	if (!process->mappings)
 		return;
-	mmu_interval_notifier_remove(&process->notifier);
+	stop_watching(process);
 	spin_lock(&watched_lock);
 	list_del(&process->watched);
 	spin_unlock(&watched_lock);
-	unwatch(process->mappings, process->mapping_count);
+	mmu_interval_notifier_remove(&process->notifier);
 	kfree(process->mappings);
 }
 

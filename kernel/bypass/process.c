@@ -8,6 +8,9 @@
 
 #include "bypass.h"
 
+/* Freeing a process that runs on can take for ever, and up_workqueue has to be flushed. */
+static struct workqueue_struct *freeing;
+
 static void process_free(struct work_struct *work)
 {
 	struct up_process *process = container_of(work, struct up_process, free_work);
@@ -24,7 +27,7 @@ static void process_free(struct work_struct *work)
 void up_process_put(struct up_process *process)
 {
 	if (refcount_dec_and_test(&process->refs))
-		queue_work(up_workqueue, &process->free_work);
+		queue_work(freeing, &process->free_work);
 }
 
 static struct up_process *process_create(struct up_session *session)
@@ -144,4 +147,15 @@ void up_process_unlist_all(struct up_session *session)
 		up_process_end(process);
 		unlist(process);
 	}
+}
+
+int __init up_process_init(void)
+{
+	freeing = alloc_workqueue("underpass_free", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	return freeing ? 0 : -ENOMEM;
+}
+
+void up_process_exit(void)
+{
+	destroy_workqueue(freeing);
 }

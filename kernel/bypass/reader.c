@@ -15,12 +15,17 @@
 
 #include "bypass.h"
 
+/* One user's processes may keep this many workers past their time. */
+#define MAX_OVERDUE	16
+
 /* Shared by the worker and the supervisor, either of which may be the last to leave. */
 struct slow_read {
 	refcount_t refs;
 	struct work_struct work;
 	struct completion done;
 	struct up_process *process;	/* the worker holds a reference */
+	struct list_head node;		/* among the overdue, once the supervisor has left */
+	kuid_t user;
 	struct up_read read;
 	int status;
 	struct page *page;		/* held, if the status is UP_PAGE_OK */
@@ -28,6 +33,20 @@ struct slow_read {
 
 /* Not up_workqueue, whose work must go on however many of these are stuck. */
 static struct workqueue_struct *readers;
+static LIST_HEAD(overdue);
+static DEFINE_SPINLOCK(overdue_lock);
+
+static bool has_too_many_overdue(kuid_t user)
+{
+	const struct slow_read *slow;
+	unsigned int count = 0;
+
+	spin_lock(&overdue_lock);
+	list_for_each_entry(slow, &overdue, node)
+		count += uid_eq(slow->user, user);
+	spin_unlock(&overdue_lock);
+	return count >= MAX_OVERDUE;
+}
 
 static int get_page_of(struct up_process *process, const struct up_read *read, bool may_wait,
 		       struct page **page)
@@ -46,6 +65,9 @@ static void slow_read_put(struct slow_read *slow)
 {
 	if (!refcount_dec_and_test(&slow->refs))
 		return;
+	spin_lock(&overdue_lock);
+	list_del(&slow->node);
+	spin_unlock(&overdue_lock);
 	if (slow->status == UP_PAGE_OK)
 		put_page(slow->page);
 	kfree(slow);
@@ -71,14 +93,20 @@ static int get_page_slowly(struct up_process *process, const struct up_read *rea
 	long left;
 	int status;
 
-	if (test_and_set_bit_lock(0, &process->reading))
+	if (has_too_many_overdue(process->user) || test_and_set_bit_lock(0, &process->reading))
 		return UP_PAGE_ABSENT;
 	slow = kmalloc(sizeof(*slow), GFP_KERNEL);
 	if (!slow) {
 		clear_bit_unlock(0, &process->reading);
 		return -ENOMEM;
 	}
-	*slow = (struct slow_read){ .refs = REFCOUNT_INIT(2), .process = process, .read = *read };
+	*slow = (struct slow_read){
+		.refs = REFCOUNT_INIT(2),
+		.process = process,
+		.node = LIST_HEAD_INIT(slow->node),
+		.user = process->user,
+		.read = *read,
+	};
 	refcount_inc(&process->refs);
 	init_completion(&slow->done);
 	INIT_WORK(&slow->work, slow_read_work);
@@ -89,6 +117,10 @@ static int get_page_slowly(struct up_process *process, const struct up_read *rea
 	if (status == UP_PAGE_OK) {
 		*page = slow->page;
 		get_page(*page);
+	} else if (left <= 0) {
+		spin_lock(&overdue_lock);
+		list_add(&slow->node, &overdue);
+		spin_unlock(&overdue_lock);
 	}
 	slow_read_put(slow);
 	return status;
@@ -121,7 +153,7 @@ int up_reader_read(struct up_process *process, struct up_read *read)
 
 int __init up_reader_init(void)
 {
-	readers = alloc_workqueue("underpass_read", WQ_UNBOUND | WQ_HIGHPRI, 0);
+	readers = alloc_workqueue("underpass_read", WQ_UNBOUND | WQ_HIGHPRI, WQ_MAX_ACTIVE);
 	return readers ? 0 : -ENOMEM;
 }
 

@@ -9,6 +9,7 @@
 #include <linux/sched.h>
 #include <linux/timer.h>
 #include <linux/version.h>
+#include <linux/vtime.h>
 
 /* The chain stands in for part of the entry code, which has been read for these two. */
 #if LINUX_VERSION_MAJOR != 6 || (LINUX_VERSION_PATCHLEVEL != 1 && LINUX_VERSION_PATCHLEVEL != 12)
@@ -77,6 +78,28 @@
 #define up_map_has_special_fields(map)		(!IS_ERR_OR_NULL((map)->record))
 
 #endif
+
+/* With the mmap lock held for writing, waits for the faults that hold only their mapping's lock. */
+static inline void up_wait_for_faults(struct mm_struct *mm)
+{
+#ifdef CONFIG_PER_VMA_LOCK
+	VMA_ITERATOR(mappings, mm, 0);
+	struct vm_area_struct *vma;
+
+	for_each_vma(mappings, vma)
+		vma_start_write(vma);
+#endif
+}
+
+/* Whether this CPU has no tick. The thread may move to another at any time. */
+static inline bool up_is_tickless(void)
+{
+#ifdef CONFIG_VIRT_CPU_ACCOUNTING_GEN
+	return vtime_accounting_enabled_cpu(raw_smp_processor_id());
+#else
+	return false;
+#endif
+}
 
 static inline bool up_has_shadow_stack(void)
 {
