@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* User memory that a program reaches directly: pinned, and charged to RLIMIT_MEMLOCK. */
-#include <linux/hugetlb_inline.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/shmem_fs.h>
