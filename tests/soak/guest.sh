@@ -37,12 +37,19 @@ memory() {
 		}' /proc/slabinfo /proc/meminfo "/proc/$1/status"
 }
 
+# Prints how many vmalloc areas are in use, and how many have been freed but still have their record.
+# The kernel purges those only once they add up to 32 MiB or more.
+areas() {
+	awk '{ count[/unpurged/]++ } END { print count[0], count[1] + 0 }' /proc/vmallocinfo
+}
+
 mkdir "$RESULTS" /tmp/resident
 cd /tmp/resident
 digest=$(ledger 1 | head -n 1)
 export digest
 start_resident
-echo "round seconds bypassed resident_bypassed arena_bytes slab_kib vmalloc_kib used_kib supervisor_kib"
+echo "round seconds bypassed resident_bypassed arena_bytes slab_kib vmalloc_kib used_kib supervisor_kib" \
+	"areas unpurged_areas"
 
 begin=$(now)
 round=0
@@ -63,7 +70,7 @@ while [ $(($(now) - begin)) -lt "$1" ] || [ "$round" -lt 6 ]; do
 	cd /
 	rm -r /tmp/round "${RESULTS:?}"/*
 	settle
-	echo "$round $(($(now) - begin)) $bypassed $(arena_used) $(memory "${resident:?}")"
+	echo "$round $(($(now) - begin)) $bypassed $(arena_used) $(memory "${resident:?}") $(areas)"
 	awk -v round="$round" 'NR > 2 && $2 { print "slab", round, $1, $2, $4 }' /proc/slabinfo
 done
 

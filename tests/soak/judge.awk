@@ -7,6 +7,7 @@ BEGIN {
 	allowance["arena_bytes"] = 0
 	allowance["slab_kib"] = 256
 	allowance["vmalloc_kib"] = 64
+	allowance["areas"] = 4
 	allowance["used_kib"] = 2048
 	allowance["supervisor_kib"] = 256
 }

@@ -102,7 +102,22 @@ fn commands() -> Vec<Case> {
             five_runs(name, prepare, command, 370, |_| ()).with(program),
         ]
     });
-    cases.into_iter().flatten().collect()
+    // Its one path costs more than a run may spend, and its addresses change from run to run.
+    let awk = "seq 200000 >numbers; echo '{ print; fflush() }' >loop
+        trap 'echo 0 >/proc/sys/kernel/randomize_va_space' EXIT
+        echo 2 >/proc/sys/kernel/randomize_va_space";
+    let awk = five_runs(
+        "awk_loop",
+        awk,
+        "/usr/bin/mawk -f loop numbers",
+        992,
+        gains_when_warm,
+    );
+    cases
+        .into_iter()
+        .flatten()
+        .chain([awk.with("mawk")])
+        .collect()
 }
 
 fn a_start_is_cheap() -> Case {

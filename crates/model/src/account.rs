@@ -4,8 +4,8 @@ use crate::{Costs, Work};
 
 /// A program may always lose this much on being learned, and a share of its transitions. With the start,
 /// the end and the hook, that stays within 3% of a run of 250 million instructions.
-const ADVANCE_INSTRUCTIONS: f64 = 3.1e6;
-const TRANSITIONS_SHARE: f64 = 0.029;
+const ADVANCE_INSTRUCTIONS: f64 = 3.0e6;
+const TRANSITIONS_SHARE: f64 = 0.028;
 /// Where a transition costs more than these instructions, a few calls repay a great deal.
 const DEAR_TRANSITION: f64 = 2_000.0;
 const ADVANCE_TRANSITIONS: f64 = 20_000.0;
@@ -14,7 +14,7 @@ const ADVANCE_TRANSITIONS: f64 = 20_000.0;
 const SET_UP_INSTRUCTIONS: f64 = 350e3;
 const LEARNING_IN_SET_UPS: f64 = 16.0;
 /// What is kept back for storing the profile and writing the report.
-const CLOSING_INSTRUCTIONS: f64 = 400e3;
+const CLOSING_INSTRUCTIONS: f64 = 800e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
 /// Its first savings may all be spent again, since unfinished traces save little. Of the rest, this share.
@@ -118,7 +118,7 @@ mod tests {
         assert_eq!(funds(1e6, 0.0, ADVANCE_INSTRUCTIONS), 0.0);
         assert_eq!(funds(1e6, 2e6, ADVANCE_INSTRUCTIONS), 2e6);
         assert_eq!(funds(1e6, 30e6, ADVANCE_INSTRUCTIONS), 20e6);
-        assert_eq!(funds(1e9, 0.0, 8e6), 14.6e6);
+        assert_eq!(funds(1e9, 0.0, 8e6), 14.2e6);
     }
 
     #[test]
