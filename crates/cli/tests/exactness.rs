@@ -253,6 +253,7 @@ fn changing_code() -> Vec<Case> {
         case("code_shared_alias", |r| {
             r.bypassed_at_least(hot(1)).stopped_by("writing")
         }),
+        case("code_mapped_twice", |r| r.bypassed_at_least(hot(2))),
         case("code_unlinked", |r| {
             r.bypassed_at_least(hot(1)).invalidated()
         }),

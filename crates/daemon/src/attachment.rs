@@ -22,6 +22,8 @@ pub struct Attachment {
     pub source: Source,
     /// It comes from an `underpass attach` that has not succeeded yet, and goes if that fails.
     pub is_provisional: bool,
+    /// It was asked to resume while it was starting, so that start may have come too early.
+    pub may_retry: bool,
     /// The clients that wait to hear whether it starts.
     pub clients: Vec<Reply>,
     /// Why the target no longer exists.
@@ -48,6 +50,7 @@ impl Attachment {
             tuning,
             source,
             is_provisional: false,
+            may_retry: false,
             clients: Vec::new(),
             gone: None,
             past: Totals::default(),
@@ -94,7 +97,7 @@ impl Attachment {
     fn start_with(&mut self, uses_profiles: bool, after: Option<Arc<Progress>>) {
         // The old session must let go of the threads first.
         self.release();
-        self.waiting = Some(STARTING.into());
+        (self.waiting, self.may_retry) = (Some(STARTING.into()), false);
         let (target, events) = (&self.target, &self.events);
         match Worker::start(target, self.tuning, uses_profiles, after, events) {
             Ok(worker) => self.worker = Some(worker),
@@ -114,6 +117,7 @@ impl Attachment {
     fn ended(&mut self, end: &End) {
         self.waiting = Some("its supervisor has stopped".into());
         match end {
+            End::NotStarted(Error::Module(abi::Error::Off)) if self.may_retry => self.start(None),
             End::NotStarted(error) => self.not_started(error),
             End::Empty => {
                 self.gone = Some("its processes have ended".into());

@@ -178,6 +178,7 @@ impl Attachments {
         });
         let mut after = None;
         for one in &mut self.all {
+            one.may_retry = one.is_starting();
             if one.worker().is_none() {
                 one.start(after.clone());
             }

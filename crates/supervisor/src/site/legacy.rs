@@ -6,18 +6,24 @@ use underpass_model::Work;
 use super::Site;
 use super::growth::Refusal;
 use super::purchase::REPLAY_SHARE;
-use crate::book::{Book, Cuts, Key, SharedBook};
+use crate::book::{Book, Cuts, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
 
 /// A path is not cut for the sake of fewer instructions than this, since each cut costs a link.
 const MIN_PIECE: usize = 150;
 /// What is left over comes in pieces that any run can pay for.
-const LATER_PIECE: usize = 400;
+const LATER_PIECE: usize = 240;
 
-/// Whether the walk fits the process's code.
-fn translate(book: &mut Book, (key, walk): (Key, u32), turn: &mut Turn<'_>) -> bool {
-    let fragment = turn.translate(book, key, vec![walk]);
-    fragment.map(|fragment| book.add(fragment)).is_ok()
+fn translate(
+    book: &mut Book,
+    (key, walk): (Key, u32),
+    turn: &mut Turn<'_>,
+) -> Result<(), Mismatch> {
+    if book.get(key).is_none() {
+        let fragment = turn.translate(book, key, vec![walk])?;
+        book.add(fragment);
+    }
+    Ok(())
 }
 
 impl Site {
@@ -27,6 +33,9 @@ impl Site {
         let Some(shared) = self.book.clone().filter(|_| self.wanted_ns().is_some()) else {
             return;
         };
+        if (turn.context.store.borrow_mut()).has_better(turn.program_id, &shared) {
+            return;
+        }
         let scouted = self.deferrals.drain().filter(|(_, it)| it.hits < u32::MAX);
         let mut scouted = Vec::from_iter(scouted.filter_map(|(key, it)| Some((key, it.path?))));
         scouted.sort_by_key(|(_, path)| path.steps());
@@ -35,23 +44,37 @@ impl Site {
             let repeats = path.steps() / REPLAY_SHARE;
             let size = turn.affordable(|size| turn.cost_ns(Work::Learn(size + repeats)));
             let is_needed = book.is_unfinished() && book.waiting.is_empty();
-            let starts = size >= path.size() || (is_needed && size >= MIN_PIECE);
-            if book.get(key).is_some() || !(starts || is_needed) {
+            let is_whole = size >= path.size();
+            if book.get(key).is_some() || !(is_whole || is_needed) {
                 continue;
             }
-            let cuts = Cuts {
-                first: if starts { size } else { LATER_PIECE },
-                later: LATER_PIECE,
+            // How many pieces are paid for, and where they end.
+            let (paid, cuts) = match size {
+                _ if is_whole => (usize::MAX, path.usual_cuts(false)),
+                MIN_PIECE.. => (
+                    1,
+                    Cuts {
+                        first: size,
+                        later: LATER_PIECE,
+                    },
+                ),
+                _ => (
+                    0,
+                    Cuts {
+                        first: LATER_PIECE,
+                        later: LATER_PIECE,
+                    },
+                ),
             };
-            let cost_ns = turn.cost_ns(Work::Learn(size.min(path.size()) + repeats));
+            if paid > 0 {
+                turn.funds_ns -= turn.cost_ns(Work::Learn(size.min(path.size()) + repeats));
+            }
             for (position, (key, walk)) in path.into_walks(&mut book, cuts).into_iter().enumerate()
             {
                 let piece = (key, turn.add_walk(&mut book, walk));
-                if position > 0 || !starts {
-                    book.waiting.push(piece);
-                } else if translate(&mut book, piece, turn) {
-                    turn.funds_ns -= cost_ns;
-                }
+                let is_done = position < paid && translate(&mut book, piece, turn).is_ok();
+                book.waiting
+                    .extend((is_needed && !is_done).then_some(piece));
             }
             book.leaks &= !book.waiting.is_empty();
             drop(book);
@@ -73,9 +96,10 @@ pub(super) fn take_up(shared: &SharedBook, turn: &mut Turn<'_>) -> Result<(), Re
             return Err(Refusal::NoFunds(cost_ns));
         }
         turn.context.has_scouted.set(true);
-        book.waiting.remove(0);
-        if book.get(piece.0).is_none() && !translate(&mut book, piece, turn) {
-            book.waiting.clear();
+        match translate(&mut book, piece, turn) {
+            Ok(()) => _ = book.waiting.remove(0),
+            Err(Mismatch::Native) => return Err(Refusal::Never(turn.program.refusal.into())),
+            Err(Mismatch::Wrong | Mismatch::TooLarge) => book.waiting.clear(),
         }
         book.leaks &= !book.waiting.is_empty();
         drop(book);

@@ -68,7 +68,8 @@ impl Site {
             }
         }
         let book = self.book.clone()?;
-        if let Err(refusal) = take_up(&book, turn) {
+        let is_unfinished = book.borrow().is_unfinished();
+        if is_unfinished && let Err(refusal) = take_up(&book, turn) {
             return Some(Err(refusal));
         }
         root(&book)?;
@@ -164,6 +165,9 @@ impl Site {
             displacements = book.borrow().displacements(turn.layout);
         }
         let displacements = displacements?;
+        // A process can map one file twice, and then has two sites at one place.
+        let own_distance = *displacements.first()?;
+        (book.borrow().ip.wrapping_add_signed(own_distance) == self.ip).then_some(())?;
         if displacements.iter().all(|&distance| distance == 0) {
             return Some(Ok(book));
         }

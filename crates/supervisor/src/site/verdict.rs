@@ -80,7 +80,12 @@ impl Site {
         }
         match turn.context.policy.judge_runs(&runs, timed) {
             Verdict::Open => {}
-            Verdict::Pays => (self.judged, self.has_lost) = (self.census, false),
+            Verdict::Pays => {
+                (self.judged, self.has_lost) = (self.census, false);
+                self.book
+                    .iter()
+                    .for_each(|it| it.borrow_mut().leaks = false);
+            }
             // It cannot pay yet. Pacing bounds what it loses meanwhile.
             Verdict::Loses(_) if is_unfinished || self.wait != Wait::Nothing => {
                 self.judged = self.census

@@ -41,6 +41,8 @@ struct Entry {
     /// The latest to change comes first.
     sites: Vec<Known>,
     changed: bool,
+    /// The sites that have been removed since it was saved.
+    removed: Vec<Place>,
 }
 
 pub(crate) enum Found {
@@ -114,6 +116,18 @@ impl Entry {
                 known.paths = Some(Rc::new(site));
             }
         }
+    }
+
+    /// Takes in what another supervisor has saved since this was read.
+    fn merge(&mut self, mut saved: Self) {
+        self.sites.retain(|known| known.is_newer);
+        saved.sites.retain(|theirs| {
+            let mut ours = self.sites.iter().map(|it| &it.place).chain(&self.removed);
+            ours.all(|place| *place != theirs.place)
+        });
+        self.sites.append(&mut saved.sites);
+        self.sites.truncate(UP_MAX_TRACES as usize);
+        self.unparsed = saved.unparsed;
     }
 
     fn write(&mut self, folder: &Folder, id: &str) -> io::Result<()> {
@@ -239,6 +253,15 @@ impl Store {
         entry.sites[position].paths.clone().map(Found::Paths)
     }
 
+    /// Whether another process has left a book for the same site, which is not known to be smaller.
+    pub(crate) fn has_better(&mut self, id: &str, book: &SharedBook) -> bool {
+        let (place, size) = (place_of(&book.borrow()), book.borrow().size());
+        let mut sites = self.entry(id).sites.iter();
+        let known = sites.find(|known| Some(&known.place) == place.as_ref());
+        let is_better = |it: &SharedBook| !Rc::ptr_eq(it, book) && it.borrow().size() >= size;
+        known.is_some_and(|known| known.book.as_ref().map_or(known.blob.is_some(), is_better))
+    }
+
     /// For a book that has grown.
     pub(crate) fn put(&mut self, id: &str, book: &SharedBook) {
         let Some(place) = place_of(&book.borrow()) else {
@@ -274,7 +297,10 @@ impl Store {
         let entry = self.entry(id);
         let before = entry.sites.len();
         entry.sites.retain(|known| known.place != *place);
-        entry.changed |= lasts && entry.sites.len() < before;
+        if lasts && entry.sites.len() < before {
+            entry.changed = true;
+            entry.removed.push(place.clone());
+        }
     }
 
     /// For a site that was read back but does not fit its program's code.
@@ -296,6 +322,12 @@ impl Store {
         };
         for (id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.changed) {
             let path = folder.profile(id);
+            if folder::stamp(&path) != entry.stamp
+                && let Ok(saved) = Entry::read(folder, id)
+            {
+                entry.merge(saved);
+            }
+            entry.removed.clear();
             if let Err(error) = entry.write(folder, id) {
                 let warning = format!("cannot store the profile {path:?}: {error}");
                 self.warnings.push(warning);
@@ -361,7 +393,7 @@ mod tests {
         assert!(has_book());
         let translations = top.path().join(".translations/ab.bin");
         let whole = fs::read(&translations).unwrap();
-        for position in [0, 9, whole.len() - 1] {
+        for position in 0..whole.len() {
             let mut damaged = whole.clone();
             damaged[position] ^= 1;
             fs::write(&translations, damaged).unwrap();
@@ -383,6 +415,18 @@ mod tests {
         other.save();
         assert_eq!(offsets(&mut one), [2, 1]);
         assert_eq!(one.take_warnings(), [""; 0]);
+    }
+
+    #[test]
+    fn a_supervisor_keeps_what_another_has_saved_meanwhile() {
+        let (top, mut one, _) = with_one_profile();
+        let mut other = Store::open(top.path()).unwrap();
+        one.put("ab", &site(2));
+        one.remove("ab", &site(1).borrow());
+        other.put("ab", &site(3));
+        other.save();
+        one.save();
+        assert_eq!(offsets(&mut Store::open(top.path()).unwrap()), [2, 3]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A file with the books of one profile, so that a later run need not translate again.
 //!
-//! It has the length of its index in 8 bytes, the index, and the books, each of which is read only
+//! It has the length and the hash of its index, the index, and the books, each of which is read only
 //! when its site is hot. It is void for any other executable of ours, and for any other profile.
 
 use std::fs::File;
@@ -16,7 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Place, folder};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const HEAD_BYTES: u64 = 16;
 const MAX_INDEX_BYTES: u64 = 1 << 20;
 
 static OWN_ID: LazyLock<Option<String>> = LazyLock::new(|| executable_id(std::process::id()));
@@ -50,16 +51,17 @@ impl Blob {
 /// The sites of the profile whose file holds `profile`, if the translations are of that.
 pub fn open(path: &Path, profile: &[u8]) -> Option<Vec<(Place, Option<Blob>)>> {
     let (file, size) = folder::open(path).ok()?;
-    let mut length = [0; 8];
-    file.read_exact_at(&mut length, 0).ok()?;
-    let length = Some(u64::from_le_bytes(length)).filter(|&it| it <= MAX_INDEX_BYTES)?;
-    let mut index = vec![0; length as usize];
-    file.read_exact_at(&mut index, 8).ok()?;
+    let mut head = [0; HEAD_BYTES as usize];
+    file.read_exact_at(&mut head, 0).ok()?;
+    let (length, hash): (u64, u64) = borsh::from_slice(&head).ok()?;
+    let mut index = vec![0; (length <= MAX_INDEX_BYTES).then_some(length)? as usize];
+    file.read_exact_at(&mut index, HEAD_BYTES).ok()?;
+    (xxh3_64(&index) == hash).then_some(())?;
     let index: Index = borsh::from_slice(&index).ok()?;
     let expected = (VERSION, OWN_ID.as_ref()?, xxh3_64(profile));
     ((index.version, &index.maker, index.profile_hash) == expected).then_some(())?;
 
-    let (file, mut end) = (Rc::new(file), 8 + length);
+    let (file, mut end) = (Rc::new(file), HEAD_BYTES + length);
     let site = |(place, length, hash): (Place, u64, u64)| {
         let offset = end;
         end = end.checked_add(length).filter(|&end| end <= size)?;
@@ -87,8 +89,8 @@ pub fn write(path: &Path, profile: &[u8], books: &[(Place, Vec<u8>)]) -> io::Res
         profile_hash: xxh3_64(profile),
         sites: books.iter().map(site).collect(),
     })?;
-    let length = (index.len() as u64).to_le_bytes();
-    let mut parts = vec![&length[..], &index];
+    let head = borsh::to_vec(&(index.len() as u64, xxh3_64(&index)))?;
+    let mut parts = vec![&head[..], &index];
     parts.extend(books.iter().map(|(_, bytes)| &bytes[..]));
     folder::write(path, &parts)
 }
