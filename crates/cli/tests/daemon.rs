@@ -573,7 +573,11 @@ fn top_follows_the_daemon() -> Case {
         underpass attach --pid $worker $DEAR
         screen() { tmux capture-pane -p >screen; mv screen "$RESULTS/$1"; grep -qE "$2" "$RESULTS/$1"; }
         tmux new-session -d -x 80 -y 24 'underpass top --interval 0.5; echo "left with $?"; sleep 600'
-        ask_until w work screen busy '^ +getuid at .* [1-9][0-9]*k? .*\+[0-9]'
+        # A rate shows only until the next refresh, which a slow guest does not beat.
+        ask_until w work test -e enough &
+        await screen busy '^ +getuid at .* [1-9][0-9]*k? .*\+[0-9]'
+        touch enough
+        wait $!
         tmux send-keys Down
         await screen chosen 'in worker: translated'
         tmux send-keys s
