@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <sys/utsname.h>
 
 #include "filter.h"
 #include "suite.h"
@@ -196,10 +197,23 @@ CASE(registers_are_kept_or_cleared)
 	check(call_in_state(ENTRY(stained), 1, true, spare_stack(), 0) == -ENOTRECOVERABLE);
 }
 
+/*
+ * A push through this would land in the function's stack. The debug kernel unwinds at each allocation,
+ * and warns if any user stack pointer lies within the kernel's stack. So there it is that stack's end.
+ */
+static uint64_t into_its_stack(void)
+{
+	const uint64_t address = CALL(where, PLACE_STACK), debug_stack_size = 8 * PAGE;
+	struct utsname kernel;
+
+	check(uname(&kernel) == 0);
+	return strstr(kernel.release, "-debug") ? (address | (debug_stack_size - 1)) + 1 : address;
+}
+
 CASE(a_bad_stack_pointer)
 {
 	const uint64_t stacks[] = { 0, 1, 1L << 62, CALL(where, PLACE_DATA) + 32,
-				    CALL(where, PLACE_STACK), 0xffffffff81000000 };
+				    into_its_stack(), 0xffffffff81000000 };
 
 	for (size_t i = 0; i < COUNT(stacks); i++)
 		check(call_in_state(ENTRY(stained), 100, false, stacks[i], 0) == 1);
