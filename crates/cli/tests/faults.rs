@@ -153,13 +153,21 @@ fn injection(fault: &str, function: &str, intervals: &'static [u32]) -> Case {
 fn injections() -> Vec<Case> {
     vec![
         injection("failslab", "device_open", &[1, 2, 3]),
-        injection("failslab", "device_ioctl", &[1, 2, 3, 5, 7, 11, 13, 23]),
+        injection(
+            "failslab",
+            "up_bypass_control",
+            &[1, 2, 3, 5, 7, 11, 13, 23],
+        ),
         injection("failslab", "up_thread_forked", &[1, 2, 3]),
         injection("failslab", "up_process_join", &[1, 2, 3]),
         injection("failslab", "up_site_get", &[1, 3]),
         injection("failslab", "up_event_ask", &[1, 3]),
-        injection("fail_page_alloc", "device_ioctl", &[1, 2]),
-        injection("fail_usercopy", "device_ioctl", &[1, 2, 7, 29, 61, 251]),
+        injection("fail_page_alloc", "up_bypass_control", &[1, 2]),
+        injection(
+            "fail_usercopy",
+            "up_bypass_control",
+            &[1, 2, 7, 29, 61, 251],
+        ),
     ]
 }
 
