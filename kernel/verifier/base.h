@@ -14,7 +14,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#define noinline	__attribute__((__noinline__))
+#define noinline
 #define BIT(n)		(1UL << (n))
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof(*(a)))
 #endif

@@ -4,7 +4,8 @@
  */
 #include "sampler.h"
 
-#define PERIOD_NS 8000000
+/* Long enough that even the debug kernel spends little of it on the signals. */
+#define PERIOD_NS 20000000
 #define PERIODS 100
 /* The kernel's numbers for the calling thread's clocks that the tick advances. */
 #define ALL_TIME ((clockid_t)(~0u << 3 | 4))
