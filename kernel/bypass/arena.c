@@ -190,9 +190,7 @@ struct up_extent *up_arena_reserve(size_t size, kuid_t user, const char **refusa
 	extent->size = ALIGN(size, GRANULE);
 	err = take(extent, user, refusal);
 	if (err == -ENOSPC) {
-		/* Retired traces may be about to give their space back. */
-		rcu_barrier();
-		flush_workqueue(up_workqueue);
+		up_trace_await_retired();
 		err = take(extent, user, refusal);
 	}
 	if (err) {

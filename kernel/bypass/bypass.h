@@ -433,6 +433,9 @@ u32 up_trace_hash(const struct up_site *site, const struct up_key *key);
 struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
 			       const struct up_key *key);
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment);
+int up_trace_init(void);
+void up_trace_exit(void);
+void up_trace_await_retired(void);
 void up_trace_retire(struct up_process *process, struct up_trace *trace);
 
 /* usertime.c */

@@ -4,6 +4,9 @@
 
 #include "bypass.h"
 
+/* Ordered, since all who write to the arena take one mutex, and each who waited would be a thread. */
+static struct workqueue_struct *retired;
+
 static void trace_free(struct up_trace *trace)
 {
 	up_image_put(trace->image);
@@ -21,7 +24,14 @@ void up_trace_retire(struct up_process *process, struct up_trace *trace)
 	lockdep_assert_held(&process->lock);
 	process->point_count -= trace->image->stop_count;
 	INIT_RCU_WORK(&trace->free_work, trace_free_retired);
-	queue_rcu_work(up_workqueue, &trace->free_work);
+	queue_rcu_work(retired, &trace->free_work);
+}
+
+/* Waits until the traces that have been retired so far have given their space back. */
+void up_trace_await_retired(void)
+{
+	rcu_barrier();
+	flush_workqueue(retired);
 }
 
 u32 up_trace_hash(const struct up_site *site, const struct up_key *key)
@@ -207,4 +217,16 @@ int up_trace_answer(struct up_process *process, struct up_install *install)
 	if (!err)
 		up_event_answered(process, up_site_find(process, install->site));
 	return err;
+}
+
+int __init up_trace_init(void)
+{
+	retired = alloc_ordered_workqueue("underpass_retire", 0);
+	return retired ? 0 : -ENOMEM;
+}
+
+void up_trace_exit(void)
+{
+	rcu_barrier();
+	destroy_workqueue(retired);
 }

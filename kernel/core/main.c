@@ -45,6 +45,7 @@ static const struct part {
 	{ up_arena_init, up_arena_exit },
 	{ up_writer_init, up_writer_exit },
 	{ queue_init, queue_exit },
+	{ up_trace_init, up_trace_exit },
 	{ up_process_init, up_process_exit },
 	{ up_reader_init, up_reader_exit },
 	{ up_fault_init, up_fault_exit },
