@@ -1,10 +1,11 @@
 #!/bin/sh
 # Runs rounds of workloads side by side, and prints a line of figures and the slab caches after each.
 #
-# usage: guest.sh SECONDS
+# usage: guest.sh SECONDS LIBRARY
 set -eu
 
 tests=${0%/*}/..
+library=$2
 RESULTS=/tmp/results
 for file in common/functions.sh faults/functions.sh soak/workloads.sh; do
 	# shellcheck source=/dev/null
@@ -15,8 +16,11 @@ now() {
 	cut -d . -f 1 /proc/uptime
 }
 
-# KASAN holds freed objects back until their cache is shrunk.
+# The kernel keeps the records of freed vmalloc areas until they add up to 64 MiB, or until it changes
+# a page's protection, as it does to load a library. KASAN holds objects back until their cache is shrunk.
 settle() {
+	underpass safecall load "$library" --name purge >/dev/null
+	underpass safecall unload purge >/dev/null
 	echo 3 >/proc/sys/vm/drop_caches
 	sleep 1
 	for cache in /sys/kernel/slab/*/shrink; do
@@ -38,7 +42,6 @@ memory() {
 }
 
 # Prints how many vmalloc areas are in use, and how many have been freed but still have their record.
-# The kernel purges those only once they add up to 32 MiB or more.
 areas() {
 	awk '{ count[/unpurged/]++ } END { print count[0], count[1] + 0 }' /proc/vmallocinfo
 }

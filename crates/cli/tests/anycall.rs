@@ -371,7 +371,9 @@ fn large_trees() -> [Case; 2] {
         (ulimit -n 8; anycall-magic --require '#!/bin/sh' .) >$OUT/names
         [ $(wc -l <$OUT/names) = 151 ] && [ $(grep /bottom $OUT/names | wc -c) = 10009 ]
         rm $OUT/names"#;
-    let wide = "tree wide 100000; like_du -s --inodes; finds 0 ./match '#!' .";
+    // The debug kernel would take a quarter of an hour over the whole folder.
+    let wide = "case $(uname -r) in *-debug) files=5000 ;; *) files=100000 ;; esac
+        tree wide $files; like_du -s --inodes; finds 0 ./match '#!' .";
     [
         tool_case("deep_tree", deep, "0"),
         tool_case("wide_folder", wide, "0"),

@@ -130,11 +130,25 @@ fn trials_for(guest: Guest, cases: Vec<Case>) -> impl Iterator<Item = Trial> {
     })
 }
 
+/// Whether the kernel oopsed at an `int3` that its memory does not hold. While one CPU patches the
+/// kernel's text, as a module's load does, QEMU can go on running the other's older translation.
+fn ran_stale_code(failure: &str) -> bool {
+    let code = failure
+        .split_once("] Oops: int3")
+        .or(failure.split_once("] int3: "));
+    let code = code.and_then(|(_, rest)| rest.split_once("Code: ")?.1.split_once(" <"));
+    code.is_some_and(|(before_ip, _)| !before_ip.ends_with("cc"))
+}
+
 /// If the guest dies, the case that was running takes the blame and the rest get a new guest.
 fn run_all(guest: Guest, mut cases: &[Case]) -> Outcomes {
-    let mut outcomes = Outcomes::new();
+    let (mut outcomes, mut may_boot_again) = (Outcomes::new(), true);
     while !cases.is_empty() {
         let (finished, failure) = boot(guest, cases);
+        if failure.as_deref().is_some_and(ran_stale_code) && std::mem::take(&mut may_boot_again) {
+            eprintln!("QEMU ran stale code in {guest}, so its cases run once more");
+            continue;
+        }
         let started = finished.is_some();
         let mut results: Vec<_> = finished.into_iter().flatten().map(Ok).collect();
         if let Some(failure) = failure {
