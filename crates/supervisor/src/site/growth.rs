@@ -52,6 +52,7 @@ impl Site {
     pub(super) fn hot(&mut self, turn: &mut Turn<'_>) -> Answer {
         let (policy, gaps) = (&turn.context.policy, &turn.question.event.samples);
         self.forget_traces();
+        self.wait = Wait::Nothing;
         self.near_calls = self.near_calls.saturating_add(gaps.near);
         self.gain_ns = policy.expected_gain_ns(gaps);
         self.path_ns = policy.path_ns(gaps);

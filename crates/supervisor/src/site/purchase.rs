@@ -43,12 +43,13 @@ impl Site {
         self.deferrals.get(&key).is_some_and(|it| it.path.is_none())
     }
 
-    /// What it takes to add a path at one of its exits.
+    /// What it takes to add a path at one of its exits, and no less than another site waits for.
     pub(super) fn next_path_ns(&self, turn: &Turn<'_>) -> f64 {
         let scouted = self.deferrals.values().filter_map(|it| it.cost_ns(turn));
         let unknown_ns =
             || turn.scouting_ns(TYPICAL_PATH) + turn.cost_ns(Work::Learn(TYPICAL_PATH));
-        scouted.reduce(f64::min).unwrap_or_else(unknown_ns)
+        let own_ns = scouted.reduce(f64::min).unwrap_or_else(unknown_ns);
+        own_ns.max(turn.awaited_ns.unwrap_or(0.0))
     }
 
     fn defer(&mut self, key: Key, hits: u32, path: Option<Exploration>) {

@@ -53,7 +53,7 @@ impl Site {
                 return ns;
             }
         }
-        ns + turn.awaited_ns.unwrap_or(0.0).max(self.next_path_ns(turn))
+        ns + self.next_path_ns(turn)
     }
 
     /// `None` if nothing is known that fits this process, so that the site has to be learned.

@@ -53,7 +53,7 @@ impl Site {
         // A process without funds asks about no exit, so the site may not know what it lacks.
         let may_lack_funds = || {
             self.deferrals.values().all(|it| it.path.is_some())
-                && turn.funds_ns < turn.awaited_ns.unwrap_or(0.0) + self.next_path_ns(turn)
+                && turn.funds_ns < self.next_path_ns(turn)
         };
         misses >= TELLING_EXITS
             && misses > runs.bypassed
