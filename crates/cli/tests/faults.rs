@@ -166,7 +166,7 @@ fn injections() -> Vec<Case> {
         injection(
             "fail_usercopy",
             "up_bypass_control",
-            &[1, 2, 7, 29, 61, 251],
+            &[1, 2, 7, 29, 61, 251, 1021, 4093],
         ),
     ]
 }
