@@ -42,6 +42,7 @@ fn refusals(name: &str, guests: &[Guest], setting: &str, reason: &'static str) -
         }
     })
     .with(library)
+    .debian_only("this kernel has neither lockdown nor signed modules")
 }
 
 fn main() -> ExitCode {

@@ -135,6 +135,7 @@ fn a_lost_result_is_a_failure() -> Case {
             check(&format!("{state}.run"), "status 7", "");
         }
     })
+    .debian_only("this kernel lacks the scheduler's statistics, which `estimate` reads")
 }
 
 fn main() -> ExitCode {

@@ -90,6 +90,10 @@ impl Guest {
         }
     }
 
+    pub fn boots_debian() -> bool {
+        env::var_os(KERNEL_DIR).is_none()
+    }
+
     /// The guests for a case. Another kernel replaces all of Debian's, so the first is then enough.
     pub fn chosen(guests: &[Self]) -> &[Self] {
         match env::var_os(KERNEL_DIR) {
@@ -103,10 +107,10 @@ impl Guest {
         if self.isa && env::var_os(ISA).is_none() {
             return Some("needs the QEMU of `make test-isa`");
         }
-        if self.needs_debug_kernel && env::var_os(KERNEL_DIR).is_none() {
+        if self.needs_debug_kernel && Self::boots_debian() {
             return Some("needs the kernel of `make test-debug`");
         }
-        (self.icount && env::var_os(KERNEL_DIR).is_some())
+        (self.icount && !Self::boots_debian())
             .then_some("instruction counts hold only for Debian's kernels")
     }
 

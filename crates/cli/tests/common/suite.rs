@@ -32,6 +32,7 @@ pub struct Case {
     files: Vec<PathBuf>,
     check: Check,
     skip_reason: fn(&Outcome) -> Option<&'static str>,
+    debian_only: Option<&'static str>,
 }
 
 impl Case {
@@ -49,6 +50,7 @@ impl Case {
             files: Vec::new(),
             check: Arc::new(check),
             skip_reason: |_| None,
+            debian_only: None,
         }
     }
 
@@ -70,6 +72,12 @@ impl Case {
         self
     }
 
+    /// For a case that the debug kernel cannot run, for this reason.
+    pub fn debian_only(mut self, reason: &'static str) -> Self {
+        self.debian_only = Some(reason);
+        self
+    }
+
     pub fn on(mut self, guests: &[Guest]) -> Self {
         self.guests = guests.to_vec();
         self
@@ -83,7 +91,13 @@ pub fn run_cases(cases: impl IntoIterator<Item = Case>) -> ExitCode {
     arguments.test_threads = arguments.test_threads.or_else(threads);
 
     let mut selected: HashMap<Guest, Vec<Case>> = HashMap::new();
+    let mut skipped = Vec::new();
     for case in cases {
+        if let Some(reason) = case.debian_only.filter(|_| !Guest::boots_debian()) {
+            let skip = move || Ok(Completion::ignored_with(reason));
+            skipped.push(Trial::ignorable_test(case.name, skip));
+            continue;
+        }
         for &guest in Guest::chosen(&case.guests) {
             if !arguments.is_filtered_out(&Trial::test(test_name(&case, guest), || Ok(()))) {
                 selected.entry(guest).or_default().push(case.clone());
@@ -96,7 +110,11 @@ pub fn run_cases(cases: impl IntoIterator<Item = Case>) -> ExitCode {
         .collect();
     // A guest's first test boots it, so taking the guests in turn lets them run side by side.
     trials.sort_by_cached_key(|(turn, trial)| (*turn, trial.name().to_owned()));
-    let trials = trials.into_iter().map(|(_, trial)| trial).collect();
+    let trials = trials
+        .into_iter()
+        .map(|(_, trial)| trial)
+        .chain(skipped)
+        .collect();
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
