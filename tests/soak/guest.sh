@@ -29,16 +29,18 @@ settle() {
 }
 
 # memory SUPERVISOR: prints, in KiB: live slab objects, vmalloc, all memory in use, and its heap.
-# The records of the debug-objects checker are left out. They keep growing while every other cache
-# is flat, and a leaked object shows in its own cache anyway.
+# The records of the debug-objects checker, and the pools of 16 KiB in which the checkers keep their
+# stack traces, are left out. Neither is ever freed, and a leaked object shows in its own cache anyway.
 memory() {
 	awk '
-		FILENAME ~ /slabinfo/ && FNR > 2 && $1 != "debug_objects_cache" { slab += $2 * $4 / 1024 }
+		$1 == "debug_objects_cache" { checkers += $15 * $6 * 4; next }
+		$1 == "pools:" { checkers += 16 * $2 }
+		FILENAME ~ /slabinfo/ && FNR > 2 { slab += $2 * $4 / 1024 }
 		{ field[$1] = $2 }
 		END {
-			print int(slab), field["VmallocUsed:"], field["MemTotal:"] - field["MemFree:"],
-				field["RssAnon:"]
-		}' /proc/slabinfo /proc/meminfo "/proc/$1/status"
+			print int(slab), field["VmallocUsed:"],
+				field["MemTotal:"] - field["MemFree:"] - checkers, field["RssAnon:"]
+		}' /proc/slabinfo /sys/kernel/debug/stackdepot/stats /proc/meminfo "/proc/$1/status"
 }
 
 # Prints how many vmalloc areas are in use, and how many have been freed but still have their record.
