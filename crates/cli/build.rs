@@ -6,6 +6,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 fn output(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
@@ -27,13 +28,29 @@ fn libbpf_archives() -> Option<Vec<PathBuf>> {
         .collect()
 }
 
+/// The flag that moves the executable away from the usual fixed address. `underpass bench translation`
+/// maps other programs into itself at their own addresses. Each linker has its own name for the flag.
+fn base_flag() -> Option<String> {
+    let (rustc, folder) = (env::var("RUSTC").ok()?, env::var("OUT_DIR").ok()?);
+    let source = format!("{folder}/empty.rs");
+    fs::write(&source, "fn main() {}").ok()?;
+    let flags = ["--image-base", "-Ttext-segment"].map(|name| format!("-Wl,{name}=0x60000000"));
+    flags.into_iter().find(|flag| {
+        let arguments = format!("-Clink-args=-no-pie {flag}");
+        output(&rustc, &[&source, "--out-dir", &folder, &arguments]).is_some()
+    })
+}
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed=UNDERPASS_HARDENED");
-    if std::env::var_os("UNDERPASS_HARDENED").is_some() {
+    if env::var_os("UNDERPASS_HARDENED").is_some() {
         return;
     }
     println!("cargo::rustc-link-arg-bin=underpass=-no-pie");
+    if let Some(flag) = base_flag() {
+        println!("cargo::rustc-link-arg-bin=underpass={flag}");
+    }
     for path in libbpf_archives()
         .into_iter()
         .flatten()
