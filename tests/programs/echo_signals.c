@@ -1,9 +1,17 @@
 /* Stays in a hot loop, and prints the number of each signal. SIGTERM keeps its usual effect. */
 #include "harness.h"
 
+/* The next signal comes as soon as a line is out, and stdio would deadlock if that caught it locked. */
+static void print(const char *line)
+{
+	check(write(STDOUT_FILENO, line, strlen(line)) > 0);
+}
+
 static void on_signal(int number, siginfo_t *info UNUSED, void *context UNUSED)
 {
-	dprintf(STDOUT_FILENO, "%d\n", number);
+	const char line[] = { '0' + number / 10, '0' + number % 10, '\n', 0 };
+
+	print(line + (number < 10));
 }
 
 int main(void)
@@ -14,6 +22,6 @@ int main(void)
 	for (long i = 0;; i++) {
 		tick();
 		if (i == ROUNDS)
-			dprintf(STDOUT_FILENO, "ready\n");
+			print("ready\n");
 	}
 }
