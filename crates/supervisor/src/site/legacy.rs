@@ -48,33 +48,25 @@ impl Site {
             if book.get(key).is_some() || !(is_whole || is_needed) {
                 continue;
             }
-            // How many pieces are paid for, and where they end.
-            let (paid, cuts) = match size {
-                _ if is_whole => (usize::MAX, path.usual_cuts(false)),
-                MIN_PIECE.. => (
-                    1,
-                    Cuts {
-                        first: size,
-                        later: LATER_PIECE,
-                    },
-                ),
-                _ => (
-                    0,
-                    Cuts {
-                        first: LATER_PIECE,
-                        later: LATER_PIECE,
-                    },
-                ),
-            };
-            if paid > 0 {
+            let pays_for_start = is_whole || size >= MIN_PIECE;
+            if pays_for_start {
                 turn.funds_ns -= turn.cost_ns(Work::Learn(size.min(path.size()) + repeats));
             }
-            for (position, (key, walk)) in path.into_walks(&mut book, cuts).into_iter().enumerate()
-            {
+            let cuts = match is_whole {
+                true => path.usual_cuts(false),
+                false => Cuts {
+                    first: if pays_for_start { size } else { LATER_PIECE },
+                    later: LATER_PIECE,
+                },
+            };
+            let walks = path.into_walks(&mut book, cuts);
+            for (position, (key, walk)) in walks.into_iter().enumerate() {
                 let piece = (key, turn.add_walk(&mut book, walk));
-                let is_done = position < paid && translate(&mut book, piece, turn).is_ok();
-                book.waiting
-                    .extend((is_needed && !is_done).then_some(piece));
+                let is_paid = is_whole || (pays_for_start && position == 0);
+                let is_done = is_paid && translate(&mut book, piece, turn).is_ok();
+                if is_needed && !is_done {
+                    book.waiting.push(piece);
+                }
             }
             book.leaks &= !book.waiting.is_empty();
             drop(book);

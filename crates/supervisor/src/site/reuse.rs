@@ -72,12 +72,12 @@ impl Site {
         if is_unfinished && let Err(refusal) = take_up(&book, turn) {
             return Some(Err(refusal));
         }
-        root(&book)?;
+        let first = root(&book)?;
         let needed_ns = self.restoring_ns(&book.borrow(), turn);
         if needed_ns > turn.funds_ns {
             return Some(Err(Refusal::NoFunds(needed_ns)));
         }
-        if let Err(refusal) = self.reuse(&root(&book)?, turn) {
+        if let Err(refusal) = self.reuse(&first, turn) {
             let still_fits = self.book.as_ref().and_then(root).is_some();
             return still_fits.then_some(Err(refusal));
         }
@@ -101,15 +101,15 @@ impl Site {
                 .get(site.caught_up)
                 .cloned()
         };
+        let spare_ns = SPARE_QUESTIONS * turn.cost_ns(Work::Question);
         while let Some(Entry {
             fragment,
             is_absorbed,
         }) = next(self)
         {
             let is_needed = !is_absorbed && !self.installed.contains_key(&fragment.key);
-            let spare_ns = SPARE_QUESTIONS * turn.cost_ns(Work::Question);
-            let is_dear = turn.reuse_ns(&fragment) + spare_ns > turn.funds_ns;
-            if is_needed && (is_dear || self.reuse(&fragment, turn).is_err()) {
+            let is_dear = || turn.reuse_ns(&fragment) + spare_ns > turn.funds_ns;
+            if is_needed && (is_dear() || self.reuse(&fragment, turn).is_err()) {
                 break;
             }
             self.caught_up += 1;
