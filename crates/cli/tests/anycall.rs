@@ -372,11 +372,15 @@ fn large_trees() -> [Case; 2] {
         [ $(wc -l <$OUT/names) = 151 ] && [ $(grep /bottom $OUT/names | wc -c) = 10009 ]
         rm $OUT/names"#;
     // The debug kernel would take a quarter of an hour over the whole folder.
-    let wide = "case $(uname -r) in *-debug) files=5000 ;; *) files=100000 ;; esac
-        tree wide $files; like_du -s --inodes; finds 0 ./match '#!' .";
+    let files = if Guest::boots_debian() {
+        100_000
+    } else {
+        5_000
+    };
+    let wide = format!("tree wide {files}; like_du -s --inodes; finds 0 ./match '#!' .");
     [
         tool_case("deep_tree", deep, "0"),
-        tool_case("wide_folder", wide, "0"),
+        tool_case("wide_folder", &wide, "0"),
     ]
 }
 

@@ -112,8 +112,15 @@ fn events() -> Vec<Case> {
         event_case("user_clock_timer.c", |native, output, report| {
             // On the debug kernel the call outweighs the loop, also natively.
             let (native, percent) = (numbers(native)[0], numbers(output)[0]);
-            let least = if native >= 50 { 33 } else { native / 2 };
-            assert!(percent >= least.max(1), "{percent}% against {native}%");
+            let least = if Guest::boots_debian() || native >= 50 {
+                33
+            } else {
+                native / 2
+            };
+            assert!(
+                percent.min(native) >= least.max(1),
+                "{percent}% against {native}%"
+            );
             report.bypassed_percent(50).exited("signal", 50);
         }),
     ]

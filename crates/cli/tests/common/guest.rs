@@ -96,9 +96,9 @@ impl Guest {
 
     /// The guests for a case. Another kernel replaces all of Debian's, so the first is then enough.
     pub fn chosen(guests: &[Self]) -> &[Self] {
-        match env::var_os(KERNEL_DIR) {
-            Some(_) => &guests[..guests.len().min(1)],
-            None => guests,
+        match Self::boots_debian() {
+            true => guests,
+            false => &guests[..guests.len().min(1)],
         }
     }
 
