@@ -19,8 +19,7 @@ void __init up_inner_init(void)
 	struct pt_regs call = {};
 
 	for (; call.orig_ax < NR_syscalls; call.orig_ax++)
-		up_inner_plain[call.orig_ax] = up_call_ignores_arguments(call.orig_ax) &&
-					       !refusal(&call);
+		up_inner_plain[call.orig_ax] = up_call_is_always_inner(call.orig_ax) && !refusal(&call);
 }
 
 static long make(struct pt_regs *regs)

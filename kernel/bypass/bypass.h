@@ -27,6 +27,7 @@
 #include <linux/xarray.h>
 #include <asm/extable.h>
 
+#include "../core/call.h"
 #include "../verifier/link.h"
 
 extern struct workqueue_struct *up_workqueue;
@@ -147,25 +148,19 @@ struct up_site {
 	bool greeted;
 };
 
-/* Equal to no 32-bit number. */
-#define UP_NO_CALL	ULONG_MAX
-
 /* A struct up_point, with what the chain needs at it. */
 struct up_stop {
 	unsigned long ip;
-	unsigned long nr;		/* an inner call that was made here, or UP_NO_CALL */
 	s32 sp_delta;
 	u32 offset, landing, ask_at, link;
 	u32 call, earlier_call;		/* for a call: which it is, and the stop of the one before */
 	u16 kind, x87_opcode;
-} ____cacheline_aligned;
-
-typedef struct up_outcome up_entry_t(struct pt_regs *regs, unsigned long fs_base);
+};
 
 /* Verified code in the arena. Nothing in it belongs to one process. */
 struct up_image {
 	refcount_t refs;
-	up_entry_t *entry;
+	void *entry;
 	bool fpu, x87, has_links;
 	u32 code_size, landings, epilogue, stop_count, call_count, last_call;
 	u8 *code;
@@ -192,9 +187,10 @@ struct up_links {
 
 /* An image in one process. */
 struct up_trace {
-	up_entry_t *entry;		/* these three are the image's */
+	void *entry;			/* these three are the image's */
 	struct up_stop *stops;
-	bool fpu;
+	bool x87;
+	u32 blockers;			/* the thread flags with which it may not start */
 	u32 id;
 	struct up_image *image;
 	struct up_tally *tallies;	/* by stop; an ask_at of 0 stands for the stop's */
@@ -245,13 +241,13 @@ struct up_thread {
 	struct up_site *timed_site;
 	u64 timed_at, stage_start;
 	u32 stage_calls, stage_near, bypassed, rest_ms, answers, installs;
+	u32 quick_until;		/* below this stage_calls, a call may take the quick way */
 	u32 stride, until_timed, timed_installs;
 	u64 charged_at, entered, chained;	/* the time, and the calls since */
 	s64 debt_ns;
 	s64 first_debt_ns;		/* when its latest rest began */
 	struct up_rate rate, window;	/* of its latest whole window, and of the present one */
 	bool coarse, resting;
-	bool safe_calls;		/* it has used safecall's gate */
 	enum up_release release;	/* set only while it sleeps */
 
 	spinlock_t lock;		/* for these: */
@@ -260,23 +256,53 @@ struct up_thread {
 	struct callback_head wake;
 
 	struct list_head in_session;
-	struct work_struct free_work;
+	struct rcu_work free_work;
 	struct rcu_head rcu;
 };
 
-/* What this CPU is running, with preemption off. */
+/* What this CPU is running, with softirqs off. */
 struct up_running {
 	const struct task_struct *task;	/* NULL between runs, when the rest means nothing */
 	struct up_trace *trace;
 	unsigned long fault_ip;
-	u32 trap_flag;			/* X86_EFLAGS_TF if the next image is to be stepped */
 	bool interrupted;		/* fault_ip is where an interrupt ended the run */
 };
 
 /* The thread flags that would interrupt a call, so that none may start while one is set. */
 #define UP_SIGNAL_WORK	(_TIF_SIGPENDING | _TIF_NOTIFY_SIGNAL)
+/* Those that end a path at a link. The scheduler grants it a little time to reach its call. */
+#define UP_LINK_WORK	(UP_CALL_EXIT_WORK & ~_TIF_NEED_RESCHED)
 
 DECLARE_PER_CPU(struct up_running, up_running);
+extern DECLARE_HASHTABLE(up_threads, 12);
+
+/* Under RCU. Additions go to the front, so a detached predecessor is never found first. */
+static __always_inline struct up_thread *up_thread_find(const struct task_struct *task)
+{
+	struct up_thread *thread;
+
+	hash_for_each_possible_rcu(up_threads, thread, node, (unsigned long)task)
+		if (likely(thread->task == task))
+			break;
+	return thread;
+}
+
+static __always_inline struct up_site *up_site_find(struct up_process *process, unsigned long ip)
+{
+	struct up_site *site;
+
+	hash_for_each_possible_rcu(process->sites, site, node, ip, true)
+		if (likely(site->ip == ip))
+			break;
+	return site;
+}
+
+/* A call that goes uncounted here is reported among the others. */
+static __always_inline void up_site_count_native(struct up_site *site, unsigned int nr)
+{
+	data_race(site->native++);
+	WRITE_ONCE(site->nr, nr);
+}
 
 struct cgroup;
 struct linux_binprm;
@@ -305,7 +331,6 @@ void up_cgroup_moved(void *data, struct cgroup *to, const char *path, struct tas
 
 /* chain.c */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs);
-void up_chain_expect_safe_calls(void);
 
 /* code.c */
 int up_code_get_page(struct up_process *process, const struct up_read *read, bool may_wait,
@@ -330,7 +355,13 @@ unsigned long up_fault_land(unsigned long ip);
 u32 up_fault_stop(const struct up_image *image, unsigned long ip);
 void up_fault_hide_x87_pointer(const struct up_image *image);
 
+/* handlers.c */
+void up_handlers_init(void);
+unsigned long up_handler_shortcut(unsigned int nr);
+
 /* hook.c */
+void up_hook_entry(void);
+bool up_hook_enter(struct pt_regs *regs);
 int up_hook_init(void);
 void up_hook_exit(void);
 void up_hook_arm(struct task_struct *task);
@@ -377,6 +408,7 @@ void up_process_unlist_all(struct up_session *session);
 /* profile.c */
 void up_profile_restart(struct up_thread *thread);
 bool up_profile_entry(struct up_thread *thread);
+void up_profile_leave(struct up_thread *thread);
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr);
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr);
 void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool reached_call);
@@ -398,7 +430,6 @@ void up_session_close(struct up_session *session);
 void up_session_put(struct up_session *session);
 
 /* site.c */
-struct up_site *up_site_find(struct up_process *process, unsigned long ip);
 struct up_site *up_site_get(struct up_process *process, unsigned long ip);
 void up_site_set_trace(struct up_process *process, struct up_site *site, struct up_trace *trace);
 void up_site_drop_all(struct up_process *process);

@@ -91,12 +91,14 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 	return bind_process(thread) && up_profile_entry(thread) && up_chain_enter(thread, regs);
 }
 
-/* Stands in for syscall_user_dispatch(): true means that the call has been dealt with. */
-static bool dispatch(struct pt_regs *regs)
+static noinline bool dispatch(struct pt_regs *regs)
 {
-	struct up_thread *thread = up_thread_get(current);
+	struct up_thread *thread;
 	bool handled;
 
+	if (current->syscall_dispatch.len != ARMED_LENGTH)
+		return false;
+	thread = up_thread_get(current);
 	if (unlikely(!thread)) {
 		up_hook_disarm();
 		return false;
@@ -105,16 +107,50 @@ static bool dispatch(struct pt_regs *regs)
 	handled = handle(thread, regs);
 	if (unlikely(thread->release))
 		up_sleeper_leave(thread, regs);
+	up_profile_leave(thread);
 	thread->inside = false;
 	up_thread_put(thread);
 	return handled;
 }
 
-static notrace void on_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
-				struct ftrace_regs *fregs)
+/*
+ * The quick way: counts a call at a site that has no trace and is not being
+ * sampled, and returns true. To leave a call native is right in any state, and
+ * the thread's state is looked at again by the end of its window.
+ */
+static __always_inline bool count_native(const struct pt_regs *regs)
 {
-	if (likely(current->syscall_dispatch.len == ARMED_LENGTH))
-		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)dispatch);
+	struct up_thread *thread = up_thread_find(current);
+	unsigned int nr = regs->orig_ax;
+	struct up_site *site;
+	u32 left;
+
+	if (!thread || thread->stage_calls >= thread->quick_until || data_race(thread->detached) ||
+	    nr == __NR_prctl)
+		return false;
+	site = up_site_find(thread->process, regs->ip);
+	if (!site)
+		return false;
+	left = READ_ONCE(site->skip_calls);
+	if (!left || data_race(site->trace))
+		return false;
+	WRITE_ONCE(site->skip_calls, left - 1);
+	up_site_count_native(site, nr);
+	thread->stage_calls++;
+	thread->entered++;
+	__this_cpu_inc(thread->session->totals->entered);
+	return true;
+}
+
+/* Comes before syscall_user_dispatch(). True means that the call has been dealt with. */
+notrace bool up_hook_enter(struct pt_regs *regs)
+{
+	bool is_native;
+
+	rcu_read_lock_sched_notrace();
+	is_native = count_native(regs);
+	rcu_read_unlock_sched_notrace();
+	return !likely(is_native) && dispatch(regs);
 }
 
 /*
@@ -141,7 +177,7 @@ int __init up_hook_init(void)
 					   on_get_config);
 	if (err)
 		goto unregister;
-	err = up_redirect_register(&dispatch_ops, "syscall_user_dispatch", on_dispatch);
+	err = up_redirect_call(&dispatch_ops, "syscall_user_dispatch", up_hook_entry);
 	if (!err)
 		return 0;
 	if (UP_PTRACE_READS_DISPATCH)
@@ -153,7 +189,7 @@ unregister:
 
 void up_hook_exit(void)
 {
-	up_redirect_unregister(&dispatch_ops);
+	up_redirect_uncall(&dispatch_ops, up_hook_entry);
 	if (UP_PTRACE_READS_DISPATCH)
 		up_redirect_unregister(&config_ops);
 	up_probes_unregister(probes, ARRAY_SIZE(probes));

@@ -7,22 +7,16 @@
 #include <linux/uaccess.h>
 #include <asm/cpufeature.h>
 
-#include "bypass.h"
+#include "chain.h"
 
 struct build {
 	struct up_install *install;
 	struct up_image *image;
 	struct up_point *points;
 	struct up_verdict verdict;
+	struct up_shortcut shortcuts[UP_MAX_SHORTCUTS];
 	u8 *bytes;			/* as they will lie in the arena */
-	size_t size;
 };
-
-/* A trace's tail jumps here, so that it returns as the kernel's mitigations want. */
-static noinline notrace __no_sanitize_address void trace_return(void)
-{
-	asm volatile("");
-}
 
 int up_refuse(struct up_install *install, int err, const char *reason)
 {
@@ -78,7 +72,6 @@ static int take_points(struct build *build)
 		install->refused_at = point->offset;
 		image->stops[i + 1] = (struct up_stop){
 			.ip = point->ip,
-			.nr = UP_NO_CALL,
 			.sp_delta = point->sp_delta,
 			.offset = point->offset,
 			.landing = point->landing,
@@ -144,19 +137,46 @@ static int take_code(struct build *build)
 	return 0;
 }
 
+/* For the first calls that can have one. Returns how many. */
+static u32 find_shortcuts(struct build *build)
+{
+	const struct up_image *image = build->image;
+	struct up_shortcut *next = build->shortcuts;
+	u32 exit;
+
+	/* The x87 unit's record has to be mended after each run. */
+	if (build->verdict.x87)
+		return 0;
+	for (exit = 1; exit <= image->stop_count; exit++) {
+		const struct up_stop *stop = &image->stops[exit];
+		u32 nr = build->points[exit - 1].x87_opcode;
+
+		if (stop->kind != UP_POINT_CALL)
+			continue;
+		*next = (struct up_shortcut){ up_handler_shortcut(nr), exit, nr, stop->call };
+		if (next->address && ++next == build->shortcuts + UP_MAX_SHORTCUTS)
+			break;
+	}
+	return next - build->shortcuts;
+}
+
 static int place(struct build *build)
 {
 	struct up_image *image = build->image;
 	struct up_link link = {
-		.return_thunk = boot_cpu_has(X86_FEATURE_RETHUNK) ? (unsigned long)trace_return : 0,
-		.trap_flag = (__force unsigned long)&up_running.trap_flag,
+		.ran = (unsigned long)up_loop_ran,
+		.held = (unsigned long)up_loop_held,
+		.shortcuts = build->shortcuts,
+		.shortcut_count = find_shortcuts(build),
 		.smap = boot_cpu_has(X86_FEATURE_SMAP),
+		.ibt = cpu_feature_enabled(X86_FEATURE_IBT),
 	};
+	size_t size = up_image_size(image->code_size, link.shortcut_count);
 	struct up_extent *extent;
 	const char *refusal = "";
 	u8 *start;
 
-	extent = up_arena_reserve(build->size, image->user, &refusal);
+	extent = up_arena_reserve(size, image->user, &refusal);
 	if (IS_ERR(extent))
 		return up_refuse(build->install, PTR_ERR(extent), refusal);
 	start = up_arena_address(extent);
@@ -166,9 +186,8 @@ static int place(struct build *build)
 	image->landings = build->verdict.landings;
 	image->fpu = build->verdict.fpu;
 	image->x87 = build->verdict.x87;
-	image->entry = (void *)start + up_image_link(build->bytes, image->code_size,
-						     &build->verdict, &link);
-	up_arena_write(extent, build->bytes, build->size);
+	image->entry = start + up_image_link(build->bytes, image->code_size, &build->verdict, &link);
+	up_arena_write(extent, build->bytes, size);
 	return 0;
 }
 
@@ -177,8 +196,7 @@ static int build_image(struct build *build, u64 links)
 	struct up_image *image = build->image;
 	int err;
 
-	build->size = image->code_size + UP_IMAGE_EXTRA;
-	build->bytes = kvzalloc(build->size, GFP_KERNEL);
+	build->bytes = kvzalloc(up_image_size(image->code_size, UP_MAX_SHORTCUTS), GFP_KERNEL);
 	err = build->bytes ? take_points(build) : -ENOMEM;
 	err = err ?: take_links(build, links);
 	err = err ?: take_code(build);
@@ -214,7 +232,7 @@ struct up_image *up_image_create(struct up_process *process, struct up_fragment 
 		.user = process->user,
 		.session = process->session,
 	};
-	image->stops[0] = (struct up_stop){ .nr = UP_NO_CALL, .kind = UP_EXIT_FAULT };
+	image->stops[0] = (struct up_stop){ .kind = UP_EXIT_FAULT };
 	refcount_inc(&process->session->refs);
 	build.image = image;
 	err = build_image(&build, request->links);

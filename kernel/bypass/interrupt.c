@@ -8,9 +8,8 @@
  * memory, so nobody can tell them from an interrupt that came a little later.
  * Every loop has an access: the probe of its budget.
  *
- * An interrupt can also come after the chain has looked for work and before the
- * image has control. So it sets this CPU's trap_flag too, which the head of
- * every image adds to the flags that it loads.
+ * Work that comes before the image has control is seen by its head. No softirq
+ * runs on top of an image.
  *
  * All but up_interrupt_leave() runs in interrupts and traps, and takes no lock.
  */
@@ -81,10 +80,9 @@ static notrace void steer(struct pt_regs *regs)
 
 	regs->flags &= ~X86_EFLAGS_TF;
 	/* From the landings on it ends by itself, and its tail must not save the trap flag. */
-	if (offset >= (long)image->landings || !has_work()) {
-		__this_cpu_write(up_running.trap_flag, 0);
-	} else if (offset >= 0 && accesses_memory(image, offset)) {
-		__this_cpu_write(up_running.trap_flag, 0);
+	if (offset >= (long)image->landings || !has_work())
+		return;
+	if (offset >= 0 && accesses_memory(image, offset)) {
 		__this_cpu_write(up_running.interrupted, true);
 		regs->ip = up_fault_land(regs->ip);
 	} else {
@@ -99,7 +97,6 @@ static notrace void steer(struct pt_regs *regs)
  */
 static notrace struct pt_regs *interrupted_image(void)
 {
-	unsigned int interrupts = 1 + (in_hardirq() && in_serving_softirq());
 	struct unwind_state state;
 	struct pt_regs *regs;
 	bool partial;
@@ -107,12 +104,8 @@ static notrace struct pt_regs *interrupted_image(void)
 	for (unwind_start(&state, current, NULL, NULL); !unwind_done(&state);
 	     unwind_next_frame(&state)) {
 		regs = unwind_get_entry_regs(&state, &partial);
-		if (!regs)
-			continue;
-		if (!partial && up_arena_contains(regs->ip))
-			return regs;
-		if (!--interrupts)
-			break;
+		if (regs)
+			return !partial && up_arena_contains(regs->ip) ? regs : NULL;
 	}
 	return NULL;
 }
@@ -120,18 +113,12 @@ static notrace struct pt_regs *interrupted_image(void)
 static notrace void after_interrupt(void)
 {
 	struct pt_regs *regs;
-	unsigned long flags;
 
 	if (likely(!this_cpu_read(up_running.task)) || !has_work())
 		return;
-	/* A softirq can be interrupted, and that interrupt would steer the same registers. */
-	local_irq_save(flags);
 	regs = interrupted_image();
 	if (regs)
 		steer(regs);
-	else
-		__this_cpu_write(up_running.trap_flag, X86_EFLAGS_TF);
-	local_irq_restore(flags);
 }
 
 static notrace void on_irq_exit(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
@@ -146,17 +133,8 @@ static notrace void on_reschedule(void *data, int vector)
 	after_interrupt();
 }
 
-static notrace void on_softirq(void *data, unsigned int number)
-{
-	after_interrupt();
-}
+static struct up_probe reschedule_probe = { "reschedule_exit", on_reschedule };
 
-static struct up_probe probes[] = {
-	{ "reschedule_exit", on_reschedule },
-	{ "softirq_exit", on_softirq },
-};
-
-/* A trap_flag that no run has used is left for the next, which takes one step for it. */
 static notrace int on_step(struct notifier_block *block, unsigned long reason, void *data)
 {
 	struct die_args *args = data;
@@ -199,16 +177,16 @@ int __init up_interrupt_init(void)
 
 	if (err)
 		return err;
-	err = up_probes_register(probes, ARRAY_SIZE(probes));
+	err = up_probes_register(&reschedule_probe, 1);
 	if (err)
 		goto remove_notifier;
 	err = up_redirect_observe(&exit_ops, "irq_exit_rcu", on_irq_exit);
 	if (err)
-		goto remove_probes;
+		goto remove_probe;
 	return 0;
 
-remove_probes:
-	up_probes_unregister(probes, ARRAY_SIZE(probes));
+remove_probe:
+	up_probes_unregister(&reschedule_probe, 1);
 remove_notifier:
 	unregister_die_notifier(&step_notifier);
 	return err;
@@ -217,6 +195,6 @@ remove_notifier:
 void up_interrupt_exit(void)
 {
 	up_redirect_unregister(&exit_ops);
-	up_probes_unregister(probes, ARRAY_SIZE(probes));
+	up_probes_unregister(&reschedule_probe, 1);
 	unregister_die_notifier(&step_notifier);
 }

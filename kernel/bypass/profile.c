@@ -17,6 +17,8 @@
 /* Under pacing, a site with no near sample among this many is not sampled for a while. */
 #define FAR_SAMPLES	64
 #define FAR_SKIP_CALLS	1024
+/* A site of a quiet process looks at the clock once in this many calls. */
+#define QUIET_SKIP_CALLS	32
 
 void up_profile_restart(struct up_thread *thread)
 {
@@ -137,16 +139,20 @@ static bool is_skipped(struct up_process *process, struct up_site *site)
 {
 	u32 left = READ_ONCE(site->skip_calls);
 
+	if (!left && up_pace_is_quiet(process))
+		left = QUIET_SKIP_CALLS;
 	if (left)
 		WRITE_ONCE(site->skip_calls, left - 1);
-	return left || up_pace_is_quiet(process);
+	return left;
 }
 
-static void count_native(struct up_site *site, unsigned int nr)
+/* At each return to user space. Says how many calls need only be counted. */
+void up_profile_leave(struct up_thread *thread)
 {
-	/* A call that goes uncounted here is reported among the others. */
-	data_race(site->native++);
-	WRITE_ONCE(site->nr, nr);
+	bool only_counts = thread->process && !thread->timed_site && !thread->coarse &&
+			   !thread->resting;
+
+	thread->quick_until = only_counts ? max(thread->session->config.window_calls, 1U) - 1 : 0;
 }
 
 /* Whether the chain should make this site's call, to follow it or to time it. */
@@ -154,7 +160,7 @@ bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned
 {
 	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
 		return true;
-	count_native(site, nr);
+	up_site_count_native(site, nr);
 	return false;
 }
 
@@ -176,7 +182,7 @@ static noinline void greet(struct up_thread *thread, struct up_site *site)
 /* A call is about to return to a site that has no trace. */
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr)
 {
-	count_native(site, nr);
+	up_site_count_native(site, nr);
 	if (is_skipped(thread->process, site))
 		return;
 	if (unlikely(READ_ONCE(thread->process->greets)))

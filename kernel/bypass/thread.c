@@ -15,26 +15,15 @@
 #include "../core/private.h"
 #include "bypass.h"
 
-static DEFINE_HASHTABLE(threads, 12);
+DEFINE_HASHTABLE(up_threads, 12);
 static DEFINE_SPINLOCK(threads_lock);
-
-static struct up_thread *find(const struct task_struct *task)
-{
-	struct up_thread *thread;
-
-	/* Additions go to the front, so a detached predecessor is never found first. */
-	hash_for_each_possible_rcu(threads, thread, node, (unsigned long)task)
-		if (thread->task == task)
-			break;
-	return thread;
-}
 
 struct up_thread *up_thread_get(const struct task_struct *task)
 {
 	struct up_thread *thread;
 
 	rcu_read_lock();
-	thread = find(task);
+	thread = up_thread_find(task);
 	if (thread && !refcount_inc_not_zero(&thread->refs))
 		thread = NULL;
 	rcu_read_unlock();
@@ -57,13 +46,18 @@ static void thread_free(struct up_thread *thread)
 
 static void free_work(struct work_struct *work)
 {
-	thread_free(container_of(work, struct up_thread, free_work));
+	thread_free(container_of(to_rcu_work(work), struct up_thread, free_work));
 }
 
+/* The hook's quick way takes no reference, so only a task that is exiting spares the wait. */
 void up_thread_put(struct up_thread *thread)
 {
-	if (refcount_dec_and_test(&thread->refs))
-		queue_work(up_workqueue, &thread->free_work);
+	if (!refcount_dec_and_test(&thread->refs))
+		return;
+	if (READ_ONCE(thread->task->flags) & PF_EXITING)
+		queue_work(up_workqueue, &thread->free_work.work);
+	else
+		queue_rcu_work(up_workqueue, &thread->free_work);
 }
 
 static void rest_again(struct up_thread *thread)
@@ -89,6 +83,7 @@ void up_thread_rest(struct up_thread *thread)
 static void arm(struct up_thread *thread)
 {
 	thread->resting = false;
+	thread->quick_until = 0;
 	up_hook_arm(thread->task);
 }
 
@@ -177,7 +172,7 @@ void up_thread_visit_left(void (*visit)(struct up_thread *thread, void *data), v
 	unsigned int bucket;
 
 	rcu_read_lock();
-	hash_for_each_rcu(threads, bucket, thread, node) {
+	hash_for_each_rcu(up_threads, bucket, thread, node) {
 		if (!READ_ONCE(thread->detached) || !refcount_inc_not_zero(&thread->refs))
 			continue;
 		if (READ_ONCE(thread->inside))
@@ -194,7 +189,7 @@ static int vacancy(const struct up_session *session, const struct task_struct *t
 	int err = 0;
 
 	rcu_read_lock();
-	thread = find(task);
+	thread = up_thread_find(task);
 	if (thread && !READ_ONCE(thread->detached))
 		err = thread->session == session ? -EEXIST : -EBUSY;
 	rcu_read_unlock();
@@ -216,7 +211,7 @@ static int add(struct up_thread *thread, struct up_session *session, struct task
 		thread->task = get_task_struct(task);
 		list_add(&thread->in_session, &session->threads);
 		WRITE_ONCE(session->thread_count, session->thread_count + 1);
-		hash_add_rcu(threads, &thread->node, (unsigned long)task);
+		hash_add_rcu(up_threads, &thread->node, (unsigned long)task);
 	}
 	spin_unlock(&threads_lock);
 	return err;
@@ -252,7 +247,7 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 	spin_lock_init(&thread->lock);
 	timer_setup(&thread->timer, rest_ended, 0);
 	init_task_work(&thread->wake, wake);
-	INIT_WORK(&thread->free_work, free_work);
+	INIT_RCU_WORK(&thread->free_work, free_work);
 
 	spin_lock(&session->lock);
 	err = add(thread, session, task);
@@ -337,7 +332,7 @@ void up_thread_exited(void *data, struct task_struct *task)
 	struct up_thread *thread;
 
 	rcu_read_lock();
-	hash_for_each_possible_rcu(threads, thread, node, (unsigned long)task) {
+	hash_for_each_possible_rcu(up_threads, thread, node, (unsigned long)task) {
 		if (thread->task != task || !refcount_inc_not_zero(&thread->refs))
 			continue;
 		if (!READ_ONCE(thread->detached))

@@ -82,7 +82,9 @@ static struct up_trace *trace_create(struct up_image *image, struct up_site *sit
 	}
 	trace->entry = image->entry;
 	trace->stops = image->stops;
-	trace->fpu = image->fpu;
+	trace->x87 = image->x87;
+	trace->blockers = (request->key.link ? UP_LINK_WORK : UP_CALL_EXIT_WORK) |
+			  (image->fpu ? _TIF_NEED_FPU_LOAD : 0);
 	trace->image = image;
 	trace->tallies = (void *)trace + sites_end;
 	trace->site = site;

@@ -3,6 +3,7 @@
 #include <linux/sched/signal.h>
 
 #include "call.h"
+#include "filter.h"
 
 bool up_call_inner[NR_syscalls] __ro_after_init;
 static bool known_outer[NR_syscalls] __ro_after_init;
@@ -31,7 +32,7 @@ static __always_inline bool filter(struct pt_regs *regs, unsigned long work)
 
 	/* What the entry code leaves there, for a filter that skips the call. */
 	regs->ax = -ENOSYS;
-	if (!(work & SYSCALL_WORK_SECCOMP))
+	if (!(work & SYSCALL_WORK_SECCOMP) || up_filter_always_allows(regs->orig_ax))
 		return true;
 	allowed = up_private(__secure_computing)(NULL) != -1;
 	/*

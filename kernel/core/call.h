@@ -37,10 +37,10 @@ static inline bool up_call_is_inner(unsigned long nr, const struct pt_regs *regs
 	return nr < NR_syscalls && up_call_inner[array_index_nospec(nr, NR_syscalls)];
 }
 
-/* Whether the number alone decides that. */
-static inline bool up_call_ignores_arguments(unsigned long nr)
+/* Whether it may be, whatever its arguments. */
+static inline bool up_call_is_always_inner(unsigned long nr)
 {
-	return nr != __NR_ioctl;
+	return nr != __NR_ioctl && up_call_is_inner(nr, NULL);
 }
 
 /* What ax holds during a call that each of the task's seccomp filters has let through. */

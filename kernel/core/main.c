@@ -8,6 +8,7 @@
 #include "../safecall/safecall.h"
 #include "call.h"
 #include "device.h"
+#include "filter.h"
 
 struct workqueue_struct *up_workqueue;
 
@@ -80,6 +81,8 @@ static int __init up_init(void)
 	if (err)
 		return err;
 	up_call_init();
+	up_filter_init();
+	up_handlers_init();
 
 	for (i = 0; i < ARRAY_SIZE(parts); i++) {
 		err = parts[i].init();

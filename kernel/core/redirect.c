@@ -3,6 +3,16 @@
 #include "private.h"
 #include "redirect.h"
 
+static int __init explain(struct ftrace_ops *ops, const char *name, int err)
+{
+	if (err) {
+		pr_err("cannot hook %s: error %d; ftrace is off, or a live patch has it\n",
+		       name, err);
+		ftrace_free_filter(ops);
+	}
+	return err;
+}
+
 static int __init attach(struct ftrace_ops *ops, const char *name, ftrace_func_t handler,
 			 unsigned long flags)
 {
@@ -18,14 +28,7 @@ static int __init attach(struct ftrace_ops *ops, const char *name, ftrace_func_t
 	 */
 	ops->flags = flags | FTRACE_OPS_FL_PERMANENT | FTRACE_OPS_FL_DYNAMIC;
 	err = ftrace_set_filter_ip(ops, address, 0, 0);
-	if (!err)
-		err = register_ftrace_function(ops);
-	if (err) {
-		pr_err("cannot hook %s: error %d; ftrace is off, or a live patch has it\n",
-		       name, err);
-		ftrace_free_filter(ops);
-	}
-	return err;
+	return explain(ops, name, err ?: register_ftrace_function(ops));
 }
 
 int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
@@ -41,5 +44,24 @@ int __init up_redirect_observe(struct ftrace_ops *ops, const char *name, ftrace_
 void up_redirect_unregister(struct ftrace_ops *ops)
 {
 	unregister_ftrace_function(ops);
+	ftrace_free_filter(ops);
+}
+
+/* ftrace sets the flags of these itself. The module's other hooks keep it enabled. */
+int __init up_redirect_call(struct ftrace_ops *ops, const char *name, void (*entry)(void))
+{
+	unsigned long address = up_private_find(name);
+	int err;
+
+	if (!address)
+		return -ENOENT;
+	err = ftrace_set_filter_ip(ops, address, 0, 0);
+	return explain(ops, name, err ?: up_register_direct(ops, (unsigned long)entry));
+}
+
+/* A task may still be in @entry afterwards. */
+void up_redirect_uncall(struct ftrace_ops *ops, void (*entry)(void))
+{
+	up_unregister_direct(ops, (unsigned long)entry);
 	ftrace_free_filter(ops);
 }

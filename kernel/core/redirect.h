@@ -13,4 +13,8 @@ int up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t
 int up_redirect_observe(struct ftrace_ops *ops, const char *name, ftrace_func_t handler);
 void up_redirect_unregister(struct ftrace_ops *ops);
 
+/* The cheapest way: the function's first instruction calls @entry, which keeps its arguments. */
+int up_redirect_call(struct ftrace_ops *ops, const char *name, void (*entry)(void));
+void up_redirect_uncall(struct ftrace_ops *ops, void (*entry)(void));
+
 #endif

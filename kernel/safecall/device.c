@@ -4,7 +4,6 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
-#include "../bypass/bypass.h"
 #include "safecall.h"
 
 static long find(struct up_safe_find __user *user)
@@ -27,8 +26,6 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	if (cmd != UP_IOC_SAFE_CALL)
 		return cmd == UP_IOC_SAFE_FIND ? find((void __user *)arg) : -ENOTTY;
-	if (unlikely(test_syscall_work(SYSCALL_USER_DISPATCH)))
-		up_chain_expect_safe_calls();
 	return up_safe_gate();
 }
 

@@ -41,7 +41,7 @@ static void write_runtime(u8 *page)
 	memcpy(page, up_safe_runtime, up_safe_runtime_end - up_safe_runtime);
 	memcpy(page + (up_safe_runtime_service - up_safe_runtime), &service, sizeof(service));
 	for (nr = 0; nr < NR_syscalls; nr++)
-		syscalls[nr] = up_call_inner[nr] && up_call_ignores_arguments(nr);
+		syscalls[nr] = up_call_is_always_inner(nr);
 }
 
 /* The sizes in @load have been checked. */

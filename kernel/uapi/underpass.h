@@ -99,7 +99,7 @@ struct up_point {
 	__s32 sp_delta;		/* added to the stack pointer; 0 for a call */
 	__u32 ask_at;		/* ask at this many exits; 0 never */
 	__u16 kind;		/* enum up_exit, or UP_POINT_CALL */
-	__u16 x87_opcode;	/* of the original, if that is an x87 instruction */
+	__u16 x87_opcode;	/* of an x87 original; for a call, its likeliest number */
 	__u32 landing;		/* a fault resumes this many bytes before the epilogue */
 	__u32 reserved;
 };

@@ -2,9 +2,13 @@
 //!
 //! The translator asks it what is on the allow list, and the ring-3 harness runs its images.
 
+mod ring3;
+
 use std::ffi::CStr;
 
 use underpass_abi::sys::{UP_MAX_CODE, up_point};
+
+pub use ring3::{Image, link};
 
 /// The verifier's C headers.
 #[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
@@ -54,13 +58,6 @@ pub struct Verified {
     verdict: sys::up_verdict,
 }
 
-/// What the module would put in its arena. `kernel/verifier/link.h` says how to call it.
-#[derive(Debug)]
-pub struct Image {
-    pub bytes: Vec<u8>,
-    pub entry: usize,
-}
-
 /// Checks `code`, with the landings of its `points`, and links it to a probe at the address `probe`.
 pub fn verify(
     code: &[u8],
@@ -101,19 +98,5 @@ impl Verified {
 
     pub fn link(&self) -> Image {
         link(&self.code, &self.verdict)
-    }
-}
-
-/// An image for ring 3, which runs at any address. Its code starts at `UP_IMAGE_CODE`.
-pub fn link(code: &[u8], verdict: &sys::up_verdict) -> Image {
-    let mut bytes = vec![0; code.len() + sys::UP_IMAGE_EXTRA as usize];
-    bytes[sys::UP_IMAGE_CODE as usize..][..code.len()].copy_from_slice(code);
-    let link = sys::up_link::default();
-    // SAFETY: the buffer has room for the code and UP_IMAGE_EXTRA.
-    let entry =
-        unsafe { sys::up_image_link(bytes.as_mut_ptr(), code.len() as u32, verdict, &link) };
-    Image {
-        bytes,
-        entry: entry as usize,
     }
 }

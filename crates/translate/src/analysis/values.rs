@@ -136,6 +136,9 @@ impl Values {
         let immediate = || instruction.immediate(1);
         Some(match instruction.code() {
             Code::Mov_r64_rm64 | Code::Mov_rm64_r64 => operand(1)?,
+            Code::Mov_r32_rm32 | Code::Mov_rm32_r32 => {
+                Value::constant(operand(1)?.as_constant()? & u64::from(u32::MAX))
+            }
             Code::Mov_r32_imm32 | Code::Mov_r64_imm64 | Code::Mov_rm64_imm32 => {
                 Value::absolute(Absolute {
                     address: immediate(),

@@ -21,6 +21,7 @@ pub(crate) struct Snapshot {
     /// The user's stack pointer is `Borrowed::stack` plus this. Pushes and pops change only this,
     /// so one mask serves every access to the stack.
     pub sp_delta: i32,
+    /// At a system call, the likeliest number of the call instead.
     pub x87_opcode: u16,
     /// Which of the body's recipes makes the user's flags, if a guard has changed them.
     pub recipe: Option<u32>,

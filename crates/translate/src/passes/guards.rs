@@ -106,6 +106,7 @@ impl Guards<'_> {
                 let merge = |into: &mut _, other: &_| merge(into, other, &mut self.unknowns);
                 self.flow.arrive(label, &mut self.state, falls, merge);
             }
+            Op::Exit(_, UP_POINT_CALL, _) => self.name_call(),
             Op::Spend(Charge::Round(head), _) => self.check_all(self.kept[&head]),
             Op::Jump(_, label) if !self.kept.contains_key(&label) => self.jump(label),
             _ => {}
@@ -116,6 +117,15 @@ impl Guards<'_> {
     fn mark(&mut self, op: Op) {
         self.body.ops.push(op);
         self.in_bundle = false;
+    }
+
+    /// Tells the module which call to expect. With a wrong number it only takes a slower way.
+    fn name_call(&mut self) {
+        if let Some(Op::Snapshot(snapshot)) = self.body.ops.last_mut()
+            && let Some(number) = self.state.values.of(Register::RAX).as_constant()
+        {
+            snapshot.x87_opcode = number as u16;
+        }
     }
 
     fn jump(&mut self, label: Label) {

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the parts of the chain share: chain.c, run.c and loop.S. */
+#ifndef UP_BYPASS_CHAIN_H
+#define UP_BYPASS_CHAIN_H
+
+#include "../core/call.h"
+#include "bypass.h"
+#include "handlers.h"
+
+/* Equal to no task's syscall_work, with or without seccomp. */
+#define UP_NO_SHORTCUTS		ULONG_MAX
+
+/* Whether the kernel watches softirqs or preemption being switched, so that only C may do it. */
+#define UP_RUNS_ARE_TRACKED	(IS_ENABLED(CONFIG_TRACE_IRQFLAGS) || \
+				 IS_ENABLED(CONFIG_DEBUG_PREEMPT) || \
+				 IS_ENABLED(CONFIG_TRACE_PREEMPT_TOGGLE))
+
+struct up_chain {
+	struct up_thread *thread;
+	struct task_struct *task;
+	struct pt_regs *regs;
+	struct up_site *site;		/* of the latest call */
+	unsigned long work;		/* the task's syscall_work, when last checked */
+	unsigned long shortcut_work;	/* what that must be for a shortcut, apart from seccomp */
+	unsigned long fs_base;
+	unsigned int calls;		/* within the loop: once it has made those that are left */
+	unsigned int left;
+	u64 timed_at, timed_ns;		/* of a timed path; timed_at is 0 for any other */
+	struct up_path path;
+	bool finished;			/* the latest call has had its exit work */
+	bool in_code;			/* a path has ended before its call */
+};
+
+/* loop.S */
+void up_loop(struct up_chain *chain, struct up_trace *first);
+void up_loop_ran(void);
+void up_loop_held(void);
+extern const unsigned long up_loop_shortcuts[UP_HANDLERS];
+
+/* run.c. The last two return the trace to enter, within a run, or NULL, outside one. */
+void up_run_paths(struct up_chain *chain, unsigned int count);
+void up_run_begin(void);
+void up_run_end(void);
+struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target);
+struct up_trace *up_run_held(struct up_chain *chain);
+
+#endif

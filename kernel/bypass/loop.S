@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The loop that enters images and makes the calls that they reach. It is what a
+ * bypassed call costs, so it jumps where C would call and return, and it keeps
+ * one set of slots for all its runs. verifier/link.h says what an image expects.
+ *
+ * An image that has reached a call with the usual number leaves by a shortcut,
+ * which does what up_run_ran() would. All else is left to run.c.
+ *
+ *	%rbx	the task's pt_regs
+ *	%r12	the task
+ *	%r13	the chain
+ *	%r14	the site of the latest call
+ */
+#include <linux/linkage.h>
+#include <linux/objtool.h>
+#include <asm/frame.h>
+#include <asm/nospec-branch.h>
+#include <asm/percpu.h>
+#include <asm/unwind_hints.h>
+
+#include "../core/compat_asm.h"
+#include "handlers.h"
+#include ".offsets.inc"
+
+#define FRAME_CHAIN	(FRAME_REGS + 8)
+#define FRAME_BP	(FRAME_REGS + 16)
+	.set	FRAME_SIZE, FRAME_REGS + 24
+
+#define preempt_count	PER_CPU_VAR(UP_PREEMPT_COUNT_BASE + PREEMPT_COUNT_OFFSET)
+#define softirq_pending	PER_CPU_VAR(UP_SOFTIRQ_PENDING_BASE + SOFTIRQ_PENDING_OFFSET)
+#define running(field)	PER_CPU_VAR(up_running + RUNNING_##field)
+
+.macro IN_FRAME
+	UNWIND_HINT sp_reg=ORC_REG_SP sp_offset=FRAME_SIZE+8 type=UNWIND_HINT_TYPE_CALL
+.endm
+
+.macro AFTER_IMAGE
+	IN_FRAME
+	ANNOTATE_NOENDBR
+#ifdef CONFIG_FRAME_POINTER
+	mov	FRAME_BP(%rsp), %rbp
+#endif
+	mov	FRAME_CHAIN(%rsp), %r13
+	mov	CHAIN_TASK(%r13), %r12
+.endm
+
+/* In: the call's number in %rdx, and which of the trace's calls it is in %rcx. */
+.macro SHORTCUT name
+.Lshortcut_\name:
+	AFTER_IMAGE
+	testl	$SIGNAL_WORK, TASK_FLAGS(%r12)
+	jnz	.Lran
+	mov	CHAIN_SHORTCUT_WORK(%r13), %rax
+	cmp	%rax, TASK_WORK(%r12)
+	jne	.Lfilter_\name
+.Lallowed_\name:
+	mov	CHAIN_SITE(%r13), %rax
+	mov	SITE_TALLY(%rax), %rax
+	incq	%gs:TALLY_BYPASSED(%rax)
+	mov	running(TRACE), %rax
+	mov	TRACE_SITES(%rax, %rcx, 8), %r14
+	mov	%r14, CHAIN_SITE(%r13)
+
+	/* What the syscall instruction does. */
+	mov	%rdx, REGS_ORIG_AX(%rbx)
+	mov	SITE_IP(%r14), %rax
+	mov	%rax, REGS_CX(%rbx)
+	mov	%rax, REGS_IP(%rbx)
+	mov	REGS_FLAGS(%rbx), %rax
+	mov	%rax, REGS_R11(%rbx)
+
+#if RUNS_ARE_TRACKED
+	call	up_run_end
+#else
+	movq	$0, running(TASK)
+	/* The count is zero only if the scheduler wants the CPU. */
+	subl	$RUN_COUNT, preempt_count
+	jz	.Lcatch_up_\name
+	cmpw	$0, softirq_pending
+	jne	.Lcatch_up_\name
+#endif
+.Lcall_\name:
+	mov	%rbx, %rdi
+	call	__SCT__up_handler_\name
+	mov	%rax, REGS_AX(%rbx)
+	decl	CHAIN_LEFT(%r13)
+	jnz	.Lnext
+	jmp	.Lleave
+
+#if !RUNS_ARE_TRACKED
+.Lcatch_up_\name:
+	addl	$RUN_COUNT, preempt_count
+	call	up_run_end
+	jmp	.Lcall_\name
+#endif
+
+	/* As up_filter_always_allows(), and then up_call_filtered(). */
+.Lfilter_\name:
+	or	$WORK_SECCOMP, %rax
+	cmp	%rax, TASK_WORK(%r12)
+	jne	.Lran
+	cmpl	$MODE_FILTER, TASK_SECCOMP_MODE(%r12)
+	jne	.Lran
+	mov	TASK_FILTER_COUNT(%r12), %esi
+	mov	up_filter_cache(%rip), %rdi
+	test	%rdi, %rdi
+	jz	.Lran
+	add	TASK_FILTER(%r12), %rdi
+	mov	%edx, %eax
+	shr	$5, %eax
+	mov	(%rdi, %rax, 4), %eax
+	bt	%edx, %eax
+	jnc	.Lran
+	bts	$63, %rsi
+	mov	%rsi, REGS_AX(%rbx)
+	jmp	.Lallowed_\name
+
+	.pushsection .rodata
+	.quad	.Lshortcut_\name
+	.popsection
+	/* objtool makes the static call a direct one only if this file names its key. */
+	.pushsection .discard.addressable, "aw"
+	.quad	__SCK__up_handler_\name
+	.popsection
+.endm
+
+	.section .rodata
+	.balign	8
+	.globl	up_loop_shortcuts
+up_loop_shortcuts:
+
+	.text
+
+/* Apart from the body, whose unwind hints could not say where it has saved registers. */
+SYM_FUNC_START(up_loop)
+	push	%rbp
+#ifdef CONFIG_FRAME_POINTER
+	mov	%rsp, %rbp
+#endif
+	push	%rbx
+	push	%r12
+	push	%r13
+	push	%r14
+	push	%r15
+	call	up_loop_body
+	pop	%r15
+	pop	%r14
+	pop	%r13
+	pop	%r12
+	pop	%rbx
+	pop	%rbp
+	RET
+SYM_FUNC_END(up_loop)
+
+/* objtool lets a function call other code only through a global symbol. */
+UP_CALLED_CODE_START(up_loop_body)
+	UNWIND_HINT_FUNC
+	mov	%rdi, %r13
+	mov	CHAIN_TASK(%r13), %r12
+	mov	CHAIN_REGS(%r13), %rbx
+	sub	$FRAME_SIZE, %rsp
+	IN_FRAME
+#ifdef CONFIG_FRAME_POINTER
+	mov	%rbp, FRAME_BP(%rsp)
+#endif
+	mov	%r13, FRAME_CHAIN(%rsp)
+	mov	%rbx, FRAME_REGS(%rsp)
+	movabs	$(-1 << ADDRESS_BITS), %rax
+	mov	%rax, SLOT_HIGH(%rsp)
+	not	%rax
+	mov	%rax, SLOT_LOW(%rsp)
+	mov	CHAIN_FS_BASE(%r13), %rax
+	mov	%rax, SLOT_FS(%rsp)
+	/* A trace may read a slot that it has not written. */
+	.set	.Lslot, 0
+	.rept	SLOT_FS / 8
+	movq	$0, .Lslot(%rsp)
+	.set	.Lslot, .Lslot + 8
+	.endr
+	mov	%rsi, %rax
+	jmp	.Lenter
+
+.Lnext:
+	IN_FRAME
+#if RUNS_ARE_TRACKED
+	call	up_run_begin
+#else
+	addl	$RUN_COUNT, preempt_count
+	mov	%r12, running(TASK)
+#endif
+	mov	SITE_TRACE(%r14), %rax
+	test	%rax, %rax
+	jz	.Lno_trace
+.Lenter:
+	IN_FRAME
+	mov	%rax, running(TRACE)
+	mov	TRACE_BLOCKERS(%rax), %esi
+	mov	TRACE_ENTRY(%rax), %rax
+	JMP_NOSPEC rax
+
+.Lno_trace:
+	call	up_run_end
+	jmp	.Lleave
+
+SYM_INNER_LABEL(up_loop_held, SYM_L_GLOBAL)
+	AFTER_IMAGE
+	mov	%r13, %rdi
+	call	up_run_held
+	jmp	.Lgo_on
+
+SYM_INNER_LABEL(up_loop_ran, SYM_L_GLOBAL)
+	AFTER_IMAGE
+.Lran:
+	mov	%r13, %rdi
+	mov	SLOT_EXIT(%rsp), %esi
+	mov	SLOT_TARGET(%rsp), %rdx
+	call	up_run_ran
+.Lgo_on:
+	test	%rax, %rax
+	jnz	.Lenter
+.Lleave:
+	IN_FRAME
+	add	$FRAME_SIZE, %rsp
+	RET
+
+#define PLACE_SHORTCUT(name) SHORTCUT name;
+	UP_EACH_HANDLER(PLACE_SHORTCUT)
+SYM_CODE_END(up_loop_body)

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What loop.S leaves to C: a trace that could not start, a path that has not
+ * reached its call, and a call that has no shortcut.
+ *
+ * A run lasts from a call's return to the next call, and has softirqs off. So it
+ * is not preempted, its faults are not handled but fixed up, its traces are not
+ * freed, and interrupts leave the FPU's registers to it. Whoever drops stale code
+ * takes the traces away, and then waits for each CPU that shows a run in that
+ * address space.
+ */
+#include <linux/interrupt.h>
+#include <linux/sched/clock.h>
+#include <asm/fpu/api.h>
+
+#include "../safecall/run.h"
+#include "chain.h"
+
+static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
+static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
+static_assert(offsetof(struct up_regs, sp) == offsetof(struct pt_regs, sp));
+/* An image's head tests the word that the task begins with. */
+static_assert(offsetof(struct task_struct, thread_info.flags) == 0);
+
+DEFINE_PER_CPU(struct up_running, up_running);
+
+/* One read after a barrier. Unlike READ_ONCE(), it folds into its comparison. */
+#define PEEK(value)	data_race(value)
+
+static __always_inline void begin_run(const struct task_struct *task)
+{
+	local_bh_disable();
+	__this_cpu_write(up_running.task, task);
+	barrier();
+}
+
+void up_run_begin(void)
+{
+	begin_run(current);
+}
+
+noinline void up_run_end(void)
+{
+	__this_cpu_write(up_running.task, NULL);
+	local_bh_enable();
+}
+
+/* The same, with no call unless a softirq or the scheduler is waiting. */
+static __always_inline void end_run(void)
+{
+	if (!UP_RUNS_ARE_TRACKED) {
+		__this_cpu_write(up_running.task, NULL);
+		barrier();
+		__preempt_count_sub(SOFTIRQ_DISABLE_OFFSET);
+		barrier();
+		if (likely(!should_resched(0) && !local_softirq_pending()))
+			return;
+		local_bh_disable();
+	}
+	up_run_end();
+}
+
+/* Starts a run at the chain's site, if that has a trace. */
+static __always_inline struct up_trace *first_trace(struct up_chain *chain, struct up_site *site)
+{
+	struct up_trace *trace;
+
+	begin_run(chain->task);
+	trace = rcu_dereference_bh(site->trace);
+	if (unlikely(!trace))
+		up_run_end();
+	return trace;
+}
+
+static __always_inline struct up_trace *after_call(struct up_chain *chain, struct up_site *site)
+{
+	return --chain->left ? first_trace(chain, site) : NULL;
+}
+
+/* Does what the syscall instruction at @stop would. Returns that site. */
+static __always_inline struct up_site *reach_call(struct up_chain *chain, struct pt_regs *regs,
+						  const struct up_stop *stop)
+{
+	struct up_site *site = __this_cpu_read(up_running.trace)->sites[stop->call];
+
+	this_cpu_inc(chain->site->tally->counts.bypassed);
+	chain->site = site;
+	regs->orig_ax = regs->ax;
+	regs->cx = stop->ip;
+	regs->ip = regs->cx;
+	regs->r11 = regs->flags;
+	return site;
+}
+
+static struct up_trace *end_in_code(struct up_chain *chain)
+{
+	up_usertime_sample(chain->regs);
+	up_run_end();
+	chain->in_code = true;
+	return NULL;
+}
+
+/* A path may have many fragments, so softirqs do not wait for its end. */
+static noinline void run_softirqs(void)
+{
+	preempt_disable();
+	local_bh_enable();
+	local_bh_disable();
+	preempt_enable();
+}
+
+/* Goes on from @stop with a fragment, if there is one and the thread has nothing else to do. */
+static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_stop *stop, u64 target)
+{
+	const struct thread_info *info = &chain->task->thread_info;
+	unsigned int number = chain->calls - chain->left;
+	struct up_path *path = &chain->path;
+	struct up_trace *next = NULL;
+	bool may_go_on;
+
+	if (path->number != number) {
+		path->number = number;
+		path->links = 0;
+		path->yield_at = 0;
+	}
+	if (unlikely(local_softirq_pending()))
+		run_softirqs();
+	may_go_on = PEEK(info->syscall_work) == chain->work && !(PEEK(info->flags) & UP_LINK_WORK);
+	if (!may_go_on && up_interrupt_leave(stop, chain->regs))
+		path->exit = UP_EXIT_SIGNAL;
+	else
+		next = up_link_follow(chain->thread, path, stop, target, chain->regs, may_go_on);
+	return next ?: end_in_code(chain);
+}
+
+static noinline struct up_trace *make_call(struct up_chain *chain, struct up_stop *stop)
+{
+	struct pt_regs *regs = chain->regs;
+	struct up_site *site;
+
+	/* The entry code, too, takes the lower half for the call's number. */
+	if (unlikely(!up_call_is_inner((u32)regs->ax, regs)))
+		return stop_short(chain, stop, 0);
+	site = reach_call(chain, regs, stop);
+	end_run();
+	up_call_make(regs, regs->orig_ax, chain->work);
+	return after_call(chain, site);
+}
+
+/* If the ioctl is safecall's gate, this runs the function without it. */
+static noinline struct up_trace *make_ioctl(struct up_chain *chain, struct up_stop *stop)
+{
+	struct pt_regs *regs = chain->regs;
+	struct up_safe_target target;
+
+	if (unlikely(chain->work != SYSCALL_WORK_SYSCALL_USER_DISPATCH ||
+		     !up_safe_match_ioctl(regs, &target)))
+		return make_call(chain, stop);
+	reach_call(chain, regs, stop);
+	up_safe_enter(target.cpu, UP_SAFE_DIRECT);
+	end_run();
+	regs->ax = 0;
+	up_safe_run_gate(&target, UP_SAFE_DIRECT, regs);
+	return after_call(chain, chain->site);
+}
+
+static __always_inline struct up_trace *go_on(struct up_chain *chain, struct up_stop *stop,
+					      u64 target)
+{
+	const struct thread_info *info = &chain->task->thread_info;
+
+	if (stop->kind != UP_POINT_CALL || unlikely(PEEK(info->syscall_work) != chain->work ||
+						    (PEEK(info->flags) & UP_SIGNAL_WORK)))
+		return stop_short(chain, stop, target);
+	return chain->regs->ax == __NR_ioctl ? make_ioctl(chain, stop) : make_call(chain, stop);
+}
+
+static noinline struct up_trace *tidy_and_go_on(struct up_chain *chain, struct up_stop *stop,
+						u64 target)
+{
+	const struct up_image *image = __this_cpu_read(up_running.trace)->image;
+
+	if (chain->timed_at)
+		chain->timed_ns = local_clock() - chain->timed_at;
+	if (image->x87)
+		up_fault_hide_x87_pointer(image);
+	return go_on(chain, stop, target);
+}
+
+/* The verifier has seen that @exit is one of the trace's. */
+notrace struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target)
+{
+	const struct up_trace *trace = __this_cpu_read(up_running.trace);
+
+	if (unlikely(chain->timed_at | trace->x87))
+		return tidy_and_go_on(chain, &trace->stops[exit], target);
+	return go_on(chain, &trace->stops[exit], target);
+}
+
+/* The thread has had one of the trace's blockers, and stands where the trace begins. */
+struct up_trace *up_run_held(struct up_chain *chain)
+{
+	struct up_trace *trace = __this_cpu_read(up_running.trace);
+	unsigned long blockers = read_thread_flags() & trace->blockers;
+
+	if (!(blockers & ~_TIF_NEED_FPU_LOAD)) {
+		if (blockers)
+			switch_fpu_return();
+		return trace;
+	}
+	if (trace->key.link) {
+		chain->path.exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_BUDGET;
+		return end_in_code(chain);
+	}
+	up_usertime_sample(chain->regs);
+	up_run_end();
+	return NULL;
+}
+
+/* Follows @count paths and makes their calls, or fewer if anything else is due. */
+void up_run_paths(struct up_chain *chain, unsigned int count)
+{
+	struct up_trace *trace = first_trace(chain, chain->site);
+
+	if (!trace)
+		return;
+	chain->left = count;
+	chain->calls += count;
+	up_loop(chain, trace);
+	chain->calls -= chain->left;
+	chain->finished &= chain->left == count;
+}
