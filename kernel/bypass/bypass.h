@@ -32,6 +32,10 @@
 
 extern struct workqueue_struct *up_workqueue;
 
+/* The hook's quick way searches the tables of threads and of sites. Their keys have 32 bits. */
+#define UP_THREAD_BITS	12
+#define UP_SITE_BITS	7
+
 struct up_session {
 	refcount_t refs;
 	struct up_config config;	/* constant once configured */
@@ -108,7 +112,7 @@ struct up_process {
 	bool greets;			/* its new sites ask UP_EVENT_NEW */
 
 	spinlock_t lock;		/* for these, and for each site's traces: */
-	DECLARE_HASHTABLE(sites, 6);
+	DECLARE_HASHTABLE(sites, UP_SITE_BITS);
 	struct up_links *links;		/* from its first trace with links on */
 	unsigned int site_count, trace_count, fragment_count, point_count;
 	u64 generation;
@@ -134,10 +138,10 @@ struct up_site_tally {
 };
 
 struct up_site {
+	struct hlist_node node;
 	struct up_trace __rcu *trace;
 	struct up_site_tally __percpu *tally;	/* from its first trace on */
 	unsigned long ip;
-	struct hlist_node node;
 	unsigned long asking;		/* bit 0 */
 	u32 nr, window, skip_calls, review_samples;
 	struct up_samples samples;
@@ -145,6 +149,7 @@ struct up_site {
 	/* As in struct up_site_census. Threads that race may lose a count. */
 	u64 native, timed_runs, timed_ns;
 	u32 timed;
+	u32 far_skip;			/* the latest skip_calls for gaps that were all long */
 	bool greeted;
 };
 
@@ -234,6 +239,7 @@ struct up_thread {
 	struct task_struct *task;
 	refcount_t refs;
 	struct up_session *session;
+	struct up_totals __percpu *totals;	/* the session's */
 
 	/* The thread's own. */
 	struct up_process *process;
@@ -274,34 +280,16 @@ struct up_running {
 #define UP_LINK_WORK	(UP_CALL_EXIT_WORK & ~_TIF_NEED_RESCHED)
 
 DECLARE_PER_CPU(struct up_running, up_running);
-extern DECLARE_HASHTABLE(up_threads, 12);
-
-/* Under RCU. Additions go to the front, so a detached predecessor is never found first. */
-static __always_inline struct up_thread *up_thread_find(const struct task_struct *task)
-{
-	struct up_thread *thread;
-
-	hash_for_each_possible_rcu(up_threads, thread, node, (unsigned long)task)
-		if (likely(thread->task == task))
-			break;
-	return thread;
-}
+extern DECLARE_HASHTABLE(up_threads, UP_THREAD_BITS);
 
 static __always_inline struct up_site *up_site_find(struct up_process *process, unsigned long ip)
 {
 	struct up_site *site;
 
-	hash_for_each_possible_rcu(process->sites, site, node, ip, true)
+	hash_for_each_possible_rcu(process->sites, site, node, (u32)ip, true)
 		if (likely(site->ip == ip))
 			break;
 	return site;
-}
-
-/* A call that goes uncounted here is reported among the others. */
-static __always_inline void up_site_count_native(struct up_site *site, unsigned int nr)
-{
-	data_race(site->native++);
-	WRITE_ONCE(site->nr, nr);
 }
 
 struct cgroup;
@@ -361,7 +349,8 @@ unsigned long up_handler_shortcut(unsigned int nr);
 
 /* hook.c */
 void up_hook_entry(void);
-bool up_hook_enter(struct pt_regs *regs);
+int up_hook_enter(struct pt_regs *regs, struct up_thread *thread);
+void up_hook_yield(void);
 int up_hook_init(void);
 void up_hook_exit(void);
 void up_hook_arm(struct task_struct *task);
@@ -408,7 +397,6 @@ void up_process_unlist_all(struct up_session *session);
 /* profile.c */
 void up_profile_restart(struct up_thread *thread);
 bool up_profile_entry(struct up_thread *thread);
-void up_profile_leave(struct up_thread *thread);
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr);
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr);
 void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool reached_call);

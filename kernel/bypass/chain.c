@@ -189,11 +189,11 @@ static void follow(struct up_chain *chain)
 /* Returns false, having changed nothing, to leave the call to the entry code. */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 {
-	struct up_chain chain;
+	struct up_chain chain __uninitialized;
 
 	if (!up_call_is_inner(regs->orig_ax, regs))
 		return false;
-	chain.site = up_site_get(thread->process, regs->ip);
+	chain.site = up_site_find(thread->process, regs->ip) ?: up_site_get(thread->process, regs->ip);
 	if (!chain.site || !up_profile_wants(thread->process, chain.site, regs->orig_ax))
 		return false;
 	chain.thread = thread;

@@ -75,7 +75,7 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 		up_hook_disarm();
 		return false;
 	}
-	this_cpu_inc(thread->session->totals->entered);
+	this_cpu_inc(thread->totals->entered);
 	if (unlikely(current->ptrace))
 		return rest(thread, UP_DECLINE_TRACED);
 	if (unlikely(in_ia32_syscall())) {
@@ -91,66 +91,50 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 	return bind_process(thread) && up_profile_entry(thread) && up_chain_enter(thread, regs);
 }
 
-static noinline bool dispatch(struct pt_regs *regs)
+/* Up to which count of the thread's calls they may take the quick way of hook_entry.S. */
+static u32 quick_until(const struct up_thread *thread)
 {
-	struct up_thread *thread;
-	bool handled;
+	u32 window = thread->session->config.window_calls;
 
-	if (current->syscall_dispatch.len != ARMED_LENGTH)
-		return false;
-	thread = up_thread_get(current);
-	if (unlikely(!thread)) {
+	if (!thread->process || thread->timed_site || thread->coarse || thread->resting || !window)
+		return 0;
+	return window - 1;
+}
+
+/*
+ * Comes before syscall_user_dispatch(), with preemption off and the task's thread
+ * if it has one. Returns that function's result, which is 1 if the call has been
+ * dealt with, or -1 if the program's own setting has to decide.
+ */
+notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
+{
+	bool is_ours = current->syscall_dispatch.len == ARMED_LENGTH, handled;
+	bool is_followed = is_ours && thread && refcount_inc_not_zero(&thread->refs);
+
+	/* Unlike preempt_enable(), this lowers the count on every kernel. */
+	if (unlikely(__preempt_count_dec_and_test()))
+		up_hook_yield();
+	if (unlikely(!is_ours))
+		return -1;
+	if (unlikely(!is_followed)) {
 		up_hook_disarm();
-		return false;
+		return 0;
 	}
 	thread->inside = true;
 	handled = handle(thread, regs);
 	if (unlikely(thread->release))
 		up_sleeper_leave(thread, regs);
-	up_profile_leave(thread);
+	thread->quick_until = quick_until(thread);
 	thread->inside = false;
 	up_thread_put(thread);
 	return handled;
 }
 
-/*
- * The quick way: counts a call at a site that has no trace and is not being
- * sampled, and returns true. To leave a call native is right in any state, and
- * the thread's state is looked at again by the end of its window.
- */
-static __always_inline bool count_native(const struct pt_regs *regs)
+/* Lets the scheduler in, where the kernel can be preempted. */
+void up_hook_yield(void)
 {
-	struct up_thread *thread = up_thread_find(current);
-	unsigned int nr = regs->orig_ax;
-	struct up_site *site;
-	u32 left;
-
-	if (!thread || thread->stage_calls >= thread->quick_until || data_race(thread->detached) ||
-	    nr == __NR_prctl)
-		return false;
-	site = up_site_find(thread->process, regs->ip);
-	if (!site)
-		return false;
-	left = READ_ONCE(site->skip_calls);
-	if (!left || data_race(site->trace))
-		return false;
-	WRITE_ONCE(site->skip_calls, left - 1);
-	up_site_count_native(site, nr);
-	thread->stage_calls++;
-	thread->entered++;
-	__this_cpu_inc(thread->session->totals->entered);
-	return true;
-}
-
-/* Comes before syscall_user_dispatch(). True means that the call has been dealt with. */
-notrace bool up_hook_enter(struct pt_regs *regs)
-{
-	bool is_native;
-
-	rcu_read_lock_sched_notrace();
-	is_native = count_native(regs);
-	rcu_read_unlock_sched_notrace();
-	return !likely(is_native) && dispatch(regs);
+	preempt_disable();
+	preempt_enable();
 }
 
 /*

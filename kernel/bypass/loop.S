@@ -27,8 +27,6 @@
 #define FRAME_BP	(FRAME_REGS + 16)
 	.set	FRAME_SIZE, FRAME_REGS + 24
 
-#define preempt_count	PER_CPU_VAR(UP_PREEMPT_COUNT_BASE + PREEMPT_COUNT_OFFSET)
-#define softirq_pending	PER_CPU_VAR(UP_SOFTIRQ_PENDING_BASE + SOFTIRQ_PENDING_OFFSET)
 #define running(field)	PER_CPU_VAR(up_running + RUNNING_##field)
 
 .macro IN_FRAME
@@ -75,9 +73,9 @@
 #else
 	movq	$0, running(TASK)
 	/* The count is zero only if the scheduler wants the CPU. */
-	subl	$RUN_COUNT, preempt_count
+	subl	$RUN_COUNT, UP_PREEMPT_COUNT
 	jz	.Lcatch_up_\name
-	cmpw	$0, softirq_pending
+	cmpw	$0, UP_SOFTIRQ_PENDING
 	jne	.Lcatch_up_\name
 #endif
 .Lcall_\name:
@@ -90,7 +88,7 @@
 
 #if !RUNS_ARE_TRACKED
 .Lcatch_up_\name:
-	addl	$RUN_COUNT, preempt_count
+	addl	$RUN_COUNT, UP_PREEMPT_COUNT
 	call	up_run_end
 	jmp	.Lcall_\name
 #endif
@@ -186,7 +184,7 @@ UP_CALLED_CODE_START(up_loop_body)
 #if RUNS_ARE_TRACKED
 	call	up_run_begin
 #else
-	addl	$RUN_COUNT, preempt_count
+	addl	$RUN_COUNT, UP_PREEMPT_COUNT
 	mov	%r12, running(TASK)
 #endif
 	mov	SITE_TRACE(%r14), %rax

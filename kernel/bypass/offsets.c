@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The constants that loop.S needs. The build turns this into .offsets.inc. */
+/* The constants that the assembly files need. The build turns this into .offsets.inc. */
 #include <linux/kbuild.h>
 
 #include "chain.h"
+
+static_assert(offsetof(struct up_thread, node.next) == 0);
+static_assert(offsetof(struct up_site, node.next) == 0);
 
 static void __used offsets(void)
 {
@@ -15,6 +18,18 @@ static void __used offsets(void)
 	OFFSET(SITE_TRACE, up_site, trace);
 	OFFSET(SITE_TALLY, up_site, tally);
 	OFFSET(SITE_IP, up_site, ip);
+	OFFSET(SITE_SKIP_CALLS, up_site, skip_calls);
+	OFFSET(SITE_NATIVE, up_site, native);
+	DEFINE(SITE_BITS, UP_SITE_BITS);
+	OFFSET(PROCESS_SITES, up_process, sites);
+	OFFSET(THREAD_TASK, up_thread, task);
+	OFFSET(THREAD_PROCESS, up_thread, process);
+	OFFSET(THREAD_TOTALS, up_thread, totals);
+	OFFSET(THREAD_STAGE_CALLS, up_thread, stage_calls);
+	OFFSET(THREAD_QUICK_UNTIL, up_thread, quick_until);
+	OFFSET(THREAD_ENTERED, up_thread, entered);
+	DEFINE(THREAD_BITS, UP_THREAD_BITS);
+	OFFSET(TOTALS_ENTERED, up_totals, entered);
 	OFFSET(TALLY_BYPASSED, up_site_tally, counts.bypassed);
 	OFFSET(TRACE_ENTRY, up_trace, entry);
 	OFFSET(TRACE_BLOCKERS, up_trace, blockers);
@@ -33,8 +48,9 @@ static void __used offsets(void)
 	OFFSET(TASK_SECCOMP_MODE, task_struct, seccomp.mode);
 	OFFSET(TASK_FILTER, task_struct, seccomp.filter);
 	OFFSET(TASK_FILTER_COUNT, task_struct, seccomp.filter_count);
-	DEFINE(PREEMPT_COUNT_OFFSET, UP_PREEMPT_COUNT_OFFSET);
-	DEFINE(SOFTIRQ_PENDING_OFFSET, UP_SOFTIRQ_PENDING_OFFSET);
+	UP_CPU_OFFSETS();
+	DEFINE(HASH_FACTOR, GOLDEN_RATIO_32);
+	DEFINE(NR_PRCTL, __NR_prctl);
 	DEFINE(RUN_COUNT, SOFTIRQ_DISABLE_OFFSET);
 	DEFINE(RUNS_ARE_TRACKED, UP_RUNS_ARE_TRACKED);
 	DEFINE(SIGNAL_WORK, UP_SIGNAL_WORK);

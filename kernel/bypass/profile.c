@@ -16,9 +16,11 @@
 #define MAX_STRIDE	1020
 /* Under pacing, a site with no near sample among this many is not sampled for a while. */
 #define FAR_SAMPLES	64
-#define FAR_SKIP_CALLS	1024
+/* That while grows from the first of these calls, each time, up to the second. */
+#define MIN_FAR_SKIP	1024
+#define MAX_FAR_SKIP	65536
 /* A site of a quiet process looks at the clock once in this many calls. */
-#define QUIET_SKIP_CALLS	32
+#define QUIET_SKIP_CALLS	128
 
 void up_profile_restart(struct up_thread *thread)
 {
@@ -112,7 +114,8 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 	if (thread->session->pace.enabled && !site->samples.near &&
 	    site->samples.count >= FAR_SAMPLES) {
 		site->samples.count = 0;
-		WRITE_ONCE(site->skip_calls, FAR_SKIP_CALLS);
+		site->far_skip = clamp_t(u32, 4 * site->far_skip, MIN_FAR_SKIP, MAX_FAR_SKIP);
+		WRITE_ONCE(site->skip_calls, site->far_skip);
 	}
 }
 
@@ -146,13 +149,11 @@ static bool is_skipped(struct up_process *process, struct up_site *site)
 	return left;
 }
 
-/* At each return to user space. Says how many calls need only be counted. */
-void up_profile_leave(struct up_thread *thread)
+static void count_native(struct up_site *site, unsigned int nr)
 {
-	bool only_counts = thread->process && !thread->timed_site && !thread->coarse &&
-			   !thread->resting;
-
-	thread->quick_until = only_counts ? max(thread->session->config.window_calls, 1U) - 1 : 0;
+	/* A call that goes uncounted here is reported among the others. */
+	data_race(site->native++);
+	WRITE_ONCE(site->nr, nr);
 }
 
 /* Whether the chain should make this site's call, to follow it or to time it. */
@@ -160,7 +161,7 @@ bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned
 {
 	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
 		return true;
-	up_site_count_native(site, nr);
+	count_native(site, nr);
 	return false;
 }
 
@@ -182,7 +183,7 @@ static noinline void greet(struct up_thread *thread, struct up_site *site)
 /* A call is about to return to a site that has no trace. */
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr)
 {
-	up_site_count_native(site, nr);
+	count_native(site, nr);
 	if (is_skipped(thread->process, site))
 		return;
 	if (unlikely(READ_ONCE(thread->process->greets)))

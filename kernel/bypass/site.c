@@ -25,7 +25,7 @@ struct up_site *up_site_get(struct up_process *process, unsigned long ip)
 	site = up_site_find(process, ip);
 	if (!site && process->site_count < UP_MAX_SITES) {
 		WRITE_ONCE(process->site_count, process->site_count + 1);
-		hash_add_rcu(process->sites, &fresh->node, ip);
+		hash_add_rcu(process->sites, &fresh->node, (u32)ip);
 		swap(site, fresh);
 	}
 	spin_unlock(&process->lock);

@@ -15,15 +15,31 @@
 #include "../core/private.h"
 #include "bypass.h"
 
-DEFINE_HASHTABLE(up_threads, 12);
+DEFINE_HASHTABLE(up_threads, UP_THREAD_BITS);
 static DEFINE_SPINLOCK(threads_lock);
+
+static u32 key(const struct task_struct *task)
+{
+	return (unsigned long)task;
+}
+
+static struct up_thread *find(const struct task_struct *task)
+{
+	struct up_thread *thread;
+
+	/* Additions go to the front, so a detached predecessor is never found first. */
+	hash_for_each_possible_rcu(up_threads, thread, node, key(task))
+		if (thread->task == task)
+			break;
+	return thread;
+}
 
 struct up_thread *up_thread_get(const struct task_struct *task)
 {
 	struct up_thread *thread;
 
 	rcu_read_lock();
-	thread = up_thread_find(task);
+	thread = find(task);
 	if (thread && !refcount_inc_not_zero(&thread->refs))
 		thread = NULL;
 	rcu_read_unlock();
@@ -54,6 +70,7 @@ void up_thread_put(struct up_thread *thread)
 {
 	if (!refcount_dec_and_test(&thread->refs))
 		return;
+	WRITE_ONCE(thread->quick_until, 0);
 	if (READ_ONCE(thread->task->flags) & PF_EXITING)
 		queue_work(up_workqueue, &thread->free_work.work);
 	else
@@ -189,7 +206,7 @@ static int vacancy(const struct up_session *session, const struct task_struct *t
 	int err = 0;
 
 	rcu_read_lock();
-	thread = up_thread_find(task);
+	thread = find(task);
 	if (thread && !READ_ONCE(thread->detached))
 		err = thread->session == session ? -EEXIST : -EBUSY;
 	rcu_read_unlock();
@@ -208,10 +225,11 @@ static int add(struct up_thread *thread, struct up_session *session, struct task
 	if (!err) {
 		refcount_inc(&session->refs);
 		thread->session = session;
+		thread->totals = session->totals;
 		thread->task = get_task_struct(task);
 		list_add(&thread->in_session, &session->threads);
 		WRITE_ONCE(session->thread_count, session->thread_count + 1);
-		hash_add_rcu(up_threads, &thread->node, (unsigned long)task);
+		hash_add_rcu(up_threads, &thread->node, key(task));
 	}
 	spin_unlock(&threads_lock);
 	return err;
@@ -332,7 +350,7 @@ void up_thread_exited(void *data, struct task_struct *task)
 	struct up_thread *thread;
 
 	rcu_read_lock();
-	hash_for_each_possible_rcu(up_threads, thread, node, (unsigned long)task) {
+	hash_for_each_possible_rcu(up_threads, thread, node, key(task)) {
 		if (thread->task != task || !refcount_inc_not_zero(&thread->refs))
 			continue;
 		if (!READ_ONCE(thread->detached))

@@ -62,14 +62,10 @@ static notrace void on_timer(void *data, struct hrtimer *timer, ktime_t *now)
 
 static struct up_probe expiry_probe = { "hrtimer_expire_entry", on_timer };
 
-/* Takes the samples that fell due in the run that has just ended. Preemption is still off. */
-void up_usertime_sample(struct pt_regs *regs)
+static noinline void take_samples(struct due_samples *due, struct pt_regs *regs)
 {
-	struct due_samples *due = this_cpu_ptr(&due_samples);
 	struct perf_sample_data data;
 
-	if (likely(!due->count))
-		return;
 	/* Another CPU takes an event away through an interrupt. */
 	local_irq_disable();
 	while (due->count) {
@@ -82,6 +78,13 @@ void up_usertime_sample(struct pt_regs *regs)
 			event->pmu->stop(event, 0);
 	}
 	local_irq_enable();
+}
+
+/* Takes the samples that fell due in the run that has just ended. Preemption is still off. */
+void up_usertime_sample(struct pt_regs *regs)
+{
+	if (unlikely(__this_cpu_read(due_samples.count)))
+		take_samples(this_cpu_ptr(&due_samples), regs);
 }
 
 /* A hardware counter that leaves out the kernel stands still in a trace. */

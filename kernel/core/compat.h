@@ -48,8 +48,8 @@
 #define UP_KFUNC_SET_FLAGS			0
 #define up_map_has_special_fields(map) \
 	(map_value_has_spin_lock(map) || map_value_has_timer(map) || map_value_has_kptrs(map))
-#define UP_PREEMPT_COUNT_OFFSET			0
-#define UP_SOFTIRQ_PENDING_OFFSET		offsetof(irq_cpustat_t, __softirq_pending)
+#define UP_CPU_OFFSETS() \
+	DEFINE(CPU_SOFTIRQ_PENDING, offsetof(irq_cpustat_t, __softirq_pending))
 #define up_register_direct			register_ftrace_direct_multi
 #define up_unregister_direct			unregister_ftrace_direct_multi
 #ifndef __uninitialized
@@ -80,8 +80,11 @@
 	get_user_pages_remote(mm, address, 1, flags, page, NULL)
 #define UP_KFUNC_SET_FLAGS			BTF_SET8_KFUNCS
 #define up_map_has_special_fields(map)		(!IS_ERR_OR_NULL((map)->record))
-#define UP_PREEMPT_COUNT_OFFSET			offsetof(struct pcpu_hot, preempt_count)
-#define UP_SOFTIRQ_PENDING_OFFSET		offsetof(struct pcpu_hot, softirq_pending)
+#define UP_CPU_OFFSETS() do {					\
+	OFFSET(CPU_CURRENT, pcpu_hot, current_task);		\
+	OFFSET(CPU_PREEMPT_COUNT, pcpu_hot, preempt_count);	\
+	OFFSET(CPU_SOFTIRQ_PENDING, pcpu_hot, softirq_pending);	\
+} while (0)
 #define up_register_direct			register_ftrace_direct
 #define up_unregister_direct(ops, address)	unregister_ftrace_direct(ops, address, false)
 

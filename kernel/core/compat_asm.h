@@ -7,15 +7,17 @@
 
 #if LINUX_VERSION_PATCHLEVEL == 1
 
-#define UP_PREEMPT_COUNT_BASE		__preempt_count
-#define UP_SOFTIRQ_PENDING_BASE		irq_stat
+#define UP_CURRENT			PER_CPU_VAR(current_task)
+#define UP_PREEMPT_COUNT		PER_CPU_VAR(__preempt_count)
+#define UP_SOFTIRQ_PENDING		PER_CPU_VAR(irq_stat + CPU_SOFTIRQ_PENDING)
 #define UP_CALL_DEPTH_ACCOUNT
 #define UP_CALLED_CODE_START(name)	SYM_CODE_START(name)
 
 #else
 
-#define UP_PREEMPT_COUNT_BASE		pcpu_hot
-#define UP_SOFTIRQ_PENDING_BASE		pcpu_hot
+#define UP_CURRENT			PER_CPU_VAR(pcpu_hot + CPU_CURRENT)
+#define UP_PREEMPT_COUNT		PER_CPU_VAR(pcpu_hot + CPU_PREEMPT_COUNT)
+#define UP_SOFTIRQ_PENDING		PER_CPU_VAR(pcpu_hot + CPU_SOFTIRQ_PENDING)
 #define UP_CALL_DEPTH_ACCOUNT		CALL_DEPTH_ACCOUNT
 /* Tracking the depth of calls needs a function's padding before whatever is called. */
 #define UP_CALLED_CODE_START(name)	SYM_START(name, SYM_L_GLOBAL, SYM_F_ALIGN)
