@@ -200,6 +200,7 @@ struct up_trace {
 	struct up_image *image;
 	struct up_tally *tallies;	/* by stop; an ask_at of 0 stands for the stop's */
 	struct up_site *site;
+	struct up_site_tally __percpu *tally;	/* the site's */
 	struct up_key key;
 	struct up_tally runs;		/* these three only for a fragment */
 	struct hlist_node node, in_site;

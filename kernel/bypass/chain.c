@@ -22,41 +22,42 @@ static unsigned long read_fs_base(void)
 }
 
 /* What would make this thread's code behave differently in ring 0. */
-static enum up_decline objection(struct up_chain *chain)
+static __always_inline enum up_decline objection(struct up_chain *chain)
 {
 	struct pt_regs *regs = chain->regs;
 
 	chain->work = READ_ONCE(current_thread_info()->syscall_work);
 	chain->fs_base = read_fs_base();
-	if (current->ptrace)
+	if (unlikely(current->ptrace))
 		return UP_DECLINE_TRACED;
-	if (chain->work & ~UP_CALL_WORK)
+	if (unlikely(chain->work & ~UP_CALL_WORK))
 		return UP_DECLINE_SYSCALL_TRACING;
-	if ((regs->flags & ~HARMLESS_FLAGS) != (X86_EFLAGS_IF | X86_EFLAGS_FIXED) ||
-	    regs->cs != __USER_CS)
+	if (unlikely((regs->flags & ~HARMLESS_FLAGS) != (X86_EFLAGS_IF | X86_EFLAGS_FIXED) ||
+		     regs->cs != __USER_CS))
 		return UP_DECLINE_FLAGS;
-	if (this_cpu_read(cpu_dr7) & DR_GLOBAL_ENABLE_MASK)
+	if (unlikely(this_cpu_read(cpu_dr7) & DR_GLOBAL_ENABLE_MASK))
 		return UP_DECLINE_BREAKPOINT;
-	if (test_thread_flag(TIF_NOTSC))
+	if (unlikely(test_thread_flag(TIF_NOTSC)))
 		return UP_DECLINE_TSC;
 	/* A CPU without a tick books user time only at real returns to user space. */
-	if ((up_is_tickless() && up_usertime_has_timer()) ||
-	    (unlikely(up_has_perf_context(current)) && up_usertime_has_other_sampler()))
+	if (unlikely((up_is_tickless() && up_usertime_has_timer()) ||
+		     (up_has_perf_context(current) && up_usertime_has_other_sampler())))
 		return UP_DECLINE_VIRTUAL_TIMER;
-	if (up_has_shadow_stack())
+	if (unlikely(up_has_shadow_stack()))
 		return UP_DECLINE_SHADOW_STACK;
-	if (chain->fs_base >> UP_ADDRESS_BITS)
+	if (unlikely(chain->fs_base >> UP_ADDRESS_BITS))
 		return UP_DECLINE_SEGMENT_BASE;
 	return NO_OBJECTION;
 }
 
-static bool may_go_on(struct up_chain *chain)
+static __always_inline bool may_go_on(struct up_chain *chain)
 {
 	enum up_decline reason = objection(chain);
 
-	if (reason != NO_OBJECTION)
-		this_cpu_inc(chain->thread->session->totals->declined[reason]);
-	return reason == NO_OBJECTION;
+	if (likely(reason == NO_OBJECTION))
+		return true;
+	this_cpu_inc(chain->thread->totals->declined[reason]);
+	return false;
 }
 
 /* Makes the next pass through the exit code skip the work that belongs to a call. */
@@ -71,19 +72,10 @@ static void count_exit(struct up_site *site, enum up_exit kind)
 	this_cpu_inc(site->tally->counts.exits[kind]);
 }
 
-/* Everything that can stand between a call and its trace. False ends the chain. */
-static noinline bool prepare(struct up_chain *chain)
+static noinline bool finish_call(struct up_chain *chain)
 {
 	struct up_site *site = chain->site;
 
-	/* The call's result is not final yet. */
-	if (unlikely(chain->thread->release))
-		return false;
-	if (!rcu_access_pointer(site->trace)) {
-		up_profile_return(chain->thread, site, chain->regs->orig_ax);
-		if (!rcu_access_pointer(site->trace))
-			return false;
-	}
 	/* Pairs with publishing the trace, which the site's tally precedes. */
 	smp_rmb();
 	if (task_sigpending(current)) {
@@ -97,6 +89,19 @@ static noinline bool prepare(struct up_chain *chain)
 	/* A restart, a signal that has only just come, or a tracer may have moved the thread. */
 	return chain->regs->ip == site->ip && chain->thread->process->mm == current->mm &&
 	       !READ_ONCE(chain->thread->detached) && may_go_on(chain);
+}
+
+/* Everything that can stand between a call and its trace. False ends the chain. */
+static __always_inline bool prepare(struct up_chain *chain)
+{
+	struct up_site *site = chain->site;
+
+	/* The call's result is not final yet. */
+	if (unlikely(chain->thread->release))
+		return false;
+	if (!rcu_access_pointer(site->trace))
+		up_profile_return(chain->thread, site, chain->regs->orig_ax);
+	return rcu_access_pointer(site->trace) && finish_call(chain);
 }
 
 /* Sleeps, so it comes after the run that has raised the question. */
@@ -119,10 +124,14 @@ static noinline void leave_in_code(struct up_chain *chain)
 }
 
 /* Follows up to @count paths, until prepare() is due. False ends the chain. */
-static bool run(struct up_chain *chain, unsigned int count)
+static __always_inline bool run(struct up_chain *chain, unsigned int count)
 {
-	up_run_paths(chain, count);
-	if (chain->in_code)
+	chain->left = count;
+	chain->calls += count;
+	up_loop(chain);
+	chain->calls -= chain->left;
+	chain->finished &= chain->left == count;
+	if (unlikely(chain->in_code))
 		leave_in_code(chain);
 	return !chain->in_code;
 }
@@ -194,7 +203,8 @@ bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
 	if (!up_call_is_inner(regs->orig_ax, regs))
 		return false;
 	chain.site = up_site_find(thread->process, regs->ip) ?: up_site_get(thread->process, regs->ip);
-	if (!chain.site || !up_profile_wants(thread->process, chain.site, regs->orig_ax))
+	if (!chain.site || (!rcu_access_pointer(chain.site->trace) &&
+			    !up_profile_wants(thread->process, chain.site, regs->orig_ax)))
 		return false;
 	chain.thread = thread;
 	chain.task = current;

@@ -31,14 +31,13 @@ struct up_chain {
 	bool in_code;			/* a path has ended before its call */
 };
 
-/* loop.S */
-void up_loop(struct up_chain *chain, struct up_trace *first);
+/* loop.S. It follows paths and makes their calls, until none is left or anything else is due. */
+void up_loop(struct up_chain *chain);
 void up_loop_ran(void);
 void up_loop_held(void);
 extern const unsigned long up_loop_shortcuts[UP_HANDLERS];
 
 /* run.c. The last two return the trace to enter, within a run, or NULL, outside one. */
-void up_run_paths(struct up_chain *chain, unsigned int count);
 void up_run_begin(void);
 void up_run_end(void);
 struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target);

@@ -119,7 +119,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 		return NULL;
 	}
 
-	this_cpu_inc(trace->site->tally->links);
+	this_cpu_inc(trace->tally->links);
 	/* As for an exit, a lost count only delays a question. */
 	runs = data_race(++next->runs.hits);
 	ask_at = READ_ONCE(next->runs.ask_at);

@@ -7,7 +7,7 @@
  * An image that has reached a call with the usual number leaves by a shortcut,
  * which does what up_run_ran() would. All else is left to run.c.
  *
- *	%rbx	the task's pt_regs
+ *	%r15	the task's pt_regs
  *	%r12	the task
  *	%r13	the chain
  *	%r14	the site of the latest call
@@ -43,60 +43,68 @@
 	mov	CHAIN_TASK(%r13), %r12
 .endm
 
-/* In: the call's number in %rdx, and which of the trace's calls it is in %rcx. */
-.macro SHORTCUT name
-.Lshortcut_\name:
-	AFTER_IMAGE
-	testl	$SIGNAL_WORK, TASK_FLAGS(%r12)
-	jnz	.Lran
-	mov	CHAIN_SHORTCUT_WORK(%r13), %rax
-	cmp	%rax, TASK_WORK(%r12)
-	jne	.Lfilter_\name
-.Lallowed_\name:
-	mov	CHAIN_SITE(%r13), %rax
-	mov	SITE_TALLY(%rax), %rax
-	incq	%gs:TALLY_BYPASSED(%rax)
-	mov	running(TRACE), %rax
-	mov	TRACE_SITES(%rax, %rcx, 8), %r14
-	mov	%r14, CHAIN_SITE(%r13)
-
-	/* What the syscall instruction does. */
-	mov	%rdx, REGS_ORIG_AX(%rbx)
-	mov	SITE_IP(%r14), %rax
-	mov	%rax, REGS_CX(%rbx)
-	mov	%rax, REGS_IP(%rbx)
-	mov	REGS_FLAGS(%rbx), %rax
-	mov	%rax, REGS_R11(%rbx)
-
+/* As up_run_end(). If a softirq or the scheduler is waiting, it needs a CATCH_UP at \late. */
+.macro END_RUN late
 #if RUNS_ARE_TRACKED
 	call	up_run_end
 #else
 	movq	$0, running(TASK)
 	/* The count is zero only if the scheduler wants the CPU. */
 	subl	$RUN_COUNT, UP_PREEMPT_COUNT
-	jz	.Lcatch_up_\name
+	jz	\late
 	cmpw	$0, UP_SOFTIRQ_PENDING
-	jne	.Lcatch_up_\name
+	jne	\late
 #endif
+.endm
+
+.macro CATCH_UP late, then
+#if !RUNS_ARE_TRACKED
+\late:
+	addl	$RUN_COUNT, UP_PREEMPT_COUNT
+	call	up_run_end
+	jmp	\then
+#endif
+.endm
+
+/* In: the call's number in %rax, and which of the trace's calls it is in %rcx. */
+.macro SHORTCUT name
+.Lshortcut_\name:
+	AFTER_IMAGE
+	testl	$SIGNAL_WORK, TASK_FLAGS(%r12)
+	jnz	.Lran
+	mov	CHAIN_SHORTCUT_WORK(%r13), %rdx
+	cmp	%rdx, TASK_WORK(%r12)
+	jne	.Lfilter_\name
+.Lallowed_\name:
+	mov	running(TRACE), %rdx
+	mov	TRACE_SITES(%rdx, %rcx, 8), %r14
+	mov	TRACE_TALLY(%rdx), %rdx
+	incq	%gs:TALLY_BYPASSED(%rdx)
+	mov	%r14, CHAIN_SITE(%r13)
+
+	/* What the syscall instruction does. */
+	mov	%rax, REGS_ORIG_AX(%r15)
+	mov	SITE_IP(%r14), %rdx
+	mov	%rdx, REGS_CX(%r15)
+	mov	%rdx, REGS_IP(%r15)
+	mov	REGS_FLAGS(%r15), %rdx
+	mov	%rdx, REGS_R11(%r15)
+
+	END_RUN	.Lcatch_up_\name
 .Lcall_\name:
-	mov	%rbx, %rdi
+	mov	%r15, %rdi
 	call	__SCT__up_handler_\name
-	mov	%rax, REGS_AX(%rbx)
+	mov	%rax, REGS_AX(%r15)
 	decl	CHAIN_LEFT(%r13)
 	jnz	.Lnext
 	jmp	.Lleave
 
-#if !RUNS_ARE_TRACKED
-.Lcatch_up_\name:
-	addl	$RUN_COUNT, UP_PREEMPT_COUNT
-	call	up_run_end
-	jmp	.Lcall_\name
-#endif
+	CATCH_UP .Lcatch_up_\name, .Lcall_\name
 
 	/* As up_filter_always_allows(), and then up_call_filtered(). */
 .Lfilter_\name:
-	or	$WORK_SECCOMP, %rax
-	cmp	%rax, TASK_WORK(%r12)
+	or	$WORK_SECCOMP, %rdx
+	cmp	%rdx, TASK_WORK(%r12)
 	jne	.Lran
 	cmpl	$MODE_FILTER, TASK_SECCOMP_MODE(%r12)
 	jne	.Lran
@@ -105,13 +113,13 @@
 	test	%rdi, %rdi
 	jz	.Lran
 	add	TASK_FILTER(%r12), %rdi
-	mov	%edx, %eax
-	shr	$5, %eax
-	mov	(%rdi, %rax, 4), %eax
-	bt	%edx, %eax
+	mov	%eax, %edx
+	shr	$5, %edx
+	mov	(%rdi, %rdx, 4), %edx
+	bt	%eax, %edx
 	jnc	.Lran
 	bts	$63, %rsi
-	mov	%rsi, REGS_AX(%rbx)
+	mov	%rsi, REGS_AX(%r15)
 	jmp	.Lallowed_\name
 
 	.pushsection .rodata
@@ -156,14 +164,14 @@ UP_CALLED_CODE_START(up_loop_body)
 	UNWIND_HINT_FUNC
 	mov	%rdi, %r13
 	mov	CHAIN_TASK(%r13), %r12
-	mov	CHAIN_REGS(%r13), %rbx
+	mov	CHAIN_REGS(%r13), %r15
 	sub	$FRAME_SIZE, %rsp
 	IN_FRAME
 #ifdef CONFIG_FRAME_POINTER
 	mov	%rbp, FRAME_BP(%rsp)
 #endif
 	mov	%r13, FRAME_CHAIN(%rsp)
-	mov	%rbx, FRAME_REGS(%rsp)
+	mov	%r15, FRAME_REGS(%rsp)
 	movabs	$(-1 << ADDRESS_BITS), %rax
 	mov	%rax, SLOT_HIGH(%rsp)
 	not	%rax
@@ -176,8 +184,7 @@ UP_CALLED_CODE_START(up_loop_body)
 	movq	$0, .Lslot(%rsp)
 	.set	.Lslot, .Lslot + 8
 	.endr
-	mov	%rsi, %rax
-	jmp	.Lenter
+	mov	CHAIN_SITE(%r13), %r14
 
 .Lnext:
 	IN_FRAME
@@ -198,8 +205,9 @@ UP_CALLED_CODE_START(up_loop_body)
 	JMP_NOSPEC rax
 
 .Lno_trace:
-	call	up_run_end
+	END_RUN	.Lcatch_up
 	jmp	.Lleave
+	CATCH_UP .Lcatch_up, .Lleave
 
 SYM_INNER_LABEL(up_loop_held, SYM_L_GLOBAL)
 	AFTER_IMAGE

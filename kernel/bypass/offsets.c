@@ -16,7 +16,6 @@ static void __used offsets(void)
 	OFFSET(CHAIN_FS_BASE, up_chain, fs_base);
 	OFFSET(CHAIN_LEFT, up_chain, left);
 	OFFSET(SITE_TRACE, up_site, trace);
-	OFFSET(SITE_TALLY, up_site, tally);
 	OFFSET(SITE_IP, up_site, ip);
 	OFFSET(SITE_SKIP_CALLS, up_site, skip_calls);
 	OFFSET(SITE_NATIVE, up_site, native);
@@ -33,6 +32,7 @@ static void __used offsets(void)
 	OFFSET(TALLY_BYPASSED, up_site_tally, counts.bypassed);
 	OFFSET(TRACE_ENTRY, up_trace, entry);
 	OFFSET(TRACE_BLOCKERS, up_trace, blockers);
+	OFFSET(TRACE_TALLY, up_trace, tally);
 	OFFSET(TRACE_SITES, up_trace, sites);
 	OFFSET(RUNNING_TASK, up_running, task);
 	OFFSET(RUNNING_TRACE, up_running, trace);

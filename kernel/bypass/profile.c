@@ -14,8 +14,9 @@
 /* The untimed runs between two timed ones grow from the first of these to the second. */
 #define MIN_STRIDE	6
 #define MAX_STRIDE	1020
-/* Under pacing, a site with no near sample among this many is not sampled for a while. */
+/* Under pacing, a site with too few near samples among this many is not sampled for a while. */
 #define FAR_SAMPLES	64
+#define MIN_NEAR	8
 /* That while grows from the first of these calls, each time, up to the second. */
 #define MIN_FAR_SKIP	1024
 #define MAX_FAR_SKIP	65536
@@ -111,9 +112,9 @@ static void sample_gap(struct up_thread *thread, const struct up_config *config)
 		site->samples = (struct up_samples){ 0 };
 	}
 	thread->stage_near += add_sample(site, local_clock() - thread->timed_at, config);
-	if (thread->session->pace.enabled && !site->samples.near &&
+	if (thread->session->pace.enabled && site->samples.near < MIN_NEAR &&
 	    site->samples.count >= FAR_SAMPLES) {
-		site->samples.count = 0;
+		site->samples = (struct up_samples){ 0 };
 		site->far_skip = clamp_t(u32, 4 * site->far_skip, MIN_FAR_SKIP, MAX_FAR_SKIP);
 		WRITE_ONCE(site->skip_calls, site->far_skip);
 	}
@@ -156,10 +157,10 @@ static void count_native(struct up_site *site, unsigned int nr)
 	WRITE_ONCE(site->nr, nr);
 }
 
-/* Whether the chain should make this site's call, to follow it or to time it. */
+/* Whether the chain should make the call of a site that has no trace, to time what follows. */
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr)
 {
-	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
+	if (!is_skipped(process, site))
 		return true;
 	count_native(site, nr);
 	return false;

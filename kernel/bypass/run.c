@@ -60,11 +60,13 @@ static __always_inline void end_run(void)
 	up_run_end();
 }
 
-/* Starts a run at the chain's site, if that has a trace. */
-static __always_inline struct up_trace *first_trace(struct up_chain *chain, struct up_site *site)
+/* Starts a run at @site, if the loop is to go on and there is a trace. */
+static __always_inline struct up_trace *after_call(struct up_chain *chain, struct up_site *site)
 {
 	struct up_trace *trace;
 
+	if (!--chain->left)
+		return NULL;
 	begin_run(chain->task);
 	trace = rcu_dereference_bh(site->trace);
 	if (unlikely(!trace))
@@ -72,18 +74,14 @@ static __always_inline struct up_trace *first_trace(struct up_chain *chain, stru
 	return trace;
 }
 
-static __always_inline struct up_trace *after_call(struct up_chain *chain, struct up_site *site)
-{
-	return --chain->left ? first_trace(chain, site) : NULL;
-}
-
 /* Does what the syscall instruction at @stop would. Returns that site. */
 static __always_inline struct up_site *reach_call(struct up_chain *chain, struct pt_regs *regs,
 						  const struct up_stop *stop)
 {
-	struct up_site *site = __this_cpu_read(up_running.trace)->sites[stop->call];
+	const struct up_trace *trace = __this_cpu_read(up_running.trace);
+	struct up_site *site = trace->sites[stop->call];
 
-	this_cpu_inc(chain->site->tally->counts.bypassed);
+	this_cpu_inc(trace->tally->counts.bypassed);
 	chain->site = site;
 	regs->orig_ax = regs->ax;
 	regs->cx = stop->ip;
@@ -215,18 +213,4 @@ struct up_trace *up_run_held(struct up_chain *chain)
 	up_usertime_sample(chain->regs);
 	up_run_end();
 	return NULL;
-}
-
-/* Follows @count paths and makes their calls, or fewer if anything else is due. */
-void up_run_paths(struct up_chain *chain, unsigned int count)
-{
-	struct up_trace *trace = first_trace(chain, chain->site);
-
-	if (!trace)
-		return;
-	chain->left = count;
-	chain->calls += count;
-	up_loop(chain, trace);
-	chain->calls -= chain->left;
-	chain->finished &= chain->left == count;
 }

@@ -200,6 +200,7 @@ int up_trace_install(struct up_process *process, struct up_fragment *request)
 	err = find_sites(process, trace, install);
 	err = err ?: make_room(process, site, image->has_links || request->key.link);
 	if (!err) {
+		trace->tally = READ_ONCE(site->tally);
 		spin_lock(&process->lock);
 		err = publish(process, trace, install);
 		spin_unlock(&process->lock);

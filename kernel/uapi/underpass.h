@@ -56,18 +56,21 @@
 #define UP_SLOT_BUDGET		64	/* counts up, and is spent at 2^47 */
 #define UP_SLOT_LOW		72	/* read-only: bits 0 to 46 */
 #define UP_SLOT_HIGH		80	/* read-only: bits 47 to 63 */
-#define UP_SLOTS_SIZE		88
+#define UP_SLOT_FLAGS		88	/* read-only: the flags that the run began with */
+#define UP_SLOTS_SIZE		96
 
 /*
  * A trace whose paths leave some of %r8 to %r15 alone can borrow those for
  * nothing. It says so by opening with these bytes, a nop, followed by two masks
- * of one byte in which bit n stands for register 8 + n, and two zero bytes. The
- * user's values of the registers in the first mask are neither passed in nor
- * taken back. One of them may be in the second mask too, and then carries the
- * stack pointer in and out in place of UP_SLOT_SP, which is then spare.
+ * of one byte in which bit n stands for register 8 + n, a byte of options and a
+ * zero byte. The user's values of the registers in the first mask are neither
+ * passed in nor taken back. One of them may be in the second mask too, and then
+ * carries the stack pointer in and out in place of UP_SLOT_SP, which is then spare.
  */
 #define UP_BORROW_OPCODE	0x25041f0f
 #define UP_BORROW_SIZE		8
+/* An option: the user's flags come only in UP_SLOT_FLAGS, and not in the CPU. */
+#define UP_BORROW_FLAGS		1
 
 #define UP_ADDRESS_BITS		47
 /* The lowest displacement from a masked register. */

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Decodes the instructions on the allow list, and nothing else. Segment and
- * address-size prefixes are not on it, nor is more than one of 66, F2 and F3.
+ * Decodes the instructions on the allow list, and nothing else. The address-size
+ * prefix is not on it, nor is more than one of 66, F2 and F3. The only segment is
+ * %fs, as the first byte of an access that has no base and no index.
  */
 #include "decode.h"
 
 #define MAX_INSN_SIZE	15
-/* Decoding reads no further: 7 bytes up to the opcode, 6 of an address, and a word. */
+#define FS_PREFIX	0x64
+/* Decoding reads no further: 8 bytes up to the opcode, 6 of an address, and a word. */
 #define WINDOW		24
 
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, REX = 0x40 };
@@ -195,11 +197,19 @@ static unsigned int set_of(const struct prefix *p, unsigned int reg, bool is_byt
 	return BIT(is_byte && !(p->rex & REX) ? reg & 3 : reg);
 }
 
+/* The x87 unit would record the address without its segment. */
+static bool is_fixed_access(const struct up_insn *insn)
+{
+	return (insn->flags & (UP_MEM | UP_NO_ACCESS | UP_X87)) == UP_MEM &&
+	       insn->base == UP_NONE && insn->index == UP_NONE;
+}
+
 static bool decode_window(struct up_insn *insn, const __u8 *code)
 {
 	unsigned int named = 0, written, set, modrm;
 	struct prefix p = { 0 };
-	const __u8 *at = take_opcode(code, &p);
+	bool in_fs = *code == FS_PREFIX;
+	const __u8 *at = take_opcode(code + in_fs, &p);
 	const struct form *form = at ? form_find(&p, *at) : NULL;
 	__u32 flags;
 
@@ -248,6 +258,9 @@ static bool decode_window(struct up_insn *insn, const __u8 *code)
 	insn->written = written;
 	insn->flags = flags;
 	insn->size = at - code;
+	insn->in_fs = in_fs;
+	if (in_fs && !is_fixed_access(insn))
+		return false;
 	return !(p.needed & ~flags) && !(p.banned & flags) && at - code <= MAX_INSN_SIZE;
 }
 

@@ -73,6 +73,7 @@ struct up_insn {
 	__u8 size;
 	__u8 reg, rm, base, index, scale;
 	bool wide;		/* the W bit */
+	bool in_fs;
 };
 
 /* False unless the bytes start with a whole instruction on the allow list. */

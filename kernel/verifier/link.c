@@ -6,6 +6,8 @@
  */
 #include "link.h"
 
+/* The register that points to struct up_regs. Short traces seldom use it. */
+#define BASE		15
 #define INT3		0xcc
 #define AT(field)	offsetof(struct up_regs, field)
 
@@ -21,6 +23,7 @@ struct plan {
 	__u16 moved;		/* its home in struct up_regs */
 	__u16 zeroed;		/* nowhere */
 	__u16 stack;		/* the user's stack pointer */
+	bool flags_in_slot;
 };
 
 /* Whatever the trace declares, each register that it names gets a value that is not ours. */
@@ -28,14 +31,16 @@ static struct plan plan_registers(const __u8 *code, __u32 size, __u16 named)
 {
 	static const __u32 opcode = UP_BORROW_OPCODE;
 	__u16 borrowed = 0, stack = 0;
+	bool flags_in_slot = false;
 
 	if (size >= UP_BORROW_SIZE && !memcmp(code, &opcode, 4)) {
 		stack = (code[4] & code[5]) << UP_R8;
 		stack &= -stack;
 		named |= stack;
 		borrowed = code[4] << UP_R8 & named;
+		flags_in_slot = code[6] & UP_BORROW_FLAGS;
 	}
-	return (struct plan){ named & ~borrowed, borrowed & ~stack, stack };
+	return (struct plan){ named & ~borrowed, borrowed & ~stack, stack, flags_in_slot };
 }
 
 static void put(__u8 **at, const void *bytes, size_t size)
@@ -63,43 +68,38 @@ static void put_jump(__u8 **at, const __u8 *image, const struct up_link *link, _
 	put_distance(at, image, address - link->address);
 }
 
-/* ModRM and displacement for offset(%rbx). */
+/* ModRM and displacement for offset(%r15), after a REX.B. */
 static void put_home(__u8 **at, unsigned int reg, __u8 offset)
 {
 	if (offset < 0x80) {
-		PUT(at, 0x43 | (reg & 7) << 3, offset);
+		PUT(at, 0x47 | (reg & 7) << 3, offset);
 	} else {
-		PUT(at, 0x83 | (reg & 7) << 3);
+		PUT(at, 0x87 | (reg & 7) << 3);
 		put32(at, offset);
 	}
 }
 
 static void put_move(__u8 **at, __u8 op, unsigned int reg, __u8 home)
 {
-	PUT(at, reg >= UP_R8 ? 0x4c : 0x48, op);
+	PUT(at, reg >= UP_R8 ? 0x4d : 0x49, op);
 	put_home(at, reg, home);
 }
 
-/* For one of the first eight registers. */
 static void put_slot_move(__u8 **at, __u8 op, unsigned int reg, __u8 slot)
 {
-	PUT(at, 0x48, op, 0x44 | reg << 3, 0x24, slot);
+	PUT(at, reg >= UP_R8 ? 0x4c : 0x48, op, 0x44 | (reg & 7) << 3, 0x24, slot);
 }
 
-static void put_moves_but_rbx(__u8 **at, __u8 op, const struct plan *plan)
+static void put_register_move(__u8 **at, __u8 op, unsigned int reg, const struct plan *plan)
 {
-	unsigned int reg;
-
-	for (reg = 0; reg < UP_REGISTERS; reg++)
-		if (reg != UP_RBX && ((plan->moved | plan->stack) & BIT(reg)))
-			put_move(at, op, reg, plan->stack & BIT(reg) ? AT(sp) : homes[reg]);
+	if ((plan->moved | plan->stack) & BIT(reg))
+		put_move(at, op, reg, plan->stack & BIT(reg) ? AT(sp) : homes[reg]);
 }
 
 /* Several times as fast as popf. The upper byte is 0x0a with OF and 0x02 without. */
 static void put_flags(__u8 **at)
 {
-	PUT(at, LOAD);
-	put_home(at, UP_RAX, AT(flags));
+	put_move(at, LOAD, UP_RAX, AT(flags));
 	PUT(at, 0x80, 0xc4, 0x78);			/* add $0x78, %ah */
 	PUT(at, 0x88, 0xc4);				/* mov %al, %ah */
 	PUT(at, 0x9e);					/* sahf */
@@ -128,15 +128,20 @@ static __u32 put_head(__u8 *image, __u32 held, const struct plan *plan, __u16 sl
 		put_move(&at, LOAD, UP_RAX, AT(sp));
 		put_slot_move(&at, STORE, UP_RAX, UP_SLOT_SP);
 	}
-	for (reg = UP_R8; reg < UP_REGISTERS; reg++)
-		if (plan->zeroed & BIT(reg))
-			PUT(&at, 0x45, 0x31, 0xc0 | (reg & 7) * 9);	/* xor */
-	put_flags(&at);
+	/* Where the flags are not loaded, they show only that the test above gave zero. */
+	if (!plan->flags_in_slot)
+		put_flags(&at);
+	if (slots & BIT(UP_SLOT_FLAGS / 8)) {
+		put_move(&at, LOAD, UP_RAX, AT(flags));
+		put_slot_move(&at, STORE, UP_RAX, UP_SLOT_FLAGS);
+	}
 	if (link->smap)
 		PUT(&at, 0x0f, 0x01, 0xcb);		/* stac */
-	put_moves_but_rbx(&at, LOAD, plan);
-	if (plan->moved & BIT(UP_RBX))
-		put_move(&at, LOAD, UP_RBX, AT(bx));
+	for (reg = 0; reg < UP_REGISTERS; reg++) {
+		put_register_move(&at, LOAD, reg, plan);
+		if (plan->zeroed & BIT(reg))
+			PUT(&at, 0x41, 0xb8 | (reg & 7), 0, 0, 0, 0);	/* mov $0 */
+	}
 
 	entry = UP_IMAGE_CODE - (at - head);
 	put_distance(&to_held, head, held - entry);
@@ -150,8 +155,8 @@ static void put_shortcut(__u8 **at, const __u8 *image, const struct up_shortcut 
 {
 	PUT(at, 0x81, 0x3c, 0x24);			/* cmpl, with UP_SLOT_EXIT(%rsp) */
 	put32(at, shortcut->exit);
-	PUT(at, 0x75, 19);				/* jne to the next */
-	PUT(at, 0x48, 0x81, 0xfa);			/* cmp, with %rdx */
+	PUT(at, 0x75, 18);				/* jne to the next */
+	PUT(at, 0x48, 0x3d);				/* cmp, with %rax */
 	put32(at, shortcut->nr);
 	PUT(at, 0x75, 10);
 	PUT(at, 0xb9);					/* mov, to %ecx */
@@ -162,27 +167,31 @@ static void put_shortcut(__u8 **at, const __u8 *image, const struct up_shortcut 
 /* Returns the offset of a jump to link->held. */
 static __u32 put_tail(__u8 *image, __u8 *at, const struct plan *plan, const struct up_link *link)
 {
+	__u16 stored = plan->moved | plan->stack;
 	__u32 i, held;
 
 	if (link->smap)
 		PUT(&at, 0x0f, 0x01, 0xca);		/* clac */
-	if (plan->moved & BIT(UP_RBX)) {
-		PUT(&at, 0x53);				/* push %rbx */
-		put_slot_move(&at, LOAD, UP_RBX, UP_FRAME_REGS + 8);
-		PUT(&at, 0x8f);				/* pop */
-		put_home(&at, 0, AT(bx));
+	if (stored & BIT(BASE)) {
+		PUT(&at, 0x41, 0x57);			/* push %r15 */
+		put_slot_move(&at, LOAD, BASE, UP_FRAME_REGS + 8);
+		PUT(&at, 0x41, 0x8f);			/* pop */
+		put_home(&at, 0, plan->stack & BIT(BASE) ? AT(sp) : homes[BASE]);
+	} else if (plan->zeroed & BIT(BASE)) {
+		put_slot_move(&at, LOAD, BASE, UP_FRAME_REGS);
 	}
-	put_moves_but_rbx(&at, STORE, plan);
+	for (i = 0; i < BASE; i++)
+		put_register_move(&at, STORE, i, plan);
 	if (!plan->stack) {
-		put_slot_move(&at, LOAD, UP_RAX, UP_SLOT_SP);
-		put_move(&at, STORE, UP_RAX, AT(sp));
+		put_slot_move(&at, LOAD, UP_RCX, UP_SLOT_SP);
+		put_move(&at, STORE, UP_RCX, AT(sp));
 	}
 	/* The upper half has ID, which the head has not loaded. */
-	PUT(&at, 0x9c, 0x58, 0x66, STORE);		/* pushf; pop %rax; mov %ax */
-	put_home(&at, UP_RAX, AT(flags));
+	PUT(&at, 0x9c, 0x59, 0x66, 0x41, STORE);	/* pushf; pop %rcx; mov %cx */
+	put_home(&at, UP_RCX, AT(flags));
 
-	if (link->shortcut_count)
-		put_move(&at, LOAD, UP_RDX, AT(ax));
+	if (link->shortcut_count && !(stored & BIT(UP_RAX)))
+		put_move(&at, LOAD, UP_RAX, AT(ax));
 	for (i = 0; i < link->shortcut_count; i++)
 		put_shortcut(&at, image, &link->shortcuts[i], link);
 	put_jump(&at, image, link, link->ran);

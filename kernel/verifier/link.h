@@ -17,17 +17,18 @@
 /*
  * An image is entered and left by jumps. At its entry:
  *
- *	%rbx	points to the thread's struct up_regs, and so does UP_FRAME_REGS(%rsp)
+ *	%r15	points to the thread's struct up_regs, and so does UP_FRAME_REGS(%rsp)
  *	%rsp	points to the slots, which hold nothing that the thread may not see;
  *		UP_SLOT_FS, UP_SLOT_LOW and UP_SLOT_HIGH have their values
+ *	%fs	has the base that is in UP_SLOT_FS
  *	%r12	points to a 32-bit word; if that has a bit of %esi, the code is not run
  *
  * It updates the general registers, sp and the arithmetic flags in up_regs, and
- * keeps only %rbx and %rsp.
+ * keeps only %r15 and %rsp.
  */
 #define UP_FRAME_REGS		UP_SLOTS_SIZE
 
-/* A way out for runs that end at @exit with @nr in rax. There %edx is @nr, and %ecx is @call. */
+/* A way out for runs that end at @exit with @nr in rax. There %rax is @nr, and %ecx is @call. */
 struct up_shortcut {
 	__u64 address;
 	__u32 exit, nr, call;

@@ -4,10 +4,10 @@
  * jumps, taken or not, and so also along a mispredicted one.
  *
  * Memory: an address is a masked register, plus a scaled small one, plus a
- * displacement, and for a bit test plus at most 16 KiB. That reaches user space,
- * the 64 GiB after it, or the top megabyte; the kernel maps nothing in the last
- * two. A string instruction runs upwards, since nothing listed sets DF, and its
- * count is paid for.
+ * displacement, and for a bit test plus at most 16 KiB. The %fs base counts as
+ * masked. That reaches user space, the 64 GiB after it, or the top megabyte; the
+ * kernel maps nothing in the last two. A string instruction runs upwards, since
+ * nothing listed sets DF, and its count is paid for.
  *
  * Time: at every instruction, the number run so far is at most the budget spent
  * plus the depth. A forward jump passes its depth on, and a backward jump may
@@ -54,6 +54,7 @@ static bool is_spill(const struct up_insn *insn)
 static bool reads_constant(const struct up_insn *insn)
 {
 	return up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_FS) ||
+	       up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_FLAGS) ||
 	       up_insn_is_slot(insn, UP_OP_LOAD, UP_SLOT_LOW) ||
 	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_HIGH) ||
 	       up_insn_is_slot(insn, UP_OP_PEXT, UP_SLOT_LOW) ||
@@ -197,6 +198,7 @@ static void apply(struct walk *w)
 		up_bounds_apply(&w->now.bounds, insn);
 	w->verdict->registers |= insn->named;
 	w->verdict->fpu |= !!(insn->flags & UP_FPU);
+	w->verdict->fs |= insn->in_fs;
 	w->verdict->x87 |= !!(insn->flags & UP_X87);
 }
 

@@ -53,6 +53,7 @@ struct up_verdict {
 	__u16 slots;		/* bit n: it reads the slot at 8 * n */
 	bool fpu;
 	bool x87;
+	bool fs;		/* it accesses memory through the CPU's %fs base */
 };
 
 /* One pass over the code. Returns the first rule broken, or UP_RULE_NONE. */

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-const PRODUCT_SUFFIXES: [&str; 8] = [".s", ".o", ".ko", ".mod", ".mod.c", ".order", ".symvers", "~"];
+const PRODUCT_SUFFIXES: [&str; 8] = [
+    ".s", ".o", ".ko", ".mod", ".mod.c", ".order", ".symvers", "~",
+];
 
 /// The source files under `root`, relative to it and sorted.
 pub fn list(root: &Path) -> io::Result<Vec<PathBuf>> {

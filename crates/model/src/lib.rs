@@ -9,11 +9,11 @@ pub use account::Account;
 pub use work::{EXIT_INSTRUCTIONS, Runs, Work};
 
 /// What the chain executes for each call, besides the trace and the call's handler.
-pub const CHAIN_INSTRUCTIONS: f64 = 92.0;
-/// What the hook adds to a call that comes from user space.
-pub const HOOK_INSTRUCTIONS: f64 = 350.0;
+pub const CHAIN_INSTRUCTIONS: f64 = 48.0;
+/// What the hook adds to a call that comes from user space, and stays native.
+pub const HOOK_INSTRUCTIONS: f64 = 110.0;
 /// What it takes to leave one trace and enter the fragment that goes on from there.
-pub const LINK_INSTRUCTIONS: f64 = 180.0;
+pub const LINK_INSTRUCTIONS: f64 = 205.0;
 /// What a native call executes in the kernel, besides its handler. A transition includes them.
 pub const ENTRY_INSTRUCTIONS: f64 = 210.0;
 /// Translated code's time over the original's: towards the slow end of what `underpass bench
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn early_exits_are_charged() {
         assert_eq!(COSTS.mean_gain_ns(100.0, 1.0), 175.0);
-        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -146.0);
+        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -26.0);
     }
 
     #[test]

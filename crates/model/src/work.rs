@@ -2,10 +2,10 @@
 
 use crate::{Costs, SLOWDOWN};
 
-/// What a timed run includes besides its path: the clock, and the trace's head and tail.
-const TIMING_INSTRUCTIONS: f64 = 65.0;
-/// What ending a chain in the middle of a path adds to the run.
-pub const EXIT_INSTRUCTIONS: f64 = 200.0;
+/// What a timed run includes besides its path: the clock, and the ways into and out of the loop.
+const TIMING_INSTRUCTIONS: f64 = 110.0;
+/// What it adds to end a chain in the middle of a path, and to start the next.
+pub const EXIT_INSTRUCTIONS: f64 = 450.0;
 
 /// What a site's traces have done.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -72,8 +72,8 @@ impl Costs {
             Work::Launch => 2_700_000,
             Work::Start => 4_000,
             Work::Wake => 3_000,
-            Work::Sample => 230,
-            Work::Chain => 200,
+            Work::Sample => 400,
+            Work::Chain => 290,
             Work::Question => 20_000,
             Work::Meet => 400_000,
             Work::FirstUse => 450_000,

@@ -27,7 +27,7 @@ const PATIENCE: f64 = 2.0;
 const PATIENCE_WITHOUT_PROFIT: f64 = 16.0;
 /// A scouted path of a process that does not profit is learned after this many times fewer exits.
 const UNSEEN_EXITS: u32 = 8;
-/// Two fragments are merged once their link has cost one part in this many of that.
+/// Fragments are merged once their links have cost one part in this many of that.
 const PATIENCE_WITH_LINKS: f64 = 2.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
@@ -122,7 +122,10 @@ impl Policy {
                 transition_ns: transition_ns.unwrap_or(measured.transition_ns),
                 ..measured
             },
-            gap_overhead_ns: measured.transition_ns + measured.hook_ns(),
+            // About half of a sample's work lies within the gap.
+            gap_overhead_ns: measured.transition_ns
+                + measured.hook_ns()
+                + measured.work_ns(Work::Sample) / 2.0,
         }
     }
 
@@ -282,7 +285,7 @@ impl Policy {
         }
     }
 
-    /// How often a link has to be taken before its two fragments, of `size` together, are merged.
+    /// How often links have to be taken before their fragments, of `size` together, are merged.
     pub fn links_to_merge(&self, costs: &Costs, size: usize) -> u32 {
         (costs.work_ns(Work::Learn(size)) / PATIENCE_WITH_LINKS / costs.link_ns()) as u32
     }
@@ -331,7 +334,8 @@ impl Policy {
     }
 
     /// Judges a site's traces by their runs since the last verdict, of which `timed` were timed.
-    pub fn judge_runs(&self, runs: &Runs, timed: u32) -> Verdict {
+    /// `spared_ns` is what they have saved besides transitions.
+    pub fn judge_runs(&self, runs: &Runs, timed: u32, spared_ns: f64) -> Verdict {
         let count = runs.bypassed + runs.exits;
         let complete = runs.bypassed as f64 / count.max(1) as f64;
         let too_few = format!(
@@ -343,7 +347,7 @@ impl Policy {
             Self::Paper(_) if complete < 0.5 => Verdict::Loses(too_few),
             Self::Paper(_) | Self::Eager => Verdict::Pays,
             // A loss is borne until it is as large as the least cost of starting afresh.
-            Self::Model { costs, .. } => match costs.saved_ns(runs) {
+            Self::Model { costs, .. } => match costs.saved_ns(runs) + spared_ns {
                 0.0.. => Verdict::Pays,
                 _ if timed < MIN_TIMED && complete > 0.1 => Verdict::Open,
                 saved_ns if -saved_ns < costs.work_ns(Work::Learn(0)) => Verdict::Open,
@@ -400,7 +404,7 @@ mod tests {
             mean_ns,
             expansion: 1.3,
         };
-        let judge = |runs| model(1_000.0).judge_runs(&runs, 8);
+        let judge = |runs| model(1_000.0).judge_runs(&runs, 8, 0.0);
         assert_eq!(judge(runs(950, 50, 300.0)), Verdict::Pays);
         assert_eq!(judge(runs(10, 90, 300.0)), Verdict::Open);
         let loses = |reason: &str| Verdict::Loses(format!("it did not pay: {reason}"));
@@ -412,8 +416,11 @@ mod tests {
             judge(runs(1_000, 0, 9_000.0)),
             loses("its runs took too long")
         );
+        let slow = runs(1_000, 0, 5_900.0);
+        assert_eq!(judge(slow), loses("its runs took too long"));
+        assert_eq!(model(1_000.0).judge_runs(&slow, 8, 250e3), Verdict::Pays);
         assert_eq!(
-            Policy::Eager.judge_runs(&runs(0, 1_000, 0.0), 8),
+            Policy::Eager.judge_runs(&runs(0, 1_000, 0.0), 8, 0.0),
             Verdict::Pays
         );
     }

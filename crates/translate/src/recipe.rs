@@ -9,6 +9,8 @@ use crate::step::has_memory;
 /// Code, in real registers, that sets the flags to what the user's are now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Recipe {
+    /// They are those that the trace began with, which the module has put in a slot.
+    Entry,
     /// Compare anything with itself.
     Equal,
     /// This `cmp` or `test` of registers.
@@ -70,7 +72,7 @@ impl Recipe {
     /// The registers that must keep their values.
     pub fn needs(&self, own: Borrowed) -> u16 {
         match self {
-            Self::Equal => 0,
+            Self::Entry | Self::Equal => 0,
             Self::Repeat(instruction) => named(instruction),
             Self::Redo { operation, input } => {
                 named(operation) & !bit(own.value) | input.holder.map_or(0, bit)

@@ -5,7 +5,7 @@ use iced_x86::{
     RflagsBits,
 };
 use underpass_abi::sys::UP_ADDRESS_BITS;
-use underpass_verifier::sys::{UP_FPU, UP_JUMP, UP_X87, up_insn};
+use underpass_verifier::sys::{UP_JUMP, UP_X87, up_insn};
 
 use crate::codec;
 use crate::registers::named;
@@ -78,7 +78,6 @@ pub struct Step {
     /// It has a memory operand, and is no `lea`.
     pub(crate) accesses: bool,
     pub(crate) faults: bool,
-    pub(crate) uses_fpu: bool,
     /// What the x87 unit records of this instruction, if it is one of its own.
     pub(crate) x87_opcode: u16,
     /// The general registers that are its operands.
@@ -105,7 +104,6 @@ impl Step {
             effect: Effect::of(&instruction),
             accesses,
             faults: accesses || faults_without_memory(&instruction),
-            uses_fpu: false,
             x87_opcode: 0,
             named: named(&instruction),
             written: 0,
@@ -140,7 +138,6 @@ impl Step {
             self.x87_opcode = u16::from_be_bytes([pair[0] & 7, pair[1]]);
         }
         self.written = listed.written;
-        self.uses_fpu = listed.flags & UP_FPU != 0;
     }
 
     /// The bytes that it was decoded from.

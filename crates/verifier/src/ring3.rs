@@ -17,6 +17,7 @@ pub struct Image {
 }
 
 // A template. The image leaves to its first byte, and its last four aim a jump at the image's head.
+// The byte before its entry says whether the image needs the `%fs` base.
 global_asm!(
     ".pushsection .rodata",
     ".irp name, start, entry, end",
@@ -24,15 +25,27 @@ global_asm!(
     ".hidden underpass_wrapper_\\name",
     ".endr",
     "underpass_wrapper_start:",
+    "cmp byte ptr [rip + underpass_wrapper_sets_fs], 0",
+    "je 2f",
+    "mov rax, [rsp + {regs} + 8]",
+    "wrfsbase rax",
+    "2:",
     "pop rax",
     "pop rdx",
-    "add rsp, {regs} - 8",
+    "add rsp, {regs}",
     ".irp saved, r15, r14, r13, r12, rbp, rbx",
     "pop \\saved",
     ".endr",
     "ret",
+    "underpass_wrapper_sets_fs:",
+    ".byte 0",
     "underpass_wrapper_entry:",
-    ".irp saved, rbx, rbp, r12, r13, r14, r15, rdi",
+    "cmp byte ptr [rip + underpass_wrapper_sets_fs], 0",
+    "je 3f",
+    "rdfsbase rax",
+    "wrfsbase rsi",
+    "3:",
+    ".irp saved, rbx, rbp, r12, r13, r14, r15, rax, rdi",
     "push \\saved",
     ".endr",
     ".rept {regs} / 8",
@@ -43,7 +56,7 @@ global_asm!(
     "mov [rsp + {high}], rax",
     "not rax",
     "mov [rsp + {low}], rax",
-    "mov rbx, rdi",
+    "mov r15, rdi",
     "mov r12, rsp",
     "xor esi, esi",
     ".byte 0xe9, 0, 0, 0, 0",
@@ -78,6 +91,7 @@ pub fn link(code: &[u8], verdict: &sys::up_verdict) -> Image {
     let mut bytes = vec![0; size + wrapper.len()];
     bytes[sys::UP_IMAGE_CODE as usize..][..code.len()].copy_from_slice(code);
     bytes[size..].copy_from_slice(wrapper);
+    bytes[size + entry - 1] = verdict.fs.into();
     let link = sys::up_link {
         ran: size as u64,
         held: size as u64,

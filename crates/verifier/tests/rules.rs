@@ -220,6 +220,38 @@ fn a_displacement_stays_above_the_kernel() {
 }
 
 #[test]
+fn only_a_fixed_place_is_reached_through_fs() {
+    let fixed = |opcode: u8, displacement: i32| {
+        code![[0x64, 0x48, opcode, 0x04, 0x25], displacement.to_le_bytes()]
+    };
+    let good = fixed(0x8b, UP_MIN_DISPLACEMENT);
+    differ(
+        &good,
+        &fixed(0x8b, UP_MIN_DISPLACEMENT - 1),
+        UP_RULE_DISPLACEMENT,
+    );
+    let others: [&[u8]; 7] = [
+        &[0x64, 0x8b, 0x00],                   // a base
+        &[0x64, 0x8b, 0x04, 0x05, 0, 0, 0, 0], // an index
+        &[0x64, 0x8b, 0x04, 0x24],             // a slot
+        &[0x64, 0xac],                         // a string
+        &[0x64, 0xd9, 0x04, 0x25, 0, 0, 0, 0], // x87
+        &fixed(0x8d, 0),
+        &code![[0x64], good],
+    ];
+    let prepared = code![mask(RSI), [0x31, 0xc0]];
+    for bytes in others {
+        differ(&good, &code![prepared, bytes], UP_RULE_ENCODING);
+    }
+    assert!(
+        verify(&good, good.len() as u32, &points(0), 0)
+            .unwrap()
+            .verdict()
+            .fs
+    );
+}
+
+#[test]
 fn a_probe_stays_in_the_hole() {
     let after = |slot| code![pext(R8, RAX, slot), probe(R8, R8)];
     differ(&after(UP_SLOT_HIGH), &after(UP_SLOT_LOW), UP_RULE_PROBE);
@@ -234,6 +266,7 @@ fn only_slots_are_reached_through_the_stack_pointer() {
         UP_SLOT_FS,
         UP_SLOT_BUDGET,
         UP_SLOT_LOW,
+        UP_SLOT_FLAGS,
     ] {
         differ(&spill, &slot(STORE, RAX, offset), UP_RULE_SLOT);
     }

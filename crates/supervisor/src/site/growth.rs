@@ -1,16 +1,12 @@
-//! Gives a site its first trace, adds fragments at its exits, and merges those that are linked often.
+//! Gives a site its first trace, and adds fragments at its exits.
 
 use std::cell::RefCell;
 use std::rc::Rc;
-
-use underpass_model::Work;
 
 use super::{Answer, Site, Wait};
 use crate::book::{Book, Exploration, Fragment, Key, SharedBook};
 use crate::turn::Turn;
 
-/// Fragments are merged up to this many instructions.
-const MAX_MERGED: usize = 6_000;
 /// Bounds the supervisor's memory for one site, in instructions.
 const MAX_BOOK: usize = 400_000;
 /// For this many calls a site lets others be hot before it.
@@ -143,51 +139,5 @@ impl Site {
         }
         turn.publish(shared);
         Ok(())
-    }
-
-    /// Translates two fragments as one, once their link has cost a good part of that.
-    pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
-        let (question, context) = (turn.question, turn.context);
-        let (first, second) = (
-            self.fragment(question.fragment),
-            self.fragment(question.linked),
-        );
-        let (Some(first), Some(second), Some(shared)) = (first, second, self.book.clone()) else {
-            return;
-        };
-        let latest = shared
-            .borrow()
-            .get(first.key)
-            .filter(|it| it.id != first.id);
-        if let Some(latest) = latest {
-            // Another process has been here first.
-            let _ = self.reuse(&latest, turn);
-            return;
-        }
-        let size = (first.size + second.size) as usize;
-        let new = second
-            .walks
-            .iter()
-            .filter(|walk| !first.walks.contains(walk));
-        let walks = Vec::from_iter(first.walks.iter().chain(new).copied());
-        // A path that is missing loses more than a link.
-        if size > MAX_MERGED
-            || turn.awaited_ns.is_some()
-            || walks.len() == first.walks.len()
-            || question.hits < context.policy.links_to_merge(&context.costs, size)
-            || !turn.pay(turn.cost_ns(Work::Learn(size)))
-        {
-            return;
-        }
-        let mut book = shared.borrow_mut();
-        let Ok(fragment) = turn.translate(&mut book, first.key, walks) else {
-            return;
-        };
-        if self.install(&fragment, turn).is_ok() {
-            book.absorb(second.key);
-            book.add(fragment);
-            drop(book);
-            turn.publish(&shared);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod growth;
 mod legacy;
+mod merger;
 mod purchase;
 mod reuse;
 mod verdict;
@@ -19,6 +20,7 @@ use crate::report::{Line, State};
 use crate::turn::{Image, Turn};
 
 use growth::Refusal;
+use merger::Link;
 use purchase::Deferral;
 pub use verdict::{exits, short_chains_ns};
 
@@ -62,6 +64,8 @@ pub struct Site {
     has_found_book: bool,
     installed: FxHashMap<Key, (Rc<Fragment>, Image)>,
     keys: FxHashMap<u32, Key>,
+    /// Between installed fragments, at most one to each.
+    links: Vec<Link>,
     /// How many of the book's entries it has been offered.
     caught_up: usize,
     /// That of all fragments that it has had.
@@ -100,6 +104,7 @@ impl Site {
             has_found_book: false,
             installed: FxHashMap::default(),
             keys: FxHashMap::default(),
+            links: Vec::new(),
             caught_up: 0,
             weight: (0, 0),
             deferrals: FxHashMap::default(),
@@ -118,6 +123,7 @@ impl Site {
     fn forget_traces(&mut self) {
         self.installed.clear();
         self.keys.clear();
+        self.links.clear();
         self.caught_up = 0;
     }
 

@@ -131,10 +131,9 @@ impl Site {
             return false;
         };
         let mut store = turn.context.store.borrow_mut();
-        let bytes = store
-            .bytes_if_not_least(turn.program_id, &place)
-            .unwrap_or(0);
-        turn.cost_ns(Work::Reuse(bytes / BYTES_PER_INSTRUCTION)) > turn.funds_ns / 4.0
+        let cost_ns = |bytes| turn.cost_ns(Work::Reuse(bytes / BYTES_PER_INSTRUCTION));
+        let bytes = store.bytes_if_not_least(turn.program_id, &place);
+        bytes.is_some_and(|bytes| cost_ns(bytes) > turn.funds_ns / 4.0)
     }
 
     fn place(&self, turn: &Turn<'_>) -> Option<Place> {

@@ -61,6 +61,17 @@ impl Site {
             && (self.wanted_ns().is_some() || may_lack_funds())
     }
 
+    /// What speaks for `runs` besides the transitions that they have saved. In a thread that stays
+    /// hooked, each call would otherwise come through the hook, and may split a chain in two. And
+    /// links go away once they have been taken often enough.
+    fn spared_ns(&self, runs: &Runs, turn: &Turn<'_>) -> f64 {
+        let costs = &turn.context.costs;
+        let call_ns = costs.hook_ns() + costs.work_ns(Work::Chain) / 2.0;
+        let calls = u64::from(turn.has_paying_site) * runs.bypassed;
+        let links = u64::from(self.can_be_merged()) * runs.links;
+        calls as f64 * call_ns + links as f64 * costs.link_ns()
+    }
+
     /// Takes its traces away until there are funds to go on with them.
     fn set_aside(&mut self, turn: &Turn<'_>) -> Answer {
         if let Some(book) = self.book.clone() {
@@ -78,7 +89,11 @@ impl Site {
         if is_unfinished && turn.has_paying_site {
             return self.set_aside(turn);
         }
-        match turn.context.policy.judge_runs(&runs, timed) {
+        match turn
+            .context
+            .policy
+            .judge_runs(&runs, timed, self.spared_ns(&runs, turn))
+        {
             Verdict::Open => {}
             Verdict::Pays => {
                 (self.judged, self.has_lost) = (self.census, false);

@@ -119,6 +119,7 @@ fn by_form(form: Code, it: &Instruction, code: &mut Vec<u8>) -> Option<()> {
     let form = FORMS[form as usize].as_ref()?;
     let (bits, mut bytes) = (Bits::of(form, it)?, Bytes::default());
     let last = (!bits.v & 15) << 3 | u8::from(form.l) << 2 | form.prefix;
+    bytes.put(it.segment_prefix() == Register::FS, 0x64);
     if !form.is_vex {
         bytes.put(it.has_lock_prefix(), 0xf0);
         bytes.put(form.is_narrow || form.prefix == 1, 0x66);
@@ -148,9 +149,9 @@ fn by_form(form: Code, it: &Instruction, code: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// `None` for what the tables lack, a branch, a segment, and operands that do not fit the form.
+/// `None` for what the tables lack, a branch, a segment but `%fs`, and operands that do not fit the form.
 pub(super) fn by_table(it: &Instruction, code: &mut Vec<u8>) -> Option<()> {
-    (it.segment_prefix() == Register::None).then_some(())?;
+    matches!(it.segment_prefix(), Register::None | Register::FS).then_some(())?;
     // Most of what the passes add is one of these, for which the compiler works the form out.
     match it.code() {
         Code::Mov_r64_rm64 => by_form(Code::Mov_r64_rm64, it, code),

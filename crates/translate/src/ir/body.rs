@@ -18,6 +18,11 @@ pub(crate) struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// Whether the user's flags come in a slot, to be made only if they are seen.
+    pub fn has_flags_in_slot(&self) -> bool {
+        self.masks != Masks::Naive
+    }
+
     pub fn node(&self, number: u32) -> &'a Node {
         &self.profile.nodes[number as usize]
     }

@@ -1,7 +1,7 @@
 //! One x86 instruction on real registers, and the ones that the passes make for themselves.
 
 use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
-use underpass_abi::sys::{UP_PROBE_DISPLACEMENT, UP_SLOT_HIGH};
+use underpass_abi::sys::{UP_PROBE_DISPLACEMENT, UP_SLOT_FLAGS, UP_SLOT_HIGH};
 
 use crate::recipe::Recipe;
 use crate::registers::{Borrowed, at, bit, input_slot, slot};
@@ -56,7 +56,7 @@ impl From<MemoryOperand> for Operand {
 }
 
 pub(crate) fn set_memory(instruction: &mut Instruction, memory: MemoryOperand) {
-    instruction.set_segment_prefix(Register::None);
+    instruction.set_segment_prefix(memory.segment_prefix);
     instruction.set_memory_base(memory.base);
     instruction.set_memory_index(memory.index);
     instruction.set_memory_index_scale(memory.scale);
@@ -150,6 +150,7 @@ impl Machine {
         MemoryOperand {
             index: it.memory_index(),
             scale: it.memory_index_scale(),
+            segment_prefix: it.segment_prefix(),
             ..at(it.memory_base(), it.memory_displacement64() as i64)
         }
     }
@@ -176,9 +177,23 @@ pub(crate) fn probe(register: Register, own: Borrowed) -> [Machine; 2] {
     ]
 }
 
-/// The instructions that carry out a recipe. They use `Borrowed::value`, if it has an input.
+/// The instructions that carry out a recipe. They may use `Borrowed::value`.
 pub(crate) fn make_flags(recipe: &Recipe, own: Borrowed, mut put: impl FnMut(Machine)) {
     match *recipe {
+        Recipe::Entry => {
+            let (rax, ah) = (Register::RAX, Register::AH.into());
+            // The upper byte is 0x0a with the overflow flag, and 0x02 without.
+            let bias = Operand::Immediate(OpKind::Immediate8, 0x78);
+            put(Machine::load(own.value, rax));
+            put(Machine::load(rax, slot(UP_SLOT_FLAGS)));
+            put(Machine::reading(Code::Add_rm8_imm8, [ah, bias]));
+            put(Machine::reading(
+                Code::Mov_r8_rm8,
+                [ah, Register::AL.into()],
+            ));
+            put(Machine::reading(Code::Sahf, []));
+            put(Machine::load(rax, own.value));
+        }
         Recipe::Equal => {
             let any = own.stack.full_register32().into();
             put(Machine::reading(Code::Cmp_r32_rm32, [any, any]));

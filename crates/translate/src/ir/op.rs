@@ -43,6 +43,8 @@ pub(crate) struct Match {
     pub expected: Absolute,
     /// `Borrowed::address` holds what is expected.
     pub is_loaded: bool,
+    /// `Borrowed::address` is the target's base, and holds this before and after.
+    pub kept: Option<Absolute>,
     /// Where any other target goes. With no label, the trace ends before the branch.
     pub otherwise: Option<Label>,
 }

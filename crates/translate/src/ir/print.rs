@@ -89,6 +89,7 @@ fn target(target: Target) -> String {
 
 fn recipe(recipe: &Recipe) -> String {
     match recipe {
+        Recipe::Entry => "entry".into(),
         Recipe::Equal => "equal".into(),
         Recipe::Repeat(operation) => instruction(operation),
         Recipe::Redo { operation, input } => format!(

@@ -209,7 +209,11 @@ impl Writer<'_> {
         if taken.0 != node.taken() {
             (taken, fallen) = (fallen, taken);
         }
-        if taken.1.is_some() && (taken.1 == self.next || fallen.1.is_none()) {
+        // A loop that seldom goes round pays the budget only when it does.
+        let visits = |(_, to): Edge| to.map_or(0, |to| self.input.node(to).visits);
+        let is_back = |(_, to): Edge| to.is_some_and(|to| self.heads[to as usize].is_some());
+        let seldom_loops = is_back(taken) && !is_back(fallen) && visits(fallen) > node.visits / 3;
+        if taken.1.is_some() && (taken.1 == self.next || fallen.1.is_none() || seldom_loops) {
             condition = condition.negate_condition_code();
             (taken, fallen) = (fallen, taken);
         }
@@ -231,6 +235,7 @@ impl Writer<'_> {
                 target: Target::Pending,
                 expected: self.input.objects.absolute(edge.0.ip, edge.0.ip),
                 is_loaded: false,
+                kept: None,
                 otherwise,
             }));
             self.put(Op::Transfer(number));

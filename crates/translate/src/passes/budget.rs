@@ -12,10 +12,10 @@ const SPEND_LENGTH: u32 = 5;
 /// More than the code for one node, with the exit and the epilogue after it.
 const MARGIN: u32 = 600;
 
-pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
+pub(crate) fn run(body: &mut Body, _: &Input<'_>) {
     let mut depths = vec![0; body.labels as usize];
     // The declaration of the borrowed registers comes first.
-    let mut depth = u32::from(!input.own.stack_is_spilled());
+    let mut depth = 1;
     for op in &mut body.ops {
         match op {
             Op::Origin(number) if depth > UP_MAX_DEPTH - MARGIN => {

@@ -16,7 +16,7 @@ use crate::analysis::values::{Unknowns, Value, Values};
 use crate::ir::{
     Address, Body, Charge, Holder, Input, Label, Machine, Match, Op, Source, Target, set_memory,
 };
-use crate::registers::{Borrowed, at, bit, members, slot};
+use crate::registers::{Borrowed, at, bit, members};
 use crate::trace::Masks;
 
 /// Registers that tend to outlive a copy of them that is passed to a function.
@@ -180,7 +180,8 @@ impl Guards<'_> {
         };
         let (it, operand) = (&mut machine.instruction, self.operand);
         let is_same = (it.memory_base(), it.memory_index()) == (operand.base, operand.index)
-            && it.memory_index_scale() == operand.scale
+            && (it.memory_index_scale(), it.segment_prefix())
+                == (operand.scale, operand.segment_prefix)
             && it.memory_displacement64() == operand.displacement as u64;
         if !is_same || !matches!(machine.source, Source::Copied(_)) {
             set_memory(it, operand);
@@ -240,7 +241,10 @@ impl Guards<'_> {
         let spare = self.own.address;
         if let (Target::Memory(memory), None) = (it.target, it.expected.as_immediate()) {
             self.in_bundle = false;
-            if memory.base == spare {
+            let held = self.state.values.of(spare).as_absolute();
+            if memory.base == spare && held.is_some() {
+                it.kept = held;
+            } else if memory.base == spare {
                 self.put(&Machine::load(spare, memory));
                 it.target = Target::Register(spare);
             } else {
@@ -274,6 +278,16 @@ impl Guards<'_> {
 
     /// An operand that the verifier accepts, for the same memory. It leaves `value` free.
     fn guarded(&mut self, address: &Address) -> Option<MemoryOperand> {
+        let offset = address.displacement.as_immediate().map(i64::from);
+        let offset = offset.filter(|&it| fits(it));
+        if let (true, Holder::NONE, Holder::NONE, Some(offset)) =
+            (address.in_fs, address.base, address.index, offset)
+        {
+            return Some(MemoryOperand {
+                segment_prefix: Register::FS,
+                ..at(Register::None, offset)
+            });
+        }
         let (own, values) = (self.own, &self.state.values);
         let (index, scale) = (values.in_holder(address.index), address.scale);
         let displacement = Value::absolute(address.displacement);
@@ -296,17 +310,6 @@ impl Guards<'_> {
         if let Some(known) = known {
             self.put(&Machine::constant(own.address, known));
             return (known.address >> UP_ADDRESS_BITS == 0).then(|| at(own.address, 0));
-        }
-        let offset = address
-            .displacement
-            .as_immediate()
-            .map(i64::from)
-            .filter(|&it| fits(it));
-        if let (true, Holder::NONE, Holder::NONE, Some(offset)) =
-            (address.in_fs, address.base, address.index, offset)
-        {
-            self.put(&Machine::load(own.address, slot(UP_SLOT_FS)));
-            return Some(at(own.address, offset));
         }
         let small_index = match address.index {
             Holder::Register(index) if self.state.bounds.is_small(index) => Some(index),

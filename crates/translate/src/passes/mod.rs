@@ -7,4 +7,5 @@ pub(crate) mod encode;
 pub(crate) mod flags;
 pub(crate) mod guards;
 pub(crate) mod lower;
+pub(crate) mod reloads;
 pub(crate) mod unroll;

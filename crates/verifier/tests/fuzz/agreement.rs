@@ -67,7 +67,7 @@ fn see(instruction: Instruction, factory: &mut InstructionInfoFactory) -> Result
             let bit = 1 << register.full_register().number();
             seen.used |= bit;
             seen.written |= if written { bit } else { 0 };
-        } else {
+        } else if register != Register::FS {
             demand!(
                 instruction,
                 register.is_vector_register() || register.is_k() || register.is_st()
@@ -97,10 +97,13 @@ fn compare(seen: &Seen, ours: &up_insn) -> Result<(), String> {
         theirs,
         !theirs.is_privileged() && !theirs.is_stack_instruction()
     );
-    demand!(
-        theirs,
-        theirs.segment_prefix() == Register::None && theirs.mnemonic() != Mnemonic::Std
-    );
+    demand!(theirs, theirs.mnemonic() != Mnemonic::Std);
+    let is_fixed = seen.accesses_operand
+        && [theirs.memory_base(), theirs.memory_index()] == [Register::None; 2];
+    match theirs.segment_prefix() {
+        Register::None => demand!(theirs, !ours.in_fs),
+        segment => demand!(theirs, segment == Register::FS && is_fixed && ours.in_fs),
+    }
     demand!(theirs, seen.written & !ours.written == 0);
     demand!(theirs, has(UP_FPU) || !seen.fpu);
 

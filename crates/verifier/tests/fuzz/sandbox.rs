@@ -142,7 +142,7 @@ fn check_alone(seen: &Seen, epilogue: u64, verdict: &up_verdict) -> Checked {
     } else {
         demand!(
             it,
-            moves && ![UP_SLOT_FS, UP_SLOT_LOW, UP_SLOT_HIGH].contains(&offset)
+            moves && ![UP_SLOT_FS, UP_SLOT_LOW, UP_SLOT_HIGH, UP_SLOT_FLAGS].contains(&offset)
         );
     }
     Ok(())

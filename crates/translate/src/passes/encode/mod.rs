@@ -69,15 +69,15 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> Translation {
 }
 
 impl Encoder<'_> {
-    /// Names the borrowed registers whose user values need no saving.
+    /// Names the borrowed registers whose user values need no saving, and says where the flags are.
     fn open(&mut self) {
         let own = self.input.own;
         self.out.point(&self.snapshot, UP_EXIT_FAULT);
-        if !own.stack_is_spilled() {
-            let masks = [(own.set & !own.spilled) >> 8, bit(own.stack) >> 8, 0, 0];
-            self.out.bytes(&UP_BORROW_OPCODE.to_le_bytes());
-            self.out.bytes(&masks.map(|mask| mask as u8));
-        }
+        let stack = bit(own.stack) & !own.spilled;
+        let options = u32::from(self.input.has_flags_in_slot()) * UP_BORROW_FLAGS;
+        let [unsaved, stack] = [own.set & !own.spilled, stack].map(|set| (set >> 8) as u8);
+        self.out.bytes(&UP_BORROW_OPCODE.to_le_bytes());
+        self.out.bytes(&[unsaved, stack, options as u8, 0]);
     }
 
     fn op(&mut self, op: &Op) -> Option<()> {

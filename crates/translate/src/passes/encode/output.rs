@@ -9,9 +9,6 @@ use crate::profile::Profile;
 use crate::relocation::Relocation;
 use crate::trace::{Trace, Weight};
 
-/// What the module adds to a run that needs the vector or x87 registers.
-const FPU_INSTRUCTIONS: u64 = 50;
-
 /// A jump that is still to be aimed.
 #[derive(Clone, Copy)]
 pub(super) struct Jump {
@@ -79,9 +76,9 @@ impl<'a> Output<'a> {
             weight.original += visits * copies.min(1);
             weight.translated += if copies > 1 { all / copies } else { all };
         }
-        if self.profile.steps().any(|step| step.uses_fpu) {
-            weight.translated += FPU_INSTRUCTIONS;
-        }
+        // The module moves each register in and out.
+        let named = self.profile.steps().fold(0, |set, step| set | step.named);
+        weight.translated += 2 * u64::from(named.count_ones());
         weight
     }
 

@@ -29,7 +29,11 @@ struct Pass<'a> {
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
     body.rewrite(|ops, body| {
         let equal = (body.recipes.len() as u32, 0);
-        body.recipes.push(Recipe::Equal);
+        body.recipes.extend([Recipe::Equal, Recipe::Entry]);
+        let flags = match input.has_flags_in_slot() {
+            true => Flags::deferred((equal.0 + 1, 0)),
+            false => Flags::default(),
+        };
         let mut pass = Pass {
             masks: input.masks,
             liveness: liveness(ops, body.labels),
@@ -37,7 +41,7 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
             writer: Writer {
                 body,
                 own: input.own,
-                flags: Flags::default(),
+                flags,
                 snapshot: None,
                 described: None,
                 equal,
@@ -131,11 +135,7 @@ impl Pass<'_> {
     fn defer(&mut self, number: u32) {
         let writer = &mut self.writer;
         let needs = writer.body.recipes[number as usize].needs(writer.own);
-        writer.flags = Flags {
-            recipe: Some((number, needs)),
-            zero_is_equal: false,
-            stale: true,
-        };
+        writer.flags = Flags::deferred((number, needs));
         if self.masks == Masks::Naive {
             writer.forget_recipe();
         }
@@ -251,6 +251,7 @@ impl Pass<'_> {
         };
         let position = u32::from(it.op0_kind() != OpKind::Memory);
         let instruction = &mut comparison.instruction;
+        instruction.set_segment_prefix(Register::None);
         instruction.set_op_kind(position, OpKind::Register);
         instruction.set_op_register(position, resized(own.value, compared));
         self.instruction(&comparison);

@@ -99,11 +99,17 @@ fn subtract(writer: &mut Writer<'_>, it: &Match, target: Operand) {
             at(rcx, negated.into())
         }
         (_, None) => {
-            debug_assert!(it.is_loaded);
+            debug_assert!(it.is_loaded || it.kept.is_some());
             writer.put(Machine::load(rcx, target));
+            if !it.is_loaded {
+                writer.put(Machine::constant(own.address, it.expected));
+            }
             writer.put(not_rcx);
             plus_one(own.address)
         }
     };
     writer.put(Machine::lea(rcx, difference));
+    if let Some(kept) = it.kept {
+        writer.put(Machine::constant(own.address, kept));
+    }
 }

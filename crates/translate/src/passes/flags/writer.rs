@@ -16,6 +16,17 @@ pub(super) struct Flags {
     pub stale: bool,
 }
 
+impl Flags {
+    /// Those of a recipe that has not been run.
+    pub fn deferred(recipe: (u32, u16)) -> Self {
+        Self {
+            recipe: Some(recipe),
+            zero_is_equal: false,
+            stale: true,
+        }
+    }
+}
+
 pub(super) struct Writer<'a> {
     pub body: &'a mut Body,
     pub own: Borrowed,
@@ -48,8 +59,10 @@ impl Writer<'_> {
     pub fn changed_by(&mut self, instruction: &Instruction) {
         use Mnemonic::*;
         self.set_recipe(Recipe::after(instruction, self.own));
-        self.flags.zero_is_equal =
-            matches!(instruction.mnemonic(), Cmp | Sub | Test | And | Or | Xor);
+        self.flags.zero_is_equal = matches!(
+            instruction.mnemonic(),
+            Cmp | Cmpxchg | Sub | Test | And | Or | Xor
+        );
         self.flags.stale = false;
     }
 

@@ -152,10 +152,14 @@ fn bit_test(writer: &mut Writer<'_>, mut machine: Machine) -> Option<()> {
 /// Whether the instruction sets all of the register `user`, and does not read it.
 fn only_writes(instruction: &Instruction, user: Register) -> bool {
     use Mnemonic::*;
-    matches!(instruction.mnemonic(), Mov | Movzx | Movsx | Movsxd | Lea)
-        && instruction.op0_kind() == OpKind::Register
-        && instruction.op0_register().size() >= 4
-        && instruction.op1_register().full_register() != user
+    let (to, from) = (instruction.op0_register(), instruction.op1_register());
+    let is_whole = instruction.op0_kind() == OpKind::Register && to.size() >= 4;
+    is_whole
+        && match instruction.mnemonic() {
+            Mov | Movzx | Movsx | Movsxd | Lea => from.full_register() != user,
+            Xor => from == to,
+            _ => false,
+        }
 }
 
 /// Runs the instruction with the trace's registers in place of those that it cannot name.
