@@ -283,16 +283,6 @@ struct up_running {
 DECLARE_PER_CPU(struct up_running, up_running);
 extern DECLARE_HASHTABLE(up_threads, UP_THREAD_BITS);
 
-static __always_inline struct up_site *up_site_find(struct up_process *process, unsigned long ip)
-{
-	struct up_site *site;
-
-	hash_for_each_possible_rcu(process->sites, site, node, (u32)ip, true)
-		if (likely(site->ip == ip))
-			break;
-	return site;
-}
-
 struct cgroup;
 struct linux_binprm;
 
@@ -319,7 +309,7 @@ void up_cgroup_moved(void *data, struct cgroup *to, const char *path, struct tas
 		     bool whole_process);
 
 /* chain.c */
-bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs);
+bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs, struct up_site *site);
 
 /* code.c */
 int up_code_get_page(struct up_process *process, const struct up_read *read, bool may_wait,
@@ -351,6 +341,7 @@ unsigned long up_handler_shortcut(unsigned int nr);
 /* hook.c */
 void up_hook_entry(void);
 int up_hook_enter(struct pt_regs *regs, struct up_thread *thread);
+int up_hook_enter_site(struct pt_regs *regs, struct up_thread *thread, struct up_site *site);
 void up_hook_yield(void);
 int up_hook_init(void);
 void up_hook_exit(void);
@@ -419,6 +410,7 @@ void up_session_close(struct up_session *session);
 void up_session_put(struct up_session *session);
 
 /* site.c */
+struct up_site *up_site_find(struct up_process *process, unsigned long ip);
 struct up_site *up_site_get(struct up_process *process, unsigned long ip);
 void up_site_set_trace(struct up_process *process, struct up_site *site, struct up_trace *trace);
 void up_site_drop_all(struct up_process *process);

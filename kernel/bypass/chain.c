@@ -16,7 +16,7 @@
 #define HARMLESS_FLAGS		(UP_IMAGE_FLAGS & ~(X86_EFLAGS_IF | X86_EFLAGS_FIXED))
 #define NO_OBJECTION		UP_DECLINE_KINDS
 
-static unsigned long read_fs_base(void)
+static __always_inline unsigned long read_fs_base(void)
 {
 	return static_cpu_has(X86_FEATURE_FSGSBASE) ? rdfsbase() : x86_fsbase_read_cpu();
 }
@@ -195,17 +195,12 @@ static void follow(struct up_chain *chain)
 	thread->chained += chain->calls - 1;
 }
 
-/* Returns false, having changed nothing, to leave the call to the entry code. */
-bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs)
+/* Makes an inner call. Returns false, having changed nothing, to leave it to the entry code. */
+bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs, struct up_site *site)
 {
 	struct up_chain chain __uninitialized;
 
-	if (!up_call_is_inner(regs->orig_ax, regs))
-		return false;
-	chain.site = up_site_find(thread->process, regs->ip) ?: up_site_get(thread->process, regs->ip);
-	if (!chain.site || (!rcu_access_pointer(chain.site->trace) &&
-			    !up_profile_wants(thread->process, chain.site, regs->orig_ax)))
-		return false;
+	chain.site = site;
 	chain.thread = thread;
 	chain.task = current;
 	chain.regs = regs;

@@ -69,8 +69,11 @@ static bool bind_process(struct up_thread *thread)
 	return thread->process;
 }
 
-static bool handle(struct up_thread *thread, struct pt_regs *regs)
+static noinline bool handle(struct up_thread *thread, struct pt_regs *regs)
 {
+	struct up_site *site;
+
+	thread->quick_until = 0;
 	if (unlikely(READ_ONCE(thread->detached))) {
 		up_hook_disarm();
 		return false;
@@ -88,17 +91,28 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 		     (int)regs->di == PR_SET_SYSCALL_USER_DISPATCH))
 		return rest(thread, UP_DECLINE_OWN_DISPATCH);
 
-	return bind_process(thread) && up_profile_entry(thread) && up_chain_enter(thread, regs);
+	if (!bind_process(thread) || !up_profile_entry(thread))
+		return false;
+	/* Until the window's last call, or until a gap is timed. */
+	thread->quick_until = max(thread->session->config.window_calls, 1U) - 1;
+	if (!up_call_is_inner(regs->orig_ax, regs))
+		return false;
+	site = up_site_get(thread->process, regs->ip);
+	return site && up_profile_wants(thread->process, site, regs->orig_ax) &&
+	       up_chain_enter(thread, regs, site);
 }
 
-/* Up to which count of the thread's calls they may take the quick way of hook_entry.S. */
-static u32 quick_until(const struct up_thread *thread)
+/* The same for a call that the quick way has followed to a site with a trace. */
+static __always_inline bool handle_at(struct up_thread *thread, struct pt_regs *regs,
+				      struct up_site *site)
 {
-	u32 window = thread->session->config.window_calls;
-
-	if (!thread->process || thread->timed_site || thread->coarse || thread->resting || !window)
-		return 0;
-	return window - 1;
+	if (unlikely(READ_ONCE(thread->detached) || current->ptrace || in_ia32_syscall() ||
+		     !up_call_is_inner(regs->orig_ax, regs)))
+		return handle(thread, regs);
+	this_cpu_inc(thread->totals->entered);
+	thread->stage_calls++;
+	thread->entered++;
+	return up_chain_enter(thread, regs, site);
 }
 
 /*
@@ -106,7 +120,8 @@ static u32 quick_until(const struct up_thread *thread)
  * if it has one. Returns that function's result, which is 1 if the call has been
  * dealt with, or -1 if the program's own setting has to decide.
  */
-notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
+static __always_inline int enter(struct pt_regs *regs, struct up_thread *thread, bool has_site,
+				 struct up_site *site)
 {
 	bool is_ours = current->syscall_dispatch.len == ARMED_LENGTH, handled;
 	bool is_followed = is_ours && thread && refcount_inc_not_zero(&thread->refs);
@@ -121,13 +136,22 @@ notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
 		return 0;
 	}
 	thread->inside = true;
-	handled = handle(thread, regs);
+	handled = has_site ? handle_at(thread, regs, site) : handle(thread, regs);
 	if (unlikely(thread->release))
 		up_sleeper_leave(thread, regs);
-	thread->quick_until = quick_until(thread);
 	thread->inside = false;
 	up_thread_put(thread);
 	return handled;
+}
+
+notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
+{
+	return enter(regs, thread, false, NULL);
+}
+
+notrace int up_hook_enter_site(struct pt_regs *regs, struct up_thread *thread, struct up_site *site)
+{
+	return enter(regs, thread, true, site);
 }
 
 /* Lets the scheduler in, where the kernel can be preempted. */

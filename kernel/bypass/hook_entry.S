@@ -4,7 +4,7 @@
  *
  * The quick way only counts a call, if its site has no trace and is not being
  * sampled. To leave a call native is right in any state, and the thread's state is
- * looked at again by the end of its window. All else goes to up_hook_enter().
+ * looked at again by the end of its window. All else goes to hook.c.
  *
  *	%rdi	the task's pt_regs
  *	%rsi	its thread, or 0
@@ -58,7 +58,7 @@ SYM_FUNC_START(up_hook_entry)
 	cmp	%rax, SITE_IP(%rdx)
 	jne	.Lnext_site
 	cmpq	$0, SITE_TRACE(%rdx)
-	jne	.Lslow
+	jne	.Lchain
 	mov	SITE_SKIP_CALLS(%rdx), %eax
 	sub	$1, %eax
 	jb	.Lslow
@@ -86,8 +86,12 @@ SYM_FUNC_START(up_hook_entry)
 	CALL_KEEPING_REGS up_hook_yield
 	RET
 
+.Lchain:
+	CALL_KEEPING_REGS up_hook_enter_site
+	jmp	.Lreturn
 .Lslow:
 	CALL_KEEPING_REGS up_hook_enter
+.Lreturn:
 	test	%eax, %eax
 	js	1f
 	/* Returning twice keeps the CPU's stack of return addresses in step. */

@@ -157,10 +157,10 @@ static void count_native(struct up_site *site, unsigned int nr)
 	WRITE_ONCE(site->nr, nr);
 }
 
-/* Whether the chain should make the call of a site that has no trace, to time what follows. */
+/* Whether the chain should make this site's call, to follow it or to time it. */
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr)
 {
-	if (!is_skipped(process, site))
+	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
 		return true;
 	count_native(site, nr);
 	return false;
@@ -192,6 +192,7 @@ void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned 
 	if (site->samples.near >= thread->session->config.hot_calls) {
 		ask(thread, site, UP_EVENT_HOT);
 	} else {
+		thread->quick_until = 0;
 		thread->timed_site = site;
 		thread->timed_at = local_clock();
 	}

@@ -9,6 +9,16 @@
 	for ((bucket) = 0; (bucket) < HASH_SIZE((process)->sites); (bucket)++) \
 		hlist_for_each_entry_rcu(site, &(process)->sites[bucket], node, true)
 
+struct up_site *up_site_find(struct up_process *process, unsigned long ip)
+{
+	struct up_site *site;
+
+	hash_for_each_possible_rcu(process->sites, site, node, (u32)ip, true)
+		if (site->ip == ip)
+			break;
+	return site;
+}
+
 /* Finds or adds the site. NULL if there is no room for it. */
 struct up_site *up_site_get(struct up_process *process, unsigned long ip)
 {
