@@ -42,6 +42,7 @@ pub fn slowdown(figures: Result<Figures, runner::Error>) -> Outcome {
             translated: figures.slowdown(|path| path.translated),
             naive: figures.slowdown(|path| path.naive),
             unmasked: figures.slowdown(|path| path.unmasked),
+            boundary: figures.boundary(),
             translate_ms_per_1000: figures.translate_ns_per_1000 / 1e6,
         }),
         Err(error) => Outcome::Failed {
@@ -79,6 +80,7 @@ fn side(
             elapsed_ns: sample.elapsed_ns.saturating_sub(idle.elapsed_ns),
             cpu_ns: cpu_ns(&sample).saturating_sub(cpu_ns(&idle)),
             calls,
+            supervisor_ns: sample.supervisor_ns + idle.learning_ns,
             net_saved_ns: sample.net_saved_ns - idle.net_saved_ns,
             // The two warm-ups need not have gone quite alike.
             bypassed: sample.bypassed.saturating_sub(idle.bypassed).min(calls),

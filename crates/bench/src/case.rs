@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::plan::{Fixture, Place, Run, Work};
+use crate::plan::{Fixture, Place, Profiles, Run, Work};
 use crate::workloads::Found;
 
 pub struct Case {
@@ -50,6 +50,8 @@ pub struct Recipe {
     pub whole_machine: bool,
     /// An accelerated run starts warm from this many before it.
     pub earlier_runs: u32,
+    /// Accelerated runs start warm from one run of this, so that their warm-ups go alike.
+    pub lesson: Option<Work>,
 }
 
 /// What a run contributes to its case.
@@ -70,6 +72,7 @@ impl Recipe {
             sides: Sides::Both,
             whole_machine: false,
             earlier_runs: 0,
+            lesson: None,
         }
     }
 
@@ -119,7 +122,13 @@ impl Recipe {
             for &accelerated in &sides {
                 let idle = self.idle.iter().map(|work| (true, work));
                 for (idle, work) in idle.chain([(false, &self.work)]) {
+                    let profiles = match self.lesson.as_ref().filter(|_| accelerated) {
+                        Some(lesson) if idle => Profiles::Learned(lesson.clone()),
+                        Some(_) => Profiles::Kept,
+                        None => Profiles::None,
+                    };
                     let run = Run {
+                        profiles,
                         work: work.clone(),
                         place: self.place,
                         fixtures: self.fixtures.clone(),

@@ -24,6 +24,17 @@ pub struct Run {
     pub accelerate: Option<Vec<String>>,
     /// How often it is run first, with a folder for its profiles.
     pub earlier_runs: u32,
+    pub profiles: Profiles,
+}
+
+/// What an accelerated run knows beforehand, besides what its `earlier_runs` have stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Profiles {
+    None,
+    /// What this work stores, which is done first.
+    Learned(Work),
+    /// What the run before it has left.
+    Kept,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +61,8 @@ pub struct Server {
     pub service: Service,
     /// Of the value or the file.
     pub bytes: usize,
+    /// A program that starts it under a seccomp filter.
+    pub container: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -113,6 +126,8 @@ pub struct Sample {
     pub bypassed: u64,
     pub supervisor_ns: u64,
     pub net_saved_ns: i64,
+    /// The supervisor's time in the run of `Profiles::Learned`.
+    pub learning_ns: u64,
 }
 
 /// A run's sample, or why there is none.

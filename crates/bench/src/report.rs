@@ -121,6 +121,8 @@ pub struct Slowdown {
     pub naive: f64,
     pub unmasked: f64,
     pub translate_ms_per_1000: f64,
+    /// The cycles of entering and leaving a trace, which the ratios leave out.
+    pub boundary: underpass_harness::Boundary,
 }
 
 impl Slowdown {

@@ -48,14 +48,14 @@ pub fn run(settings: &Settings) -> Result<Report, Error> {
         counting,
         isa: settings.isa,
         quick: settings.quick,
-        eager: policy == Policy::Eager,
+        policy,
         has_disk: !here || settings.disk.is_some(),
         interface: if here {
             settings.interface.as_deref()
         } else {
             Some("lo")
         },
-        may_open_raw_sockets: !here || geteuid().is_root(),
+        is_root: !here || geteuid().is_root(),
     };
     let chosen: Chosen = match &settings.subject {
         Subject::Experiments(list) => list.iter().map(|&it| (it, (it.cases)(&context))).collect(),

@@ -20,6 +20,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "batch.c",
     "cache.c",
     "calls.c",
+    "contained.c",
     "crowd.c",
     "getpids.c",
     "getpids.h",

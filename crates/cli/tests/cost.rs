@@ -220,6 +220,38 @@ fn a_wrong_prediction_declines_nothing() -> Case {
     .program(program("never_taken"))
 }
 
+/// What the program prints for a call under the default policy, and natively.
+fn cost_of_a_call(name: &str, command: &str, check: fn(f64, f64) -> bool) -> Case {
+    let script = format!(
+        "record native {command}
+        accelerate accelerated --transition-ns 992 -- {command}"
+    );
+    Case::new(name, COUNTED, script, move |outcome| {
+        let [accelerated, native] =
+            ["accelerated", "native"].map(|run| outcome.stdout(run).trim().parse::<f64>().unwrap());
+        assert!(check(accelerated, native), "{accelerated} against {native}");
+        outcome.report("accelerated").bypassed_at_least(80_000);
+    })
+}
+
+fn calls() -> [Case; 3] {
+    [
+        cost_of_a_call("cold_branch", "cold_branch", |ours, native| {
+            ours <= 0.55 * native
+        })
+        .program(program("cold_branch")),
+        cost_of_a_call("contained", "contained cold_branch", |ours, native| {
+            ours <= 0.5 * native
+        })
+        .program(program("cold_branch"))
+        .program(Program::new("../bench/contained.c")),
+        cost_of_a_call("native_site", "native_site", |ours, native| {
+            (60.0..=120.0).contains(&(ours - native))
+        })
+        .program(program("native_site")),
+    ]
+}
+
 fn main() -> ExitCode {
     let others = [
         a_start_is_cheap(),
@@ -228,5 +260,5 @@ fn main() -> ExitCode {
         evenly_used_sites_are_all_learned(),
         a_wrong_prediction_declines_nothing(),
     ];
-    common::run_cases(commands().into_iter().chain(others))
+    common::run_cases(commands().into_iter().chain(others).chain(calls()))
 }

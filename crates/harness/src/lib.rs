@@ -3,6 +3,7 @@
 //! [`Cpu`] runs original code and [`Loaded`] a trace, each from a given [`State`]. A [`Recording`]
 //! holds the paths of a real program, and measures what translation costs them.
 
+mod boundary;
 mod cpu;
 mod loaded;
 mod mapping;
@@ -12,6 +13,7 @@ mod record;
 mod state;
 mod tracee;
 
+pub use boundary::Boundary;
 pub use cpu::{Cpu, CpuError, Stop};
 pub use loaded::{Exit, LoadError, Loaded, Probe};
 pub use mapping::{MapError, Mapping};

@@ -12,6 +12,7 @@ use underpass_abi::sys::{UP_BORROW_OPCODE, UP_BORROW_SIZE, UP_POINT_CALL};
 use underpass_translate::{Masks, Options, Profile, translate};
 use underpass_verifier::{Refusal, link, verify};
 
+use crate::boundary::{self, Boundary};
 use crate::cpu::Cpu;
 use crate::loaded::{Loaded, Probe};
 use crate::mapping::MapError;
@@ -52,6 +53,8 @@ pub struct PathFigures {
     pub naive: f64,
     /// With no masks, which no verifier accepts.
     pub unmasked: f64,
+    /// What entering and leaving the trace adds to `translated`.
+    pub boundary: Boundary,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -72,12 +75,24 @@ impl Figures {
             .map(|path| (variant(path) / path.original).ln());
         (logarithms.sum::<f64>() / self.paths.len() as f64).exp()
     }
+
+    /// The mean over the paths.
+    pub fn boundary(&self) -> Boundary {
+        let mean = |of: fn(&PathFigures) -> f64| {
+            self.paths.iter().map(of).sum::<f64>() / self.paths.len() as f64
+        };
+        Boundary {
+            plain: mean(|path| path.boundary.plain),
+            with_retpoline: mean(|path| path.boundary.with_retpoline),
+        }
+    }
 }
 
 /// A site's trace, and an empty one with the same head and tail.
 struct Images {
     full: Loaded,
     empty: Loaded,
+    boundary: Boundary,
 }
 
 /// By path, the images that stand in for it. The others run natively.
@@ -119,6 +134,7 @@ impl Recording {
             translated: cycles[1][path],
             naive: cycles[2][path],
             unmasked: cycles[3][path],
+            boundary: variants[1][path].map(|it| it.boundary).unwrap_or_default(),
         }));
         if paths.is_empty() {
             return Err(MeasureError::NoPath);
@@ -309,5 +325,6 @@ fn load(profile: &Profile, masks: Masks, probe: &Probe) -> Result<Option<Images>
     Ok(Some(Images {
         full: place(body)?,
         empty: place(&EMPTY_TRACE)?,
+        boundary: boundary::time(opening, verified.verdict())?,
     }))
 }

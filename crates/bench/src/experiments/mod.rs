@@ -19,6 +19,7 @@ pub use targets::null_call;
 
 use crate::case::Case;
 use crate::report::{Figure, Row};
+use crate::settings::Policy;
 use crate::workloads::Workloads;
 
 const QUICK_DIVISOR: u64 = 5;
@@ -78,16 +79,19 @@ pub struct Context<'a> {
     /// The CPU has `JMPS`.
     pub isa: bool,
     pub quick: bool,
-    pub eager: bool,
+    pub policy: Policy,
     pub has_disk: bool,
     /// Where XDP may be attached.
     pub interface: Option<&'a str>,
-    pub may_open_raw_sockets: bool,
+    pub is_root: bool,
 }
 
 impl Context<'_> {
     fn operations(&self, counted: u64, measured: u64) -> u64 {
-        let full = self.warm_up(counted, measured);
+        self.quickened(self.warm_up(counted, measured))
+    }
+
+    fn quickened(&self, full: u64) -> u64 {
         if self.quick {
             full / QUICK_DIVISOR
         } else {
@@ -97,7 +101,7 @@ impl Context<'_> {
 
     /// A count is exact after few operations, and a clock needs many.
     fn warm_up(&self, counted: u64, measured: u64) -> u64 {
-        match (self.counting, self.eager) {
+        match (self.counting, self.policy == Policy::Eager) {
             (true, true) => counted,
             (true, false) => counted * PATIENT_FACTOR,
             (false, _) => measured,

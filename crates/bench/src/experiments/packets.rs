@@ -32,7 +32,7 @@ pub static PACKETS: Experiment = Experiment {
 };
 
 fn count(context: &Context, way: &str, size: usize, work: &str) -> Found<Recipe> {
-    if !context.may_open_raw_sockets {
+    if !context.is_root {
         return Err(Unavailable::Needs("a raw socket needs root"));
     }
     let (interface, sides) = match (way, context.interface) {

@@ -39,7 +39,11 @@ pub static URING: Experiment = Experiment {
            none, and its count is mostly the poller's spinning.",
     cases: |context| {
         let mut cases = Vec::new();
-        for (series, mode) in [("io_uring", "enter"), ("SQPOLL", "sqpoll")] {
+        for (series, mode) in [
+            ("io_uring", "enter"),
+            ("on ramfs", "ramfs"),
+            ("SQPOLL", "sqpoll"),
+        ] {
             for depth in context.sweep(&[1, 4, 16, 64, 256, 1024]) {
                 cases.push(Case::new(
                     series,
@@ -123,6 +127,9 @@ fn from_disk(context: &Context, work: &str) -> Found<Recipe> {
 }
 
 fn uring(context: &Context, size: usize, depth: u64, mode: &str) -> Found<Recipe> {
+    if mode == "ramfs" && !context.is_root {
+        return Err(Unavailable::Needs("mounting ramfs needs root"));
+    }
     let reads = match mode {
         // Each batch can cost a whole time slice of spinning.
         "sqpoll" if context.counting => depth * 16,

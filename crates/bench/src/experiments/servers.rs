@@ -1,15 +1,19 @@
 //! Servers under load from a client on loopback.
 
+use std::path::PathBuf;
+
 use super::{Context, Experiment, no_figures, size_label};
 use crate::case::{Case, Recipe};
 use crate::plan::{Server, Service, Work};
 use crate::runner::CONNECTIONS;
+use crate::settings::Policy;
 use crate::workloads::Found;
 
 const KIB: usize = 1024;
 const NOTE: &str = "50 connections on loopback. A count is of the server's instructions in steady \
                     state, with the supervisor's, and learning is what came before; \
-                    a measured time is that of client and server together.";
+                    a measured time is that of client and server together. \
+                    The seccomp filter is of the kind that containers have.";
 
 pub static REDIS: Experiment = Experiment {
     name: "redis",
@@ -78,14 +82,40 @@ pub static POSTGRESQL: Experiment = Experiment {
     figures: no_figures,
 };
 
+/// The smallest size comes once more, under a seccomp filter.
 fn by_size(context: &Context, series: &str, service: Service, sizes: &[usize]) -> Vec<Case> {
+    let plain = |size| Case::new(series, size_label(size), serve(context, service, size));
+    let contained = context.workloads.c("contained.c");
+    let contained = contained.and_then(|it| serve_in(context, service, sizes[0], Some(it)));
+    let contained = Case::new(
+        format!("{series}, seccomp"),
+        size_label(sizes[0]),
+        contained,
+    );
     let sizes = context.sweep(sizes).into_iter();
-    sizes
-        .map(|size| Case::new(series, size_label(size), serve(context, service, size)))
-        .collect()
+    sizes.map(plain).chain([contained]).collect()
 }
 
 pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe> {
+    serve_in(context, service, bytes, None)
+}
+
+/// The requests in which the model's account pays for all of a server's paths. It grows with the
+/// server's time, so dearer requests need be fewer.
+fn lesson_requests(service: Service, bytes: usize) -> u64 {
+    match service {
+        Service::Postgres => 5_000,
+        Service::Memcached => 200_000,
+        _ => 100_000 / (1 + bytes as u64 / 8_192),
+    }
+}
+
+fn serve_in(
+    context: &Context,
+    service: Service,
+    bytes: usize,
+    container: Option<PathBuf>,
+) -> Found<Recipe> {
     let workloads = context.workloads;
     let program = match service {
         Service::RedisGet | Service::RedisSet => {
@@ -101,19 +131,25 @@ pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe>
         program: program?,
         service,
         bytes,
+        container,
     };
-    let whole_rounds = |requests: u64| requests.next_multiple_of(CONNECTIONS as u64);
-    // The model translates only what the server's time so far has paid for.
-    let warm_up = match (context.counting, context.eager) {
-        (true, true) => 2_000,
-        (true, false) => 20_000,
-        (false, _) => 100_000,
-    };
-    let warm_up = whole_rounds(warm_up / if context.quick { 2 } else { 1 });
-    let requests = whole_rounds(context.operations(1_000, 200_000));
-    Ok(Recipe::steady(requests, |requests| Work::Serve {
+    let work = |warm_up: u64, requests| Work::Serve {
         server: server.clone(),
-        warm_up,
+        warm_up: warm_up.next_multiple_of(CONNECTIONS as u64),
         requests,
-    }))
+    };
+    let (warm_up, requests) = match (context.counting, context.policy) {
+        (false, _) => (100_000, 200_000),
+        (true, Policy::Eager) => (2_000, 1_000),
+        (true, _) if matches!(service, Service::Postgres) => (1_000, 4_000),
+        (true, _) => (10_000, 20_000),
+    };
+    let requests = context
+        .quickened(requests)
+        .next_multiple_of(CONNECTIONS as u64);
+    let learns = context.counting && context.policy == Policy::Model;
+    Ok(Recipe {
+        lesson: learns.then(|| work(context.quickened(lesson_requests(service, bytes)), 0)),
+        ..Recipe::steady(requests, |requests| work(warm_up, requests))
+    })
 }

@@ -20,7 +20,7 @@ pub static CHAIN: Experiment = Experiment {
         let name = "cost of a chained call, against a native one";
         isolated(rows)
             .filter_map(|row| {
-                Some(Figure::new(name, ratio(row)?, "×", row.source()?).at_most(0.65))
+                Some(Figure::new(name, ratio(row)?, "×", row.source()?).at_most(0.55))
             })
             .collect()
     },

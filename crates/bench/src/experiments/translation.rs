@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::iter;
 
+use underpass_model::CHAIN_INSTRUCTIONS;
+
 use super::{Context, Experiment, command, programs, servers};
 use crate::case::{Case, Recipe};
 use crate::plan::{Contents, Fixture, Service, Work};
@@ -11,6 +13,12 @@ use crate::workloads::Found;
 
 /// More operations than any capture lasts.
 const ENDLESS: u64 = 1 << 40;
+
+const SHELL_LOOP: &str =
+    "while :; do while read -r line; do n=$((n + ${#line})); done <lines; done";
+const PERL_LOOP: &str = "open F, '/dev/zero'; $n++ while sysread(F, $block, 64)";
+/// The module moves at most this many registers in and out.
+const REGISTER_MOVES: f64 = 32.0;
 
 pub static TRANSLATION: Experiment = Experiment {
     name: "translation",
@@ -28,6 +36,10 @@ pub static TRANSLATION: Experiment = Experiment {
                 "nginx",
                 servers::serve(context, Service::Nginx { workers: 1 }, 1024),
             ),
+            ("memcached", servers::serve(context, Service::Memcached, 64)),
+            ("PostgreSQL", servers::serve(context, Service::Postgres, 64)),
+            ("dash", script(context, "dash", "-c", SHELL_LOOP)),
+            ("Perl", script(context, "perl", "-e", PERL_LOOP)),
             ("Go", programs::go_command(context).map(read_loop)),
             ("Python", programs::python_command(context).map(read_loop)),
         ];
@@ -58,6 +70,19 @@ fn find(context: &Context) -> Found<Recipe> {
     Ok(Recipe::once(ENDLESS, Work::Timed(words)).reading(tree))
 }
 
+fn script(context: &Context, program: &'static str, option: &str, text: &str) -> Found<Recipe> {
+    let lines = Fixture {
+        name: "lines".into(),
+        contents: Contents::Lines {
+            line: "a short line of text".into(),
+            count: 10_000,
+        },
+    };
+    let interpreter = context.workloads.installed(program, program)?;
+    let words = command(interpreter, &[&option, &text]);
+    Ok(Recipe::once(ENDLESS, Work::Timed(words)).reading(lines))
+}
+
 fn read_loop(program: Vec<OsString>) -> Recipe {
     Recipe::workload(program, 0, ENDLESS).reading(super::reads::data())
 }
@@ -86,11 +111,19 @@ fn figures(rows: &[Row]) -> Vec<Figure> {
         .iter()
         .map(|program| program.translate_ms_per_1000)
         .fold(0.0, f64::max);
+    let cycles = |how: &str, of: fn(&Slowdown) -> f64| {
+        let mean = programs.iter().map(|program| of(program)).sum::<f64>() / count as f64;
+        let name = format!("a trace's entry and exit{how}, against the model's charge");
+        Figure::new(name, mean, "cycles", Source::Measured)
+            .at_most(CHAIN_INSTRUCTIONS + REGISTER_MOVES)
+    };
     let name = "translating and verifying 1,000 instructions, at worst";
     vec![
         mean("translated code", |it| it.translated).at_most(1.25),
         mean("naive translation", |it| it.naive),
         mean("with masks over without", |it| it.translated / it.unmasked),
+        cycles("", |it| it.boundary.plain),
+        cycles(" with a retpoline", |it| it.boundary.with_retpoline),
         Figure::new(name, slowest, "ms", Source::Measured).at_most(5.0),
     ]
 }

@@ -22,7 +22,7 @@ use underpass_harness::{CaptureError, Figures, MeasureError};
 
 use self::census::Census;
 pub use self::client::CONNECTIONS;
-use crate::plan::{Answer, Fixture, Place, Plan, Run, Sample, Work};
+use crate::plan::{Answer, Fixture, Place, Plan, Profiles, Run, Sample, Work};
 
 const TMPFS: &str = "/dev/shm";
 const COMPLAINT_LINES: usize = 3;
@@ -99,7 +99,7 @@ impl Runner {
     }
 
     fn sample(&self, run: &Run, log: &Path) -> Result<Sample, Error> {
-        let _ = fs::remove_dir_all(self.profiles());
+        let learning_ns = self.prepare_profiles(run, log)?;
         // A command's first run may do more, such as setting access times. That is no gain of ours.
         let earlier_runs = match run.work {
             Work::Whole { .. } if self.counting && run.accelerate.is_none() => 1,
@@ -112,7 +112,8 @@ impl Runner {
         if run.accelerate.is_none() {
             return Ok(sample);
         }
-        let counts = take_counts(&self.report()).map_err(cannot("read the report of the run"))?;
+        let counts = self.take_counts()?;
+        sample.learning_ns = learning_ns;
         sample.calls = counts.syscalls + counts.unhooked_calls;
         sample.bypassed = counts.bypassed;
         (sample.supervisor_ns, sample.net_saved_ns) =
@@ -130,6 +131,36 @@ impl Runner {
             sample.calls = calls.unwrap_or(sample.calls).max(sample.bypassed);
         }
         Ok(sample)
+    }
+
+    /// Returns the supervisor's time.
+    fn prepare_profiles(&self, run: &Run, log: &Path) -> Result<u64, Error> {
+        if run.accelerate.is_none() || matches!(run.profiles, Profiles::Kept) {
+            return Ok(0);
+        }
+        let _ = fs::remove_dir_all(self.profiles());
+        let Profiles::Learned(work) = run.profiles.clone() else {
+            return Ok(0);
+        };
+        self.start(
+            &Run {
+                work,
+                ..run.clone()
+            },
+            log,
+            None,
+        )?;
+        Ok(self.take_counts()?.supervisor_ns as u64)
+    }
+
+    /// Removes the report, so that no later run can be credited with it.
+    fn take_counts(&self) -> Result<Counts, Error> {
+        let take = || {
+            let text = fs::read(self.report())?;
+            fs::remove_file(self.report())?;
+            io::Result::Ok(serde_json::from_slice(&text)?)
+        };
+        take().map_err(cannot("read the report of the run"))
     }
 
     fn report(&self) -> PathBuf {
@@ -200,8 +231,8 @@ impl Runner {
         };
         let mut words = vec![self.underpass.clone().into()];
         words.extend(["run", "--require"].map(OsString::from));
-        match run.earlier_runs {
-            0 => words.push("--cold".into()),
+        match (run.earlier_runs, &run.profiles) {
+            (0, Profiles::None) => words.push("--cold".into()),
             _ => words.extend(["--profiles".into(), self.profiles().into()]),
         }
         words.extend(options.iter().map(OsString::from));
@@ -223,13 +254,6 @@ fn scratch(parent: &Path) -> Result<TempDir, Error> {
     TempDir::with_prefix_in("underpass-bench.", parent)
         .and_then(open_up)
         .map_err(cannot(format!("create a folder in {}", parent.display())))
-}
-
-/// Removes the report, so that no later run can be credited with it.
-fn take_counts(report: &Path) -> io::Result<Counts> {
-    let text = fs::read(report)?;
-    fs::remove_file(report)?;
-    Ok(serde_json::from_slice(&text)?)
 }
 
 /// Runs `command`, and returns the numbers on the last line of its output.

@@ -81,7 +81,8 @@ pub fn start(
         .and_then(|listener| listener.local_addr())
         .map_err(cannot("find a free port"))?;
     let words = prepare(server, folder, address).map_err(cannot("configure the server"))?;
-    let mut running = Running::start(command(&words))?;
+    let container = server.container.iter().map(OsString::from);
+    let mut running = Running::start(command(&Vec::from_iter(container.chain(words))))?;
     let start = Instant::now();
     while client::connect(address, server.service).is_err() {
         running.check()?;

@@ -100,10 +100,13 @@ fn compare(seen: &Seen, ours: &up_insn) -> Result<(), String> {
     demand!(theirs, theirs.mnemonic() != Mnemonic::Std);
     let is_fixed = seen.accesses_operand
         && [theirs.memory_base(), theirs.memory_index()] == [Register::None; 2];
-    match theirs.segment_prefix() {
-        Register::None => demand!(theirs, !ours.in_fs),
-        segment => demand!(theirs, segment == Register::FS && is_fixed && ours.in_fs),
-    }
+    let segment = if ours.in_fs {
+        Register::FS
+    } else {
+        Register::None
+    };
+    demand!(theirs, theirs.segment_prefix() == segment);
+    demand!(theirs, is_fixed || !ours.in_fs);
     demand!(theirs, seen.written & !ours.written == 0);
     demand!(theirs, has(UP_FPU) || !seen.fpu);
 
