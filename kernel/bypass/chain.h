@@ -35,12 +35,14 @@ struct up_chain {
 void up_loop(struct up_chain *chain);
 void up_loop_ran(void);
 void up_loop_held(void);
+void up_loop_ioctl(void);
 extern const unsigned long up_loop_shortcuts[UP_HANDLERS];
 
-/* run.c. The last two return the trace to enter, within a run, or NULL, outside one. */
+/* run.c. The last three return the trace to enter, within a run, or NULL, outside one. */
 void up_run_begin(void);
 void up_run_end(void);
 struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target);
+struct up_trace *up_run_ioctl(struct up_chain *chain, u32 exit, unsigned long call);
 struct up_trace *up_run_held(struct up_chain *chain);
 
 #endif

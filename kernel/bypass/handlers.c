@@ -27,6 +27,8 @@ unsigned long up_handler_shortcut(unsigned int nr)
 {
 	unsigned int i;
 
+	if (nr == __NR_ioctl)
+		return (unsigned long)up_loop_ioctl;
 	if (!kernel_handlers || !up_call_is_always_inner(nr))
 		return 0;
 	mutex_lock(&lock);
@@ -44,5 +46,5 @@ unsigned long up_handler_shortcut(unsigned int nr)
 /* Only a kernel with KALLSYMS_ALL names the table. Any other does without shortcuts. */
 void __init up_handlers_init(void)
 {
-	kernel_handlers = (void *)up_private_find("sys_call_table");
+	kernel_handlers = (void *)up_private_lookup("sys_call_table");
 }

@@ -94,7 +94,7 @@ static noinline bool handle(struct up_thread *thread, struct pt_regs *regs)
 	if (!bind_process(thread) || !up_profile_entry(thread))
 		return false;
 	/* Until the window's last call, or until a gap is timed. */
-	thread->quick_until = max(thread->session->config.window_calls, 1U) - 1;
+	thread->quick_until = thread->session->config.window_calls - 1;
 	if (!up_call_is_inner(regs->orig_ax, regs))
 		return false;
 	site = up_site_get(thread->process, regs->ip);

@@ -95,11 +95,15 @@ SYM_FUNC_START(up_hook_entry)
 	test	%eax, %eax
 	js	1f
 	/* Returning twice keeps the CPU's stack of return addresses in step. */
-	movq	$up_hook_return, (%rsp)
+	movq	$.Lstand_in, (%rsp)
 1:	RET
 SYM_FUNC_END(up_hook_entry)
 
 /* Stands in for the rest of the function, which would raise SIGSYS in a thread just disarmed. */
 SYM_FUNC_START_LOCAL(up_hook_return)
+	/* The unwinder looks at the byte before a return address. */
+	nop
+.Lstand_in:
+	ANNOTATE_NOENDBR
 	RET
 SYM_FUNC_END(up_hook_return)

@@ -49,18 +49,22 @@
 	call	up_run_end
 #else
 	movq	$0, running(TASK)
-	/* The count is zero only if the scheduler wants the CPU. */
-	subl	$RUN_COUNT, UP_PREEMPT_COUNT
-	jz	\late
+	/* Not yet preemptible, or a softirq that is waiting could be left on this CPU. */
+	subl	$(RUN_COUNT - 1), UP_PREEMPT_COUNT
 	cmpw	$0, UP_SOFTIRQ_PENDING
-	jne	\late
+	jne	\late\()_softirq
+	/* The count is zero only if the scheduler wants the CPU. */
+	decl	UP_PREEMPT_COUNT
+	jz	\late
 #endif
 .endm
 
 .macro CATCH_UP late, then
 #if !RUNS_ARE_TRACKED
 \late:
-	addl	$RUN_COUNT, UP_PREEMPT_COUNT
+	incl	UP_PREEMPT_COUNT
+\late\()_softirq:
+	addl	$(RUN_COUNT - 1), UP_PREEMPT_COUNT
 	call	up_run_end
 	jmp	\then
 #endif
@@ -214,6 +218,22 @@ SYM_INNER_LABEL(up_loop_held, SYM_L_GLOBAL)
 	mov	%r13, %rdi
 	call	up_run_held
 	jmp	.Lgo_on
+
+/* The shortcut for ioctl, whose arguments say how it is made. */
+SYM_INNER_LABEL(up_loop_ioctl, SYM_L_GLOBAL)
+	AFTER_IMAGE
+	testl	$SIGNAL_WORK, TASK_FLAGS(%r12)
+	jnz	.Lran
+	mov	CHAIN_SHORTCUT_WORK(%r13), %rdx
+	cmp	%rdx, TASK_WORK(%r12)
+	jne	.Lran
+	mov	%r13, %rdi
+	mov	SLOT_EXIT(%rsp), %esi
+	mov	%rcx, %rdx
+	call	up_run_ioctl
+	test	%rax, %rax
+	jnz	.Lenter
+	jmp	.Lleave
 
 SYM_INNER_LABEL(up_loop_ran, SYM_L_GLOBAL)
 	AFTER_IMAGE

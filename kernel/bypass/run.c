@@ -45,17 +45,20 @@ noinline void up_run_end(void)
 	local_bh_enable();
 }
 
-/* The same, with no call unless a softirq or the scheduler is waiting. */
+/* The same, with no call unless a softirq or the scheduler is waiting. As END_RUN in loop.S. */
 static __always_inline void end_run(void)
 {
 	if (!UP_RUNS_ARE_TRACKED) {
 		__this_cpu_write(up_running.task, NULL);
 		barrier();
-		__preempt_count_sub(SOFTIRQ_DISABLE_OFFSET);
+		__preempt_count_sub(SOFTIRQ_DISABLE_OFFSET - 1);
 		barrier();
-		if (likely(!should_resched(0) && !local_softirq_pending()))
+		if (unlikely(local_softirq_pending()))
+			__preempt_count_add(SOFTIRQ_DISABLE_OFFSET - 1);
+		else if (unlikely(__preempt_count_dec_and_test()))
+			local_bh_disable();
+		else
 			return;
-		local_bh_disable();
 	}
 	up_run_end();
 }
@@ -74,17 +77,17 @@ static __always_inline struct up_trace *after_call(struct up_chain *chain, struc
 	return trace;
 }
 
-/* Does what the syscall instruction at @stop would. Returns that site. */
+/* Does what the syscall instruction of the trace's @call would. Returns that site. */
 static __always_inline struct up_site *reach_call(struct up_chain *chain, struct pt_regs *regs,
-						  const struct up_stop *stop)
+						  unsigned long call)
 {
 	const struct up_trace *trace = __this_cpu_read(up_running.trace);
-	struct up_site *site = trace->sites[stop->call];
+	struct up_site *site = trace->sites[call];
 
 	this_cpu_inc(trace->tally->counts.bypassed);
 	chain->site = site;
 	regs->orig_ax = regs->ax;
-	regs->cx = stop->ip;
+	regs->cx = site->ip;
 	regs->ip = regs->cx;
 	regs->r11 = regs->flags;
 	return site;
@@ -139,22 +142,24 @@ static noinline struct up_trace *make_call(struct up_chain *chain, struct up_sto
 	/* The entry code, too, takes the lower half for the call's number. */
 	if (unlikely(!up_call_is_inner((u32)regs->ax, regs)))
 		return stop_short(chain, stop, 0);
-	site = reach_call(chain, regs, stop);
+	site = reach_call(chain, regs, stop->call);
 	end_run();
 	up_call_make(regs, regs->orig_ax, chain->work);
 	return after_call(chain, site);
 }
 
-/* If the ioctl is safecall's gate, this runs the function without it. */
-static noinline struct up_trace *make_ioctl(struct up_chain *chain, struct up_stop *stop)
+/*
+ * For an ioctl, in a thread that has no signal, seccomp or audit. If it is safecall's gate,
+ * this runs the function without it.
+ */
+notrace struct up_trace *up_run_ioctl(struct up_chain *chain, u32 exit, unsigned long call)
 {
 	struct pt_regs *regs = chain->regs;
 	struct up_safe_target target;
 
-	if (unlikely(chain->work != SYSCALL_WORK_SYSCALL_USER_DISPATCH ||
-		     !up_safe_match_ioctl(regs, &target)))
-		return make_call(chain, stop);
-	reach_call(chain, regs, stop);
+	if (unlikely(!up_safe_match_ioctl(regs, &target)))
+		return make_call(chain, &__this_cpu_read(up_running.trace)->stops[exit]);
+	reach_call(chain, regs, call);
 	up_safe_enter(target.cpu, UP_SAFE_DIRECT);
 	end_run();
 	regs->ax = 0;
@@ -162,19 +167,20 @@ static noinline struct up_trace *make_ioctl(struct up_chain *chain, struct up_st
 	return after_call(chain, chain->site);
 }
 
-static __always_inline struct up_trace *go_on(struct up_chain *chain, struct up_stop *stop,
-					      u64 target)
+static __always_inline struct up_trace *go_on(struct up_chain *chain, u32 exit, u64 target)
 {
+	struct up_stop *stop = &__this_cpu_read(up_running.trace)->stops[exit];
 	const struct thread_info *info = &chain->task->thread_info;
 
 	if (stop->kind != UP_POINT_CALL || unlikely(PEEK(info->syscall_work) != chain->work ||
 						    (PEEK(info->flags) & UP_SIGNAL_WORK)))
 		return stop_short(chain, stop, target);
-	return chain->regs->ax == __NR_ioctl ? make_ioctl(chain, stop) : make_call(chain, stop);
+	if (chain->regs->ax == __NR_ioctl && chain->work == SYSCALL_WORK_SYSCALL_USER_DISPATCH)
+		return up_run_ioctl(chain, exit, stop->call);
+	return make_call(chain, stop);
 }
 
-static noinline struct up_trace *tidy_and_go_on(struct up_chain *chain, struct up_stop *stop,
-						u64 target)
+static noinline struct up_trace *tidy_and_go_on(struct up_chain *chain, u32 exit, u64 target)
 {
 	const struct up_image *image = __this_cpu_read(up_running.trace)->image;
 
@@ -182,17 +188,15 @@ static noinline struct up_trace *tidy_and_go_on(struct up_chain *chain, struct u
 		chain->timed_ns = local_clock() - chain->timed_at;
 	if (image->x87)
 		up_fault_hide_x87_pointer(image);
-	return go_on(chain, stop, target);
+	return go_on(chain, exit, target);
 }
 
 /* The verifier has seen that @exit is one of the trace's. */
 notrace struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target)
 {
-	const struct up_trace *trace = __this_cpu_read(up_running.trace);
-
-	if (unlikely(chain->timed_at | trace->x87))
-		return tidy_and_go_on(chain, &trace->stops[exit], target);
-	return go_on(chain, &trace->stops[exit], target);
+	if (unlikely(chain->timed_at | __this_cpu_read(up_running.trace)->x87))
+		return tidy_and_go_on(chain, exit, target);
+	return go_on(chain, exit, target);
 }
 
 /* The thread has had one of the trace's blockers, and stands where the trace begins. */

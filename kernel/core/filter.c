@@ -36,7 +36,7 @@ void __init up_filter_init(void)
 	const struct btf *btf;
 	long cache, bitmap;
 
-	if (!IS_ENABLED(CONFIG_DEBUG_INFO_BTF) ||
+	if (!IS_ENABLED(CONFIG_DEBUG_INFO_BTF) || !IS_ENABLED(CONFIG_BPF_SYSCALL) ||
 	    !UP_BIND_AS(up_kernel_btf, bpf_get_btf_vmlinux) ||
 	    !UP_BIND_AS(up_type_named, btf_find_by_name_kind) ||
 	    !UP_BIND_AS(up_type_by_id, btf_type_by_id) || !UP_BIND_AS(up_name_at, btf_name_by_offset))

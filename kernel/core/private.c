@@ -30,9 +30,14 @@ DEFINE_PRIVATE(vunmap_range);
 DEFINE_STATIC_CALL_NULL(up_vmalloc_range, UP_VMALLOC_RANGE);
 DEFINE_STATIC_CALL_NULL(up_lookup, kallsyms_lookup_name);
 
+unsigned long up_private_lookup(const char *name)
+{
+	return static_call(up_lookup)(name);
+}
+
 unsigned long up_private_find(const char *name)
 {
-	unsigned long address = static_call(up_lookup)(name);
+	unsigned long address = up_private_lookup(name);
 
 	if (!address)
 		pr_err("this kernel has no symbol %s\n", name);

@@ -59,7 +59,8 @@ DECLARE_STATIC_CALL(up_vmalloc_range, UP_VMALLOC_RANGE);
 struct btf *btf_get_module_btf(const struct module *module);
 
 int up_private_init(void);
-/* The address of a kernel symbol. If there is none, says so by name and returns 0. */
+/* The address of a kernel symbol, or 0. The second also logs a missing one as an error. */
+unsigned long up_private_lookup(const char *name);
 unsigned long up_private_find(const char *name);
 
 #endif

@@ -6,7 +6,7 @@
 static int __init explain(struct ftrace_ops *ops, const char *name, int err)
 {
 	if (err) {
-		pr_err("cannot hook %s: error %d; ftrace is off, or a live patch has it\n",
+		pr_err("cannot hook %s: error %d; ftrace is off, or a live patch or BPF has it\n",
 		       name, err);
 		ftrace_free_filter(ops);
 	}

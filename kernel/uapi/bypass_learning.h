@@ -98,7 +98,7 @@ struct up_site_census {
 	__u64 timed_ns;		/* and their time */
 	struct up_counts counts;
 	__u32 timed;
-	__u32 nr;		/* of its latest call from user space */
+	__u32 nr;		/* of a recent call from user space */
 };
 
 struct up_census {

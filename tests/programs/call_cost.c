@@ -5,20 +5,30 @@
 
 #define BATCH 10
 
-/* The quickest batch met no interrupt, and ran beside no other task. */
-static ONE_COPY long cost(long number, long first, long second, long third)
+static ONE_COPY long batch_ns(int count, long number, long first, long second, long third)
 {
-	long least = LONG_MAX;
+	long start = now_ns();
 
-	for (int batch = 0; batch < 200; batch++) {
-		long start = now_ns(), time;
+	while (count--)
+		call(number, first, second, third);
+	return now_ns() - start;
+}
 
-		for (int i = 0; i < BATCH; i++)
-			call(number, first, second, third);
-		time = now_ns() - start;
-		least = time < least ? time : least;
+/*
+ * The quickest batch met no interrupt, and ran beside no other task. An empty one is taken off,
+ * since the clock's own instructions change with the time of day.
+ */
+static long cost(long number, long first, long second, long third)
+{
+	long least[2] = { LONG_MAX, LONG_MAX };
+
+	for (int batch = 0; batch < 400; batch++) {
+		long time = batch_ns(batch % 2 * BATCH, number, first, second, third);
+
+		if (time < least[batch % 2])
+			least[batch % 2] = time;
 	}
-	return least;
+	return least[1] - least[0];
 }
 
 int main(void)

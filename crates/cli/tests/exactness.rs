@@ -8,10 +8,11 @@ use std::process::ExitCode;
 
 use common::{Case, Guest, Outcome, Program, Report};
 
-const GUESTS: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD, Guest::NEW];
-const TWO_CPUS: &[Guest] = &[Guest::NEW_SMP.with_pti()];
-const BOTH_SMP: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD_SMP];
-const INTEL: &[Guest] = &[Guest::NEW_SMP.with_pti(), Guest::OLD];
+const PREEMPTED: Guest = Guest::NEW_SMP.with_pti().with_preemption();
+const GUESTS: &[Guest] = &[PREEMPTED, Guest::OLD, Guest::NEW];
+const TWO_CPUS: &[Guest] = &[PREEMPTED];
+const BOTH_SMP: &[Guest] = &[PREEMPTED, Guest::OLD_SMP];
+const INTEL: &[Guest] = &[PREEMPTED, Guest::OLD];
 
 /// `ROUNDS` in tests/common/harness.h.
 const ROUNDS: u64 = 500;

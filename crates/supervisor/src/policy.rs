@@ -122,10 +122,10 @@ impl Policy {
                 transition_ns: transition_ns.unwrap_or(measured.transition_ns),
                 ..measured
             },
-            // About half of a sample's work lies within the gap.
+            // About a quarter of a sample's work lies within the gap.
             gap_overhead_ns: measured.transition_ns
                 + measured.hook_ns()
-                + measured.work_ns(Work::Sample) / 2.0,
+                + measured.work_ns(Work::Sample) / 4.0,
         }
     }
 

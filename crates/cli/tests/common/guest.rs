@@ -26,6 +26,8 @@ pub struct Guest {
     pub needs_debug_kernel: bool,
     /// It has a small, empty /dev/nvme0n1.
     pub disk: bool,
+    /// The kernel may be preempted anywhere, unless `make test-debug` chooses the model.
+    pub preempt: bool,
 }
 
 impl Guest {
@@ -40,6 +42,7 @@ impl Guest {
         module: true,
         needs_debug_kernel: false,
         disk: false,
+        preempt: false,
     };
     pub const OLD: Self = Self {
         kernel: "6.1",
@@ -74,6 +77,13 @@ impl Guest {
 
     pub const fn with_disk(self) -> Self {
         Self { disk: true, ..self }
+    }
+
+    pub const fn with_preemption(self) -> Self {
+        Self {
+            preempt: true,
+            ..self
+        }
     }
 
     pub const fn without_module(self) -> Self {
@@ -122,7 +132,8 @@ impl Guest {
             Some(dir) => command.arg("--kernel-dir").arg(dir),
             None => command.args(["--kernel", self.kernel]),
         };
-        if let Some(text) = env::var_os(APPEND) {
+        let preempt = self.preempt.then(|| "preempt=full".into());
+        if let Some(text) = env::var_os(APPEND).or(preempt) {
             command.arg("--append").arg(text);
         }
         command.args(["--pti", if self.pti { "on" } else { "off" }]);
@@ -146,6 +157,7 @@ impl fmt::Display for Guest {
             (self.pti, "-pti"),
             (self.cpus > 1, "-smp"),
             (self.intel, "-intel"),
+            (self.preempt, "-preempt"),
             (self.icount, "-icount"),
             (self.isa, "-isa"),
             (!self.module, "-nomodule"),
