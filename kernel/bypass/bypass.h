@@ -267,7 +267,7 @@ struct up_thread {
 	struct rcu_head rcu;
 };
 
-/* What this CPU is running. A run is not preempted; see run.c. */
+/* What this CPU is running. A run is not preempted; see run.h. */
 struct up_running {
 	const struct task_struct *task;	/* NULL between runs, when the rest means nothing */
 	struct up_trace *trace;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the parts of the chain share: chain.c, run.c and loop.S. */
+/* What the parts of the chain share: chain.c, loop.S, and the files that this calls. */
 #ifndef UP_BYPASS_CHAIN_H
 #define UP_BYPASS_CHAIN_H
 
@@ -38,11 +38,13 @@ void up_loop_held(void);
 void up_loop_ioctl(void);
 extern const unsigned long up_loop_shortcuts[UP_HANDLERS];
 
-/* run.c. The last three return the trace to enter, within a run, or NULL, outside one. */
+/* run.c. The last two return the trace to enter, within a run, or NULL, outside one. */
 void up_run_begin(void);
 void up_run_end(void);
 struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target);
-struct up_trace *up_run_ioctl(struct up_chain *chain, u32 exit, unsigned long call);
 struct up_trace *up_run_held(struct up_chain *chain);
+
+/* gate.c. It returns the same. */
+struct up_trace *up_gate_reached(struct up_chain *chain, u32 exit, unsigned long call);
 
 #endif

@@ -230,7 +230,9 @@ SYM_INNER_LABEL(up_loop_ioctl, SYM_L_GLOBAL)
 	mov	%r13, %rdi
 	mov	SLOT_EXIT(%rsp), %esi
 	mov	%rcx, %rdx
-	call	up_run_ioctl
+	call	up_gate_reached
+	mov	FRAME_REGS(%rsp), %r15
+	mov	UP_CURRENT, %r12
 	test	%rax, %rax
 	jnz	.Lenter
 	jmp	.Lleave

@@ -2,19 +2,11 @@
 /*
  * What loop.S leaves to C: a trace that could not start, a path that has not
  * reached its call, and a call that has no shortcut.
- *
- * A run lasts from a call's return to the next call, and has softirqs off. So it
- * is not preempted, its faults are not handled but fixed up, its traces are not
- * freed, and interrupts leave the FPU's registers to it. Whoever drops stale code
- * takes the traces away, and then waits for each CPU that shows a run in that
- * address space.
  */
-#include <linux/interrupt.h>
 #include <linux/sched/clock.h>
 #include <asm/fpu/api.h>
 
-#include "../safecall/run.h"
-#include "chain.h"
+#include "run.h"
 
 static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
 static_assert(offsetof(struct up_regs, di) == offsetof(struct pt_regs, di));
@@ -27,13 +19,6 @@ DEFINE_PER_CPU(struct up_running, up_running);
 /* One read after a barrier. Unlike READ_ONCE(), it folds into its comparison. */
 #define PEEK(value)	data_race(value)
 
-static __always_inline void begin_run(const struct task_struct *task)
-{
-	local_bh_disable();
-	__this_cpu_write(up_running.task, task);
-	barrier();
-}
-
 void up_run_begin(void)
 {
 	begin_run(current);
@@ -43,54 +28,6 @@ noinline void up_run_end(void)
 {
 	__this_cpu_write(up_running.task, NULL);
 	local_bh_enable();
-}
-
-/* The same, with no call unless a softirq or the scheduler is waiting. As END_RUN in loop.S. */
-static __always_inline void end_run(void)
-{
-	if (!UP_RUNS_ARE_TRACKED) {
-		__this_cpu_write(up_running.task, NULL);
-		barrier();
-		__preempt_count_sub(SOFTIRQ_DISABLE_OFFSET - 1);
-		barrier();
-		if (unlikely(local_softirq_pending()))
-			__preempt_count_add(SOFTIRQ_DISABLE_OFFSET - 1);
-		else if (unlikely(__preempt_count_dec_and_test()))
-			local_bh_disable();
-		else
-			return;
-	}
-	up_run_end();
-}
-
-/* Starts a run at @site, if the loop is to go on and there is a trace. */
-static __always_inline struct up_trace *after_call(struct up_chain *chain, struct up_site *site)
-{
-	struct up_trace *trace;
-
-	if (!--chain->left)
-		return NULL;
-	begin_run(chain->task);
-	trace = rcu_dereference_bh(site->trace);
-	if (unlikely(!trace))
-		up_run_end();
-	return trace;
-}
-
-/* Does what the syscall instruction of the trace's @call would. Returns that site. */
-static __always_inline struct up_site *reach_call(struct up_chain *chain, struct pt_regs *regs,
-						  unsigned long call)
-{
-	const struct up_trace *trace = __this_cpu_read(up_running.trace);
-	struct up_site *site = trace->sites[call];
-
-	this_cpu_inc(trace->tally->counts.bypassed);
-	chain->site = site;
-	regs->orig_ax = regs->ax;
-	regs->cx = site->ip;
-	regs->ip = regs->cx;
-	regs->r11 = regs->flags;
-	return site;
 }
 
 static struct up_trace *end_in_code(struct up_chain *chain)
@@ -148,25 +85,6 @@ static noinline struct up_trace *make_call(struct up_chain *chain, struct up_sto
 	return after_call(chain, site);
 }
 
-/*
- * For an ioctl, in a thread that has no signal, seccomp or audit. If it is safecall's gate,
- * this runs the function without it.
- */
-notrace struct up_trace *up_run_ioctl(struct up_chain *chain, u32 exit, unsigned long call)
-{
-	struct pt_regs *regs = chain->regs;
-	struct up_safe_target target;
-
-	if (unlikely(!up_safe_match_ioctl(regs, &target)))
-		return make_call(chain, &__this_cpu_read(up_running.trace)->stops[exit]);
-	reach_call(chain, regs, call);
-	up_safe_enter(target.cpu, UP_SAFE_DIRECT);
-	end_run();
-	regs->ax = 0;
-	up_safe_run_gate(&target, UP_SAFE_DIRECT, regs);
-	return after_call(chain, chain->site);
-}
-
 static __always_inline struct up_trace *go_on(struct up_chain *chain, u32 exit, u64 target)
 {
 	struct up_stop *stop = &__this_cpu_read(up_running.trace)->stops[exit];
@@ -175,8 +93,6 @@ static __always_inline struct up_trace *go_on(struct up_chain *chain, u32 exit, 
 	if (stop->kind != UP_POINT_CALL || unlikely(PEEK(info->syscall_work) != chain->work ||
 						    (PEEK(info->flags) & UP_SIGNAL_WORK)))
 		return stop_short(chain, stop, target);
-	if (chain->regs->ax == __NR_ioctl && chain->work == SYSCALL_WORK_SYSCALL_USER_DISPATCH)
-		return up_run_ioctl(chain, exit, stop->call);
 	return make_call(chain, stop);
 }
 

@@ -260,8 +260,7 @@ impl Policy {
         let Some(costs) = self.costs() else {
             return 0;
         };
-        let gain_ns =
-            costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns() - costs.link_ns();
+        let gain_ns = costs.gain_ns(steps as f64 * costs.instruction_ns) + costs.hook_ns();
         let patience = if profits && !self.takes_long_paths() {
             PATIENCE
         } else {

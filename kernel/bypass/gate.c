@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The shortcut for ioctl. If that is safecall's gate, this runs the function without it.
+ *
+ * Only loop.S calls this file, and expects it to keep no register but %rbp. So
+ * Kbuild lets the compiler save no others.
+ */
+#include "../safecall/run.h"
+#include "run.h"
+
+/* For a thread that has no signal, seccomp or audit. */
+notrace struct up_trace *up_gate_reached(struct up_chain *chain, u32 exit, unsigned long call)
+{
+	struct pt_regs *regs = chain->regs;
+	struct up_safe_target function;
+
+	if (unlikely(!up_safe_match_ioctl(regs, &function)))
+		return up_run_ran(chain, exit, 0);
+	reach_call(chain, regs, call);
+	up_safe_enter(function.cpu, UP_SAFE_DIRECT);
+	end_run();
+	regs->ax = 0;
+	up_safe_run_gate(&function, UP_SAFE_DIRECT, regs);
+	return after_call(chain, chain->site);
+}
