@@ -207,6 +207,9 @@ fn limits() -> Vec<Case> {
                 .bypassed_at_least(50 * 15)
                 .stopped_by("mappings");
         }),
+        compared("many_shortcuts", |outcome| {
+            outcome.same_as_native().bypassed_at_least(72 * 95);
+        }),
         compared("long_path", |outcome| {
             let report = outcome.same_as_native();
             report
