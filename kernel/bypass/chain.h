@@ -5,7 +5,9 @@
 
 #include "../core/call.h"
 #include "bypass.h"
-#include "handlers.h"
+
+/* As many as handlers.inc lists. */
+#define UP_HANDLERS		64
 
 /* Equal to no task's syscall_work, with or without seccomp. */
 #define UP_NO_SHORTCUTS		ULONG_MAX

@@ -6,16 +6,14 @@
  */
 #include "chain.h"
 
-#define DEFINE_HANDLER(name)	DEFINE_STATIC_CALL_NULL(up_handler_##name, *(sys_call_ptr_t)NULL);
-#define LIST_HANDLER(name) \
-	{ &STATIC_CALL_KEY(up_handler_##name), STATIC_CALL_TRAMP_ADDR(up_handler_##name) },
+#define HANDLER(n)	DEFINE_STATIC_CALL_NULL(up_handler_##n, *(sys_call_ptr_t)NULL)
+#include "handlers.inc"
+#undef HANDLER
 
-UP_EACH_HANDLER(DEFINE_HANDLER)
-
-static const struct {
+static struct handler {
 	struct static_call_key *key;
 	void *trampoline;
-} handlers[UP_HANDLERS] = { UP_EACH_HANDLER(LIST_HANDLER) };
+} handlers[UP_HANDLERS] __ro_after_init;
 
 static const sys_call_ptr_t *kernel_handlers __ro_after_init;
 
@@ -46,5 +44,10 @@ unsigned long up_handler_shortcut(unsigned int nr)
 /* Only a kernel with KALLSYMS_ALL names the table. Any other does without shortcuts. */
 void __init up_handlers_init(void)
 {
+#define HANDLER(n) \
+	(handlers[n] = (struct handler){ &STATIC_CALL_KEY(up_handler_##n), \
+					 STATIC_CALL_TRAMP_ADDR(up_handler_##n) })
+#include "handlers.inc"
+
 	kernel_handlers = (void *)up_private_lookup("sys_call_table");
 }

@@ -20,7 +20,6 @@
 #include <asm/unwind_hints.h>
 
 #include "../core/compat_asm.h"
-#include "handlers.h"
 #include ".offsets.inc"
 
 #define FRAME_CHAIN	(FRAME_REGS + 8)
@@ -252,6 +251,6 @@ SYM_INNER_LABEL(up_loop_ran, SYM_L_GLOBAL)
 	add	$FRAME_SIZE, %rsp
 	RET
 
-#define PLACE_SHORTCUT(name) SHORTCUT name;
-	UP_EACH_HANDLER(PLACE_SHORTCUT)
+#define HANDLER(n) SHORTCUT n
+#include "handlers.inc"
 SYM_CODE_END(up_loop_body)
