@@ -142,7 +142,9 @@ fn serve_in(
         (false, _) => (100_000, 200_000),
         (true, Policy::Eager) => (2_000, 1_000),
         (true, _) if matches!(service, Service::Postgres) => (1_000, 4_000),
-        (true, _) => (10_000, 20_000),
+        // Even stored traces are installed only as the account pays for them.
+        (true, Policy::Model) => (context.quickened(60_000), 40_000),
+        (true, Policy::Paper) => (20_000, 20_000),
     };
     let requests = context
         .quickened(requests)
