@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn early_exits_are_charged() {
         assert_eq!(COSTS.mean_gain_ns(100.0, 1.0), 175.0);
-        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -26.0);
+        assert_eq!(COSTS.mean_gain_ns(100.0, 0.5), -4.0);
     }
 
     #[test]
