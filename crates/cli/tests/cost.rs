@@ -91,8 +91,12 @@ fn commands() -> Vec<Case> {
     let grep =
         "mkdir tree tree/0; for file in $(seq 200); do echo \"some text $file\" >tree/0/$file; done
         for folder in $(seq 120); do cp -r tree/0 tree/$folder; done; echo needle >tree/found";
+    // The first path that is learned can be the rare one, from a line's end.
+    let even_lines = "yes 'this is one short line of text' | head -n 6000 >lines
+        echo 'while read -r line; do n=$((n + ${#line})); done <lines' >loop";
     let programs = [
         ("shell_loop", shell, "/usr/bin/dash loop", "dash"),
+        ("even_lines", even_lines, "/usr/bin/dash loop", "dash"),
         ("perl_loop", perl, "/usr/bin/perl loop", "perl"),
         ("grep", grep, "/usr/bin/grep -r needle tree", "grep"),
     ];

@@ -9,6 +9,8 @@ use crate::turn::Turn;
 
 /// Bounds the supervisor's memory for one site, in instructions.
 const MAX_BOOK: usize = 400_000;
+/// An exit that is this many times rarer than one that waits for funds may not take them.
+const MAX_RARITY: u32 = 4;
 /// For this many calls a site lets others be hot before it.
 const YIELDED_CALLS: u32 = 256;
 
@@ -89,12 +91,21 @@ impl Site {
         let Some(book) = self.book.clone() else {
             return;
         };
+        let hits = turn.question.hits;
+        self.starved.take_if(|it| it.0 == key);
+        if self.starved.is_some_and(|it| hits < it.1 / MAX_RARITY) {
+            return;
+        }
         let known = book.borrow().get(key);
         // A refusal leaves the exit as it is, and that asks again.
         let outcome = match (known.map(|it| self.reuse(&it, turn)), self.book.clone()) {
             (Some(outcome), Some(own)) if Rc::ptr_eq(&own, &book) => outcome,
-            (_, own) => self.learn(&own.unwrap_or(book), key, turn.question.hits, turn),
+            (_, own) => self.learn(&own.unwrap_or(book), key, hits, turn),
         };
+        if matches!(outcome, Err(Refusal::NoFunds(_))) && self.starved.is_none_or(|it| it.1 < hits)
+        {
+            self.starved = Some((key, hits));
+        }
         self.wait_after(key, &outcome);
     }
 

@@ -80,6 +80,8 @@ pub struct Site {
     /// The predictions of a dead end that it has declined to believe.
     doubts: u32,
     wait: Wait,
+    /// The busiest exit whose path has lacked the funds, and its hits then.
+    starved: Option<(Key, u32)>,
     /// The counts from which the next verdict starts.
     judged: up_site_census,
     /// Its latest verdict was a loss.
@@ -114,6 +116,7 @@ impl Site {
             misses_used: 0,
             doubts: 0,
             wait: Wait::Nothing,
+            starved: None,
             judged: up_site_census::default(),
             has_lost: false,
         }
@@ -124,6 +127,7 @@ impl Site {
         self.installed.clear();
         self.keys.clear();
         self.links.clear();
+        self.starved = None;
         self.caught_up = 0;
     }
 
