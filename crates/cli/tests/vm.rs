@@ -207,3 +207,14 @@ fn a_module_that_does_not_compile_shows_the_compilers_words() {
         "underpass.c:1:2: error: #error on purpose",
     );
 }
+
+#[test]
+fn two_cpus_of_the_old_kernel_survive_patched_text() {
+    let script = "cd /sys/kernel/tracing/events
+        while :; do echo busy; done | cat >/dev/null &
+        for round in 1 2; do
+            echo 1 >sched/enable; echo 1 >irq_vectors/enable; echo 0 >enable
+        done";
+    let options = ["--kernel", "6.1", "--cpus", "2", "--timeout", "300"];
+    expect(&mut shell(&options, script), 0);
+}

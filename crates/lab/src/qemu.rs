@@ -14,6 +14,7 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 
+use crate::debian::Series;
 use crate::kernel::Kernel;
 use crate::machine::Machine;
 use crate::{guest, protocol, tsc};
@@ -72,10 +73,10 @@ pub fn guest_command(machine: &Machine, boot: &Boot, console: &File, port: &File
     let initramfs = inherit(&mut command, boot.initramfs);
     let console = inherit(&mut command, console);
     let port = inherit(&mut command, port);
-    let accelerator = match (boot.kvm, machine.icount || machine.cpus == 1) {
+    let accelerator = match (boot.kvm, emulates_in_parallel(machine)) {
         (true, _) => "kvm",
-        (false, true) => "tcg,thread=single",
-        (false, false) => "tcg,thread=multi",
+        (false, true) => "tcg,thread=multi",
+        (false, false) => "tcg,thread=single",
     };
     command
         .args(["-accel", accelerator, "-cpu", &machine.cpu])
@@ -115,6 +116,15 @@ pub fn guest_command(machine: &Machine, boot: &Boot, console: &File, port: &File
         command.args(["-rtc", "base=2025-01-01T00:00:00,clock=vm"]);
     }
     command
+}
+
+/// Whether each emulated CPU gets a thread, rather than all taking turns in one.
+///
+/// With several threads, QEMU 7.2 can keep an `int3` that the kernel has placed while patching its
+/// text and then taken away. Linux 6.12 reports that. Linux 6.1 tries the instruction again for ever,
+/// and says nothing if interrupts are off.
+fn emulates_in_parallel(machine: &Machine) -> bool {
+    machine.cpus > 1 && !machine.icount && machine.kernel != Kernel::Debian(Series::V6_1)
 }
 
 fn kernel_arguments(machine: &Machine, kvm: bool) -> String {

@@ -195,7 +195,10 @@ fn boot(guest: Guest, cases: &[Case]) -> (Option<Vec<Outcome>>, Option<String>) 
     for file in files {
         command.arg("--with").arg(file);
     }
-    command.args(["--timeout", &(CASE_SECONDS * cases.len()).to_string(), "--"]);
+    // A guest that hangs as a whole cannot end its case, and must not use up all of CI's time.
+    let most = if Guest::boots_debian() { 2 } else { usize::MAX };
+    let seconds = CASE_SECONDS * cases.len().min(most);
+    command.args(["--timeout", &seconds.to_string(), "--"]);
     command.arg(common.join("cases.sh"));
     command.arg(CASE_SECONDS.to_string());
     command.args(cases.iter().map(|case| &case.script));
