@@ -153,6 +153,25 @@ struct up_site {
 	bool greeted;
 };
 
+static inline void up_site_count_native(struct up_site *site, unsigned int nr)
+{
+	/* A call that goes uncounted here is reported among the others. */
+	data_race(site->native++);
+	WRITE_ONCE(site->nr, nr);
+}
+
+/* Counts a native call, if the site is not being sampled. */
+static inline bool up_site_skip(struct up_site *site, unsigned int nr)
+{
+	u32 left = READ_ONCE(site->skip_calls);
+
+	if (left) {
+		WRITE_ONCE(site->skip_calls, left - 1);
+		up_site_count_native(site, nr);
+	}
+	return left;
+}
+
 /* A struct up_point, with what the chain needs at it. */
 struct up_stop {
 	unsigned long ip;
@@ -216,11 +235,26 @@ struct up_cause {
 
 /* A path from one call towards the next, through a trace and its fragments. */
 struct up_path {
-	unsigned int number, links;
+	unsigned int number, links;	/* the first is the chain's count of those left, or 0 */
 	u64 yield_at;			/* once the scheduler wants the CPU */
 	enum up_exit exit;		/* if it has not reached a call */
 	struct up_site *asker;		/* if it has a question, which a later one replaces */
 	struct up_cause cause;
+};
+
+/* A thread's chain. Between two chains it is untimed, has no question, and both flags are false. */
+struct up_chain {
+	struct task_struct *task;
+	struct pt_regs *regs;
+	struct up_site *site;		/* of the latest call */
+	unsigned long work;		/* the task's syscall_work, when last checked */
+	unsigned long shortcut_work;	/* what that must be for a shortcut, apart from seccomp */
+	unsigned long fs_base;
+	unsigned int left;		/* the paths that the loop may yet follow */
+	bool finished;			/* the latest call has had its exit work */
+	bool in_code;			/* a path has ended before its call */
+	u64 timed_at, timed_ns;		/* of a timed path; timed_at is 0 for any other */
+	struct up_path path;
 };
 
 /* How a call that was interrupted for the module's sake goes on. */
@@ -245,6 +279,7 @@ struct up_thread {
 	/* The thread's own. */
 	struct up_process *process;
 	bool inside;			/* in the hook, which holds a reference */
+	struct up_chain chain;
 	struct up_site *timed_site;
 	u64 timed_at, stage_start;
 	u32 stage_calls, stage_near, bypassed, rest_ms, answers, installs;
@@ -309,7 +344,9 @@ void up_cgroup_moved(void *data, struct cgroup *to, const char *path, struct tas
 		     bool whole_process);
 
 /* chain.c */
+void up_chain_init(struct up_chain *chain, struct task_struct *task);
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs, struct up_site *site);
+int up_chain_enter_quickly(struct pt_regs *regs, struct up_thread *thread, struct up_site *site);
 
 /* code.c */
 int up_code_get_page(struct up_process *process, const struct up_read *read, bool may_wait,
@@ -339,15 +376,8 @@ void up_handlers_init(void);
 unsigned long up_handler_shortcut(unsigned int nr);
 
 /* hook.c */
-void up_hook_entry(void);
-int up_hook_enter(struct pt_regs *regs, struct up_thread *thread);
-int up_hook_enter_site(struct pt_regs *regs, struct up_thread *thread, struct up_site *site);
-void up_hook_yield(void);
 int up_hook_init(void);
 void up_hook_exit(void);
-void up_hook_arm(struct task_struct *task);
-void up_hook_disarm(void);
-bool up_hook_is_foreign(void);
 
 /* image.c */
 int up_refuse(struct up_install *install, int err, const char *reason);
@@ -427,6 +457,7 @@ void up_sleeper_leave(const struct up_thread *thread, struct pt_regs *regs);
 /* thread.c */
 struct up_thread *up_thread_get(const struct task_struct *task);
 void up_thread_put(struct up_thread *thread);
+void up_thread_retire(struct up_thread *thread);
 int up_thread_enrol(struct up_session *session);
 int up_thread_attach(struct up_session *session, struct task_struct *task);
 void up_thread_detach(struct up_thread *thread);

@@ -6,12 +6,14 @@
  * Between any two of these steps the task's pt_regs are exactly those of a
  * native run, so the chain can end anywhere by just returning.
  */
+#include <linux/compat.h>
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
 #include <asm/debugreg.h>
 #include <asm/fsgsbase.h>
 
 #include "chain.h"
+#include "hook.h"
 
 #define HARMLESS_FLAGS		(UP_IMAGE_FLAGS & ~(X86_EFLAGS_IF | X86_EFLAGS_FIXED))
 #define NO_OBJECTION		UP_DECLINE_KINDS
@@ -22,10 +24,8 @@ static __always_inline unsigned long read_fs_base(void)
 }
 
 /* What would make this thread's code behave differently in ring 0. */
-static __always_inline enum up_decline objection(struct up_chain *chain)
+static __always_inline enum up_decline objection(struct up_chain *chain, struct pt_regs *regs)
 {
-	struct pt_regs *regs = chain->regs;
-
 	chain->work = READ_ONCE(current_thread_info()->syscall_work);
 	chain->fs_base = read_fs_base();
 	if (unlikely(current->ptrace))
@@ -50,13 +50,13 @@ static __always_inline enum up_decline objection(struct up_chain *chain)
 	return NO_OBJECTION;
 }
 
-static __always_inline bool may_go_on(struct up_chain *chain)
+static __always_inline bool may_go_on(struct up_chain *chain, struct pt_regs *regs)
 {
-	enum up_decline reason = objection(chain);
+	enum up_decline reason = objection(chain, regs);
 
 	if (likely(reason == NO_OBJECTION))
 		return true;
-	this_cpu_inc(chain->thread->totals->declined[reason]);
+	this_cpu_inc(up_chain_thread(chain)->totals->declined[reason]);
 	return false;
 }
 
@@ -72,8 +72,9 @@ static void count_exit(struct up_site *site, enum up_exit kind)
 	this_cpu_inc(site->tally->counts.exits[kind]);
 }
 
-static noinline bool finish_call(struct up_chain *chain)
+static bool finish_call(struct up_chain *chain)
 {
+	struct up_thread *thread = up_chain_thread(chain);
 	struct up_site *site = chain->site;
 
 	/* Pairs with publishing the trace, which the site's tally precedes. */
@@ -87,136 +88,205 @@ static noinline bool finish_call(struct up_chain *chain)
 	chain->finished = true;
 	up_call_finish(chain->regs);
 	/* A restart, a signal that has only just come, or a tracer may have moved the thread. */
-	return chain->regs->ip == site->ip && chain->thread->process->mm == current->mm &&
-	       !READ_ONCE(chain->thread->detached) && may_go_on(chain);
+	return chain->regs->ip == site->ip && thread->process->mm == current->mm &&
+	       !READ_ONCE(thread->detached) && may_go_on(chain, chain->regs);
 }
 
 /* Everything that can stand between a call and its trace. False ends the chain. */
-static __always_inline bool prepare(struct up_chain *chain)
+static bool prepare(struct up_chain *chain)
 {
+	struct up_thread *thread = up_chain_thread(chain);
 	struct up_site *site = chain->site;
 
 	/* The call's result is not final yet. */
-	if (unlikely(chain->thread->release))
+	if (unlikely(thread->release))
 		return false;
 	if (!rcu_access_pointer(site->trace))
-		up_profile_return(chain->thread, site, chain->regs->orig_ax);
+		up_profile_return(thread, site, chain->regs->orig_ax);
 	return rcu_access_pointer(site->trace) && finish_call(chain);
 }
 
-/* Sleeps, so it comes after the run that has raised the question. */
-static void ask_if_due(struct up_chain *chain)
+/* Follows up to @count paths, until prepare() is due. Returns how many have made their call. */
+static __always_inline unsigned int run(struct up_thread *thread, unsigned int count)
 {
-	if (unlikely(chain->path.asker)) {
-		up_event_ask(chain->thread, chain->path.asker, &chain->path.cause);
-		chain->path.asker = NULL;
-	}
-}
+	struct up_chain *chain = &thread->chain;
+	struct up_session *session;
+	unsigned int made;
 
-/* The thread is between two of its own instructions, and no call is in progress. */
-static noinline void leave_in_code(struct up_chain *chain)
-{
-	/* Or a signal would take %rax for a call's result, and might restart it. */
-	chain->regs->orig_ax = -1;
-	chain->finished = true;
-	count_exit(chain->site, chain->path.exit);
-	ask_if_due(chain);
-}
-
-/* Follows up to @count paths, until prepare() is due. False ends the chain. */
-static __always_inline bool run(struct up_chain *chain, unsigned int count)
-{
 	chain->left = count;
-	chain->calls += count;
+	chain->path.number = 0;
 	up_loop(chain);
-	chain->calls -= chain->left;
-	chain->finished &= chain->left == count;
-	if (unlikely(chain->in_code))
-		leave_in_code(chain);
-	return !chain->in_code;
+	made = count - chain->left;
+	thread->bypassed += made;
+	thread->chained += made;
+	session = thread->session;
+	if (unlikely(!READ_ONCE(session->first_bypassed)) && made)
+		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
+	return made;
 }
 
-/* An audited call has exit work even when no flag says so. False ends the chain. */
-static bool close_audit_record(struct up_chain *chain)
+/* Follows one path, and times it. */
+static unsigned int run_timed(struct up_thread *thread)
 {
-	return !(chain->work & SYSCALL_WORK_SYSCALL_AUDIT) || chain->finished || prepare(chain);
-}
-
-/* Follows one path, and times it. False ends the chain. */
-static noinline bool run_timed(struct up_chain *chain)
-{
-	struct up_site *site = chain->site;
-	bool goes_on;
+	struct up_chain *chain = &thread->chain;
+	unsigned int made;
 
 	chain->shortcut_work = UP_NO_SHORTCUTS;
 	chain->timed_ns = U64_MAX;
 	chain->timed_at = local_clock();
-	goes_on = run(chain, 1);
+	made = run(thread, 1);
 	chain->timed_at = 0;
-	if (chain->timed_ns != U64_MAX)
-		up_profile_run(chain->thread, site, chain->timed_ns, goes_on);
-	return goes_on;
+	chain->shortcut_work = SYSCALL_WORK_SYSCALL_USER_DISPATCH;
+	return made;
 }
 
-/* Follows paths until the next is due to be timed. False ends the chain. */
-static bool run_untimed(struct up_chain *chain)
+/* @count is no more than are left until one is due to be timed. */
+static __always_inline unsigned int run_untimed(struct up_thread *thread, unsigned int count)
 {
-	struct up_thread *thread = chain->thread;
-	unsigned int before = chain->calls;
-	bool is_audited = chain->work & SYSCALL_WORK_SYSCALL_AUDIT, goes_on;
+	unsigned int made = run(thread, count);
 
-	chain->shortcut_work = SYSCALL_WORK_SYSCALL_USER_DISPATCH;
-	goes_on = run(chain, is_audited ? 1 : min_t(u32, thread->until_timed, UP_MAX_CHAIN - before));
-	thread->until_timed -= chain->calls - before + !goes_on;
-	return goes_on;
+	thread->until_timed -= made + thread->chain.in_code;
+	return made;
+}
+
+/* What run() leaves to do. A question sleeps, so it is asked only here. */
+static void after_run(struct up_chain *chain, unsigned int made)
+{
+	if (made)
+		chain->finished = false;
+	if (chain->in_code) {
+		/* Or a signal would take %rax for a call's result, and might restart it. */
+		chain->regs->orig_ax = -1;
+		chain->finished = true;
+		count_exit(chain->site, chain->path.exit);
+	}
+	if (chain->path.asker) {
+		up_event_ask(up_chain_thread(chain), chain->path.asker, &chain->path.cause);
+		chain->path.asker = NULL;
+	}
+}
+
+/* An audited call has exit work even when no flag says so. */
+static __always_inline bool is_audited(const struct up_chain *chain)
+{
+	return chain->work & SYSCALL_WORK_SYSCALL_AUDIT;
+}
+
+/* Follows no more than @most paths, timed or not. Returns how many have made their call. */
+static unsigned int run_any(struct up_thread *thread, unsigned int most)
+{
+	struct up_chain *chain = &thread->chain;
+	struct up_site *site = chain->site;
+	bool is_timed = !thread->until_timed;
+	unsigned int made;
+
+	if (is_timed)
+		made = run_timed(thread);
+	else
+		made = run_untimed(thread, is_audited(chain) ? 1 : min(thread->until_timed, most));
+	after_run(chain, made);
+	if (is_timed && chain->timed_ns != U64_MAX)
+		up_profile_run(thread, site, chain->timed_ns, !chain->in_code);
+	return made;
 }
 
 /*
- * The chain's length is bounded because RCU Tasks counts a return to user space
- * as a quiescent state, and because objection() is not asked at every call.
+ * Goes on with a chain that has made @calls, if @is_ready, and ends it. Its length is
+ * bounded because RCU Tasks counts a return to user space as a quiescent state, and
+ * because objection() is not asked at every call.
  */
-static void follow(struct up_chain *chain)
+static noinline void follow(struct up_thread *thread, unsigned int calls, bool is_ready)
 {
-	struct up_thread *thread = chain->thread;
-	struct up_session *session = thread->session;
-	bool goes_on = close_audit_record(chain);
+	struct up_chain *chain = &thread->chain;
 
-	while (goes_on) {
-		goes_on = thread->until_timed ? run_untimed(chain) : run_timed(chain);
-		ask_if_due(chain);
-		goes_on = goes_on && chain->calls < UP_MAX_CHAIN && prepare(chain);
+	while (is_ready) {
+		calls += run_any(thread, UP_MAX_CHAIN - calls);
+		is_ready = !chain->in_code && calls < UP_MAX_CHAIN && prepare(chain);
 	}
-	if (chain->calls == 1)
-		return;
+	if (chain->finished)
+		skip_call_exit_work();
+	chain->finished = false;
+	chain->in_code = false;
+}
 
-	if (unlikely(!READ_ONCE(session->first_bypassed)))
-		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
-	thread->bypassed += chain->calls - 1;
-	thread->chained += chain->calls - 1;
+static noinline void follow_first_call(struct up_thread *thread)
+{
+	struct up_chain *chain = &thread->chain;
+	bool is_ready = rcu_access_pointer(chain->site->trace) && !is_audited(chain);
+
+	follow(thread, 1, is_ready || prepare(chain));
+}
+
+static noinline void follow_first_run(struct up_thread *thread, unsigned int made)
+{
+	struct up_chain *chain = &thread->chain;
+
+	after_run(chain, made);
+	follow(thread, 1 + made, !chain->in_code && prepare(chain));
+}
+
+/* Whether all that prepare() would do is count a native call. If so, that has been done. */
+static __always_inline bool ends_at_skipped_site(struct up_thread *thread, struct pt_regs *regs)
+{
+	struct up_chain *chain = &thread->chain;
+
+	return !chain->in_code && !chain->path.asker && !thread->release &&
+	       !rcu_access_pointer(chain->site->trace) && up_site_skip(chain->site, regs->orig_ax);
+}
+
+/* The usual chain has one run, and needs nothing of follow(). */
+static __always_inline bool enter(struct up_thread *thread, struct pt_regs *regs,
+				  struct up_site *site)
+{
+	struct up_chain *chain = &thread->chain;
+	unsigned int made;
+
+	if (!may_go_on(chain, regs))
+		return false;
+	chain->regs = regs;
+	chain->site = site;
+	up_call_make(regs, regs->orig_ax, chain->work);
+	if (unlikely(!rcu_access_pointer(chain->site->trace) || !thread->until_timed ||
+		     is_audited(chain))) {
+		follow_first_call(thread);
+		return true;
+	}
+	made = run_untimed(thread, thread->until_timed);
+	if (unlikely(!ends_at_skipped_site(thread, regs)))
+		follow_first_run(thread, made);
+	return true;
 }
 
 /* Makes an inner call. Returns false, having changed nothing, to leave it to the entry code. */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs, struct up_site *site)
 {
-	struct up_chain chain __uninitialized;
+	return enter(thread, regs, site);
+}
 
-	chain.site = site;
-	chain.thread = thread;
-	chain.task = current;
-	chain.regs = regs;
-	chain.calls = 1;
-	chain.timed_at = 0;
-	chain.finished = false;
-	chain.in_code = false;
-	chain.path.number = 0;
-	chain.path.asker = NULL;
-	if (!may_go_on(&chain))
-		return false;
+/* Stands in for up_hook_enter(), where the hook's quick way has found a site with a trace. */
+notrace int up_chain_enter_quickly(struct pt_regs *regs, struct up_thread *thread,
+				   struct up_site *site)
+{
+	bool handled;
 
-	up_call_make(regs, regs->orig_ax, chain.work);
-	if (rcu_access_pointer(chain.site->trace) || prepare(&chain))
-		follow(&chain);
-	if (chain.finished)
-		skip_call_exit_work();
-	return true;
+	if (unlikely(current->syscall_dispatch.len != UP_ARMED_LENGTH || current->ptrace ||
+		     READ_ONCE(thread->detached) || in_ia32_syscall() ||
+		     !up_call_is_inner(regs->orig_ax, regs) ||
+		     !refcount_inc_not_zero(&thread->refs)))
+		return up_hook_enter(regs, thread);
+	thread->inside = true;
+	up_hook_allow_preemption();
+	this_cpu_inc(thread->totals->entered);
+	thread->stage_calls++;
+	thread->entered++;
+	handled = enter(thread, regs, site);
+	up_hook_leave(thread, regs);
+	return handled;
+}
+
+/* For a zeroed chain. */
+void up_chain_init(struct up_chain *chain, struct task_struct *task)
+{
+	chain->task = task;
+	chain->shortcut_work = SYSCALL_WORK_SYSCALL_USER_DISPATCH;
 }

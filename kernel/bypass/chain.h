@@ -3,7 +3,6 @@
 #ifndef UP_BYPASS_CHAIN_H
 #define UP_BYPASS_CHAIN_H
 
-#include "../core/call.h"
 #include "bypass.h"
 
 /* As many as handlers.inc lists. */
@@ -17,21 +16,10 @@
 				 IS_ENABLED(CONFIG_DEBUG_PREEMPT) || \
 				 IS_ENABLED(CONFIG_TRACE_PREEMPT_TOGGLE))
 
-struct up_chain {
-	struct up_thread *thread;
-	struct task_struct *task;
-	struct pt_regs *regs;
-	struct up_site *site;		/* of the latest call */
-	unsigned long work;		/* the task's syscall_work, when last checked */
-	unsigned long shortcut_work;	/* what that must be for a shortcut, apart from seccomp */
-	unsigned long fs_base;
-	unsigned int calls;		/* within the loop: once it has made those that are left */
-	unsigned int left;
-	u64 timed_at, timed_ns;		/* of a timed path; timed_at is 0 for any other */
-	struct up_path path;
-	bool finished;			/* the latest call has had its exit work */
-	bool in_code;			/* a path has ended before its call */
-};
+static inline struct up_thread *up_chain_thread(struct up_chain *chain)
+{
+	return container_of(chain, struct up_thread, chain);
+}
 
 /* loop.S. It follows paths and makes their calls, until none is left or anything else is due. */
 void up_loop(struct up_chain *chain);

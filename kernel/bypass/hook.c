@@ -14,10 +14,7 @@
 
 #include "../core/probe.h"
 #include "../core/redirect.h"
-#include "bypass.h"
-
-/* Tells our setting from one that the program made for itself. */
-#define ARMED_LENGTH	0xffffffff75703031UL
+#include "hook.h"
 
 static struct ftrace_ops dispatch_ops, config_ops;
 
@@ -31,14 +28,14 @@ static struct up_probe probes[] = {
 /* Only the task itself may do this, or its parent before it first runs. */
 void up_hook_arm(struct task_struct *task)
 {
-	task->syscall_dispatch = (struct syscall_user_dispatch){ .len = ARMED_LENGTH };
+	task->syscall_dispatch = (struct syscall_user_dispatch){ .len = UP_ARMED_LENGTH };
 	set_task_syscall_work(task, SYSCALL_USER_DISPATCH);
 }
 
 bool up_hook_is_foreign(void)
 {
 	return test_syscall_work(SYSCALL_USER_DISPATCH) &&
-	       current->syscall_dispatch.len != ARMED_LENGTH;
+	       current->syscall_dispatch.len != UP_ARMED_LENGTH;
 }
 
 void up_hook_disarm(void)
@@ -69,7 +66,7 @@ static bool bind_process(struct up_thread *thread)
 	return thread->process;
 }
 
-static noinline bool handle(struct up_thread *thread, struct pt_regs *regs)
+static bool handle(struct up_thread *thread, struct pt_regs *regs)
 {
 	struct up_site *site;
 
@@ -102,33 +99,17 @@ static noinline bool handle(struct up_thread *thread, struct pt_regs *regs)
 	       up_chain_enter(thread, regs, site);
 }
 
-/* The same for a call that the quick way has followed to a site with a trace. */
-static __always_inline bool handle_at(struct up_thread *thread, struct pt_regs *regs,
-				      struct up_site *site)
-{
-	if (unlikely(READ_ONCE(thread->detached) || current->ptrace || in_ia32_syscall() ||
-		     !up_call_is_inner(regs->orig_ax, regs)))
-		return handle(thread, regs);
-	this_cpu_inc(thread->totals->entered);
-	thread->stage_calls++;
-	thread->entered++;
-	return up_chain_enter(thread, regs, site);
-}
-
 /*
  * Comes before syscall_user_dispatch(), with preemption off and the task's thread
  * if it has one. Returns that function's result, which is 1 if the call has been
  * dealt with, or -1 if the program's own setting has to decide.
  */
-static __always_inline int enter(struct pt_regs *regs, struct up_thread *thread, bool has_site,
-				 struct up_site *site)
+notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
 {
-	bool is_ours = current->syscall_dispatch.len == ARMED_LENGTH, handled;
+	bool is_ours = current->syscall_dispatch.len == UP_ARMED_LENGTH, handled;
 	bool is_followed = is_ours && thread && refcount_inc_not_zero(&thread->refs);
 
-	/* Unlike preempt_enable(), this lowers the count on every kernel. */
-	if (unlikely(__preempt_count_dec_and_test()))
-		up_hook_yield();
+	up_hook_allow_preemption();
 	if (unlikely(!is_ours))
 		return -1;
 	if (unlikely(!is_followed)) {
@@ -136,22 +117,9 @@ static __always_inline int enter(struct pt_regs *regs, struct up_thread *thread,
 		return 0;
 	}
 	thread->inside = true;
-	handled = has_site ? handle_at(thread, regs, site) : handle(thread, regs);
-	if (unlikely(thread->release))
-		up_sleeper_leave(thread, regs);
-	thread->inside = false;
-	up_thread_put(thread);
+	handled = handle(thread, regs);
+	up_hook_leave(thread, regs);
 	return handled;
-}
-
-notrace int up_hook_enter(struct pt_regs *regs, struct up_thread *thread)
-{
-	return enter(regs, thread, false, NULL);
-}
-
-notrace int up_hook_enter_site(struct pt_regs *regs, struct up_thread *thread, struct up_site *site)
-{
-	return enter(regs, thread, true, site);
 }
 
 /* Lets the scheduler in, where the kernel can be preempted. */
@@ -170,7 +138,7 @@ static notrace void on_get_config(unsigned long ip, unsigned long parent_ip,
 {
 	const struct task_struct *task = (void *)up_first_argument(fregs);
 
-	if (task->syscall_dispatch.len == ARMED_LENGTH)
+	if (task->syscall_dispatch.len == UP_ARMED_LENGTH)
 		up_first_argument(fregs) = (unsigned long)&init_task;
 }
 

@@ -4,7 +4,8 @@
  *
  * The quick way only counts a call, if its site has no trace and is not being
  * sampled. To leave a call native is right in any state, and the thread's state is
- * looked at again by the end of its window. All else goes to hook.c.
+ * looked at again by the end of its window. A site with a trace goes to chain.c, and
+ * all else to hook.c.
  *
  *	%rdi	the task's pt_regs
  *	%rsi	its thread, or 0
@@ -87,7 +88,7 @@ SYM_FUNC_START(up_hook_entry)
 	RET
 
 .Lchain:
-	CALL_KEEPING_REGS up_hook_enter_site
+	CALL_KEEPING_REGS up_chain_enter_quickly
 	jmp	.Lreturn
 .Lslow:
 	CALL_KEEPING_REGS up_hook_enter

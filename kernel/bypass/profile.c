@@ -139,31 +139,18 @@ bool up_profile_entry(struct up_thread *thread)
 	return stays && !thread->coarse;
 }
 
-static bool is_skipped(struct up_process *process, struct up_site *site)
+/* As up_site_skip(), which a quiet process's sites are made to do. */
+static bool skip(struct up_process *process, struct up_site *site, unsigned int nr)
 {
-	u32 left = READ_ONCE(site->skip_calls);
-
-	if (!left && up_pace_is_quiet(process))
-		left = QUIET_SKIP_CALLS;
-	if (left)
-		WRITE_ONCE(site->skip_calls, left - 1);
-	return left;
-}
-
-static void count_native(struct up_site *site, unsigned int nr)
-{
-	/* A call that goes uncounted here is reported among the others. */
-	data_race(site->native++);
-	WRITE_ONCE(site->nr, nr);
+	if (!READ_ONCE(site->skip_calls) && up_pace_is_quiet(process))
+		WRITE_ONCE(site->skip_calls, QUIET_SKIP_CALLS);
+	return up_site_skip(site, nr);
 }
 
 /* Whether the chain should make this site's call, to follow it or to time it. */
 bool up_profile_wants(struct up_process *process, struct up_site *site, unsigned int nr)
 {
-	if (rcu_access_pointer(site->trace) || !is_skipped(process, site))
-		return true;
-	count_native(site, nr);
-	return false;
+	return rcu_access_pointer(site->trace) || !skip(process, site, nr);
 }
 
 static noinline void ask(struct up_thread *thread, struct up_site *site, enum up_event_kind kind)
@@ -184,9 +171,9 @@ static noinline void greet(struct up_thread *thread, struct up_site *site)
 /* A call is about to return to a site that has no trace. */
 void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned int nr)
 {
-	count_native(site, nr);
-	if (is_skipped(thread->process, site))
+	if (skip(thread->process, site, nr))
 		return;
+	up_site_count_native(site, nr);
 	if (unlikely(READ_ONCE(thread->process->greets)))
 		greet(thread, site);
 	if (site->samples.near >= thread->session->config.hot_calls) {

@@ -51,13 +51,12 @@ static noinline void run_softirqs(void)
 static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_stop *stop, u64 target)
 {
 	const struct thread_info *info = &chain->task->thread_info;
-	unsigned int number = chain->calls - chain->left;
 	struct up_path *path = &chain->path;
 	struct up_trace *next = NULL;
 	bool may_go_on;
 
-	if (path->number != number) {
-		path->number = number;
+	if (path->number != chain->left) {
+		path->number = chain->left;
 		path->links = 0;
 		path->yield_at = 0;
 	}
@@ -67,7 +66,8 @@ static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_st
 	if (!may_go_on && up_interrupt_leave(stop, chain->regs))
 		path->exit = UP_EXIT_SIGNAL;
 	else
-		next = up_link_follow(chain->thread, path, stop, target, chain->regs, may_go_on);
+		next = up_link_follow(up_chain_thread(chain), path, stop, target, chain->regs,
+				      may_go_on);
 	return next ?: end_in_code(chain);
 }
 

@@ -13,7 +13,7 @@
 #include <linux/slab.h>
 
 #include "../core/private.h"
-#include "bypass.h"
+#include "hook.h"
 
 DEFINE_HASHTABLE(up_threads, UP_THREAD_BITS);
 static DEFINE_SPINLOCK(threads_lock);
@@ -66,15 +66,19 @@ static void free_work(struct work_struct *work)
 }
 
 /* The hook's quick way takes no reference, so only a task that is exiting spares the wait. */
-void up_thread_put(struct up_thread *thread)
+void up_thread_retire(struct up_thread *thread)
 {
-	if (!refcount_dec_and_test(&thread->refs))
-		return;
 	WRITE_ONCE(thread->quick_until, 0);
 	if (READ_ONCE(thread->task->flags) & PF_EXITING)
 		queue_work(up_workqueue, &thread->free_work.work);
 	else
 		queue_rcu_work(up_workqueue, &thread->free_work);
+}
+
+void up_thread_put(struct up_thread *thread)
+{
+	if (refcount_dec_and_test(&thread->refs))
+		up_thread_retire(thread);
 }
 
 static void rest_again(struct up_thread *thread)
@@ -262,6 +266,7 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 	refcount_set(&thread->refs, 1);
 	thread->resting = true;
 	thread->charged_at = READ_ONCE(task->se.sum_exec_runtime);
+	up_chain_init(&thread->chain, task);
 	spin_lock_init(&thread->lock);
 	timer_setup(&thread->timer, rest_ended, 0);
 	init_task_work(&thread->wake, wake);

@@ -13,22 +13,23 @@ static int __init explain(struct ftrace_ops *ops, const char *name, int err)
 	return err;
 }
 
+static int __init aim(struct ftrace_ops *ops, const char *name)
+{
+	unsigned long address = up_private_find(name);
+
+	return address ? explain(ops, name, ftrace_set_filter_ip(ops, address, 0, 0)) : -ENOENT;
+}
+
 static int __init attach(struct ftrace_ops *ops, const char *name, ftrace_func_t handler,
 			 unsigned long flags)
 {
-	unsigned long address = up_private_find(name);
-	int err;
-
-	if (!address)
-		return -ENOENT;
 	ops->func = handler;
 	/*
 	 * PERMANENT keeps ftrace_enabled=0 from taking the hook away. DYNAMIC
 	 * makes unregistering wait for handlers that are still running.
 	 */
 	ops->flags = flags | FTRACE_OPS_FL_PERMANENT | FTRACE_OPS_FL_DYNAMIC;
-	err = ftrace_set_filter_ip(ops, address, 0, 0);
-	return explain(ops, name, err ?: register_ftrace_function(ops));
+	return aim(ops, name) ?: explain(ops, name, register_ftrace_function(ops));
 }
 
 int __init up_redirect_register(struct ftrace_ops *ops, const char *name, ftrace_func_t handler)
@@ -50,13 +51,7 @@ void up_redirect_unregister(struct ftrace_ops *ops)
 /* ftrace sets the flags of these itself. The module's other hooks keep it enabled. */
 int __init up_redirect_call(struct ftrace_ops *ops, const char *name, void (*entry)(void))
 {
-	unsigned long address = up_private_find(name);
-	int err;
-
-	if (!address)
-		return -ENOENT;
-	err = ftrace_set_filter_ip(ops, address, 0, 0);
-	return explain(ops, name, err ?: up_register_direct(ops, (unsigned long)entry));
+	return aim(ops, name) ?: explain(ops, name, up_register_direct(ops, (unsigned long)entry));
 }
 
 /* A task may still be in @entry afterwards. */

@@ -6,7 +6,7 @@ use std::ops::Range;
 use underpass_abi::sys::{UP_MAX_CODE, UP_MAX_POINTS};
 
 use crate::ir::{Body, Input, Level, check, print};
-use crate::passes::{blocks, borrow, budget, encode, flags, guards, lower, reloads, unroll};
+use crate::passes::{blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, reloads, unroll};
 use crate::profile::Profile;
 use crate::relocation::Objects;
 use crate::step::Kind;
@@ -15,12 +15,15 @@ use crate::trace::{Options, TooLarge, Trace, Translation};
 type Pass = fn(&mut Body, &Input<'_>);
 
 /// Those between `blocks`, which makes the IR, and `encode`. Each has the level that it leaves.
-const PASSES: [(&str, Pass, Level); 6] = [
+const PASSES: [(&str, Pass, Level); 9] = [
     ("unroll", unroll::run, Level::Original),
+    ("fold", fold::run, Level::Original),
+    ("hoist", hoist::run, Level::Original),
     ("lower", lower::run, Level::Lowered),
     ("guards", guards::run, Level::Guarded),
     ("flags", flags::run, Level::Final),
     ("reloads", reloads::run, Level::Final),
+    ("rebase", rebase::run, Level::Final),
     ("budget", budget::run, Level::Final),
 ];
 

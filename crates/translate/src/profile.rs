@@ -22,6 +22,8 @@ pub(crate) struct Node {
     pub visits: u32,
     /// Where a call, a return or an indirect jump was seen to go.
     pub targets: Vec<Place>,
+    /// Whether a branch was seen to fall through, and to be taken.
+    pub ways: [bool; 2],
     /// The node that was added last before it, for the same address in another context.
     sibling: Option<u32>,
 }
@@ -214,6 +216,11 @@ impl Profile {
         let number = self.find_or_add(place, step)?;
         let node = &mut self.nodes[number];
         node.visits = node.visits.saturating_add(1);
+        if step.kind == Kind::Branch {
+            let is = |ip| next.is_none_or(|next| next.ip == ip);
+            node.ways[0] |= is(step.instruction.next_ip());
+            node.ways[1] |= is(step.instruction.near_branch_target());
+        }
         let has_room = node.has_targets() && node.targets.len() < MAX_TARGETS;
         let target = next.filter(|next| has_room && !node.targets.contains(next));
         if let Some(target) = target {
@@ -247,6 +254,7 @@ impl Profile {
             place,
             visits: 0,
             targets: Vec::new(),
+            ways: [false; 2],
             sibling,
         });
         Ok(number)

@@ -26,7 +26,7 @@ pub(crate) enum Recipe {
 /// What an operand was before an operation changed it, or before something else took its register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Input {
-    /// `None` stands for the slot that is set aside for this.
+    /// `None` stands for the slot that is set aside for this, and `Register::None` for zero.
     pub holder: Option<Register>,
     pub displacement: i32,
     /// The operation, as which of its kind, has to be undone first.
@@ -75,7 +75,8 @@ impl Recipe {
             Self::Entry | Self::Equal => 0,
             Self::Repeat(instruction) => named(instruction),
             Self::Redo { operation, input } => {
-                named(operation) & !bit(own.value) | input.holder.map_or(0, bit)
+                let holder = input.holder.filter(|&it| it != Register::None);
+                named(operation) & !bit(own.value) | holder.map_or(0, bit)
             }
         }
     }

@@ -190,6 +190,31 @@ pub(crate) fn has_bit_offset(instruction: &Instruction) -> bool {
         && instruction.op1_kind() == OpKind::Register
 }
 
+/// The verifier takes an accumulator that is not encoded to be written, and no other register can
+/// stand in for it. Returns the form that encodes it, and whether that writes it.
+pub(crate) fn with_modrm(code: Code) -> Option<(Code, bool)> {
+    use Code::*;
+    Some(match code {
+        Cmp_AL_imm8 => (Cmp_rm8_imm8, false),
+        Cmp_AX_imm16 => (Cmp_rm16_imm16, false),
+        Cmp_EAX_imm32 => (Cmp_rm32_imm32, false),
+        Cmp_RAX_imm32 => (Cmp_rm64_imm32, false),
+        Test_AL_imm8 => (Test_rm8_imm8, false),
+        Test_AX_imm16 => (Test_rm16_imm16, false),
+        Test_EAX_imm32 => (Test_rm32_imm32, false),
+        Test_RAX_imm32 => (Test_rm64_imm32, false),
+        Add_EAX_imm32 => (Add_rm32_imm32, true),
+        Add_RAX_imm32 => (Add_rm64_imm32, true),
+        Sub_EAX_imm32 => (Sub_rm32_imm32, true),
+        Sub_RAX_imm32 => (Sub_rm64_imm32, true),
+        // With %r8 as a stand-in, the short form would be a nop.
+        Xchg_r16_AX => (Xchg_rm16_r16, true),
+        Xchg_r32_EAX => (Xchg_rm32_r32, true),
+        Xchg_r64_RAX => (Xchg_rm64_r64, true),
+        _ => return None,
+    })
+}
+
 /// A shift of a register by a constant that is not zero.
 pub(crate) fn is_plain_shift(instruction: &Instruction) -> bool {
     let bits = 8 * instruction.op0_register().size() as u64;

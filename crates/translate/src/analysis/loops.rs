@@ -10,7 +10,7 @@ use crate::ir::{Address, Charge, Holder, Label, Machine, Op};
 use crate::registers::bit;
 
 /// With a larger displacement, the base may be a negative index into a table at that address.
-const MAX_FIELD_OFFSET: u64 = 0x1_0000;
+pub(crate) const MAX_FIELD_OFFSET: u64 = 0x1_0000;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Loop {

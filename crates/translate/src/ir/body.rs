@@ -75,6 +75,12 @@ impl Body {
         self.labels - 1
     }
 
+    /// The operation that makes `recipe` that of the user's flags.
+    pub fn defer(&mut self, recipe: Recipe) -> Op {
+        self.recipes.push(recipe);
+        Op::Defer(self.recipes.len() as u32 - 1)
+    }
+
     /// Empties the body, so that `pass` can fill it again from the operations that it had.
     pub fn rewrite(&mut self, pass: impl FnOnce(&[Op], &mut Self)) {
         let old = std::mem::replace(&mut self.ops, std::mem::take(&mut self.spare));

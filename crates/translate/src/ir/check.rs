@@ -23,8 +23,9 @@ fn levels(op: &Op) -> (Level, Level) {
         Op::Match(_) => (Lowered, Guarded),
         Op::Address(_) => (Lowered, Lowered),
         Op::Machine(machine) if machine.awaits_address => (Lowered, Lowered),
-        Op::Check(_) | Op::Defer(_) => (Lowered, Guarded),
-        Op::Origin(_) | Op::Snapshot(_) | Op::Machine(_) | Op::Spend(..) => (Lowered, Final),
+        Op::Check(_) | Op::Defer(_) => (Original, Guarded),
+        Op::Origin(_) => (Original, Final),
+        Op::Snapshot(_) | Op::Machine(_) | Op::Spend(..) => (Lowered, Final),
     }
 }
 

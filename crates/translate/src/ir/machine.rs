@@ -1,10 +1,10 @@
 //! One x86 instruction on real registers, and the ones that the passes make for themselves.
 
-use iced_x86::{Code, Instruction, MemoryOperand, OpKind, Register};
+use iced_x86::{Code, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 use underpass_abi::sys::{UP_PROBE_DISPLACEMENT, UP_SLOT_FLAGS, UP_SLOT_HIGH};
 
 use crate::recipe::Recipe;
-use crate::registers::{Borrowed, at, bit, input_slot, slot};
+use crate::registers::{Borrowed, at, bit, input_slot, named, slot};
 use crate::relocation::Absolute;
 use crate::step::Effect;
 
@@ -153,6 +153,14 @@ impl Machine {
             segment_prefix: it.segment_prefix(),
             ..at(it.memory_base(), it.memory_displacement64() as i64)
         }
+    }
+
+    /// For a borrowed register, which a recipe's instructions do not count as `written`.
+    pub fn may_write(&self, register: Register) -> bool {
+        let it = &self.instruction;
+        let only_reads = matches!(it.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
+            || (it.mnemonic() == Mnemonic::Mov && it.op0_register().full_register() != register);
+        !only_reads && named(it) & bit(register) != 0
     }
 
     /// The object that its immediate moves with.

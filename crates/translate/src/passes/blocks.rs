@@ -91,7 +91,11 @@ impl Graph {
             _ if vertex.cut.is_some() => {}
             Kind::SystemCall | Kind::Unsupported => {}
             Kind::Jump => self.edges.push(edge(node.taken())),
-            Kind::Branch => self.edges.extend([edge(node.next()), edge(node.taken())]),
+            Kind::Branch => {
+                let ways = [node.next(), node.taken()].into_iter().zip(node.ways);
+                let way = |(place, is_seen)| if is_seen { edge(place) } else { (place, None) };
+                self.edges.extend(ways.map(way));
+            }
             Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => {
                 self.edges.extend(node.targets.iter().copied().map(edge));
             }

@@ -9,18 +9,16 @@ use iced_x86::{Code, MemoryOperand, Register};
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 
+use crate::analysis::bases::bases;
 use crate::analysis::bounds::Bounds;
 use crate::analysis::flow::Flow;
 use crate::analysis::loops::{Loop, is_field, loops};
 use crate::analysis::values::{Unknowns, Value, Values};
 use crate::ir::{
-    Address, Body, Charge, Holder, Input, Label, Machine, Match, Op, Source, Target, set_memory,
+    ALWAYS, Address, Body, Charge, Holder, Input, Label, Machine, Match, Op, Source, Target, set_memory,
 };
 use crate::registers::{Borrowed, at, bit, members};
 use crate::trace::Masks;
-
-/// Registers that tend to outlive a copy of them that is passed to a function.
-const CALLEE_SAVED: u16 = 0xf028;
 
 #[derive(Clone)]
 struct State {
@@ -40,6 +38,8 @@ struct Guards<'a> {
     kept: FxHashMap<Label, u16>,
     /// The operand for the latest address.
     operand: MemoryOperand,
+    /// The registers whose values are bases after the present operation.
+    wanted: u16,
     node: u32,
     in_bundle: bool,
 }
@@ -60,11 +60,13 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
             loops: loops(ops),
             kept: FxHashMap::default(),
             operand: at(input.own.address, 0),
+            wanted: 0,
             node: 0,
             in_bundle: false,
         };
         let mut falls = true;
-        for op in ops {
+        for (op, wanted) in ops.iter().zip(bases(ops, guards.body.labels)) {
+            guards.wanted = wanted;
             guards.op(op, falls);
             falls = op.falls_through();
         }
@@ -73,6 +75,14 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
 
 fn fits(displacement: i64) -> bool {
     (UP_MIN_DISPLACEMENT.into()..=i32::MAX.into()).contains(&displacement)
+}
+
+/// A move between two registers that are equal, so that only the verifier sees a change.
+fn pass_mask(to: Register, from: Register) -> Machine {
+    Machine {
+        written: 0,
+        ..Machine::load(to, from)
+    }
 }
 
 fn merge(into: &mut State, other: &State, unknowns: &mut Unknowns) {
@@ -103,12 +113,20 @@ impl Guards<'_> {
                 }
             }
             Op::Label(label) => {
+                if falls {
+                    self.share_masks();
+                }
                 let merge = |into: &mut _, other: &_| merge(into, other, &mut self.unknowns);
                 self.flow.arrive(label, &mut self.state, falls, merge);
             }
             Op::Exit(_, UP_POINT_CALL, _) => self.name_call(),
             Op::Spend(Charge::Round(head), _) => self.check_all(self.kept[&head]),
-            Op::Jump(_, label) if !self.kept.contains_key(&label) => self.jump(label),
+            Op::Jump(condition, label) if !self.kept.contains_key(&label) => {
+                if condition == ALWAYS {
+                    self.share_masks();
+                }
+                self.jump(label);
+            }
             _ => {}
         }
         self.mark(*op);
@@ -141,8 +159,17 @@ impl Guards<'_> {
         if machine.written == bit(self.own.address) && self.is_redundant(machine) {
             return;
         }
+        let bounds = self.state.bounds;
+        // Nothing may come between a `rep` and its charge.
+        if !matches!(self.body.ops.last(), Some(Op::Spend(..))) {
+            self.bequeath(machine.written & bounds.masked & !bounds.small);
+        }
         self.state.bounds.apply(machine);
         self.state.values.apply(machine, &mut self.unknowns);
+        self.push(machine);
+    }
+
+    fn push(&mut self, machine: &Machine) {
         let bundled = std::mem::replace(&mut self.in_bundle, true);
         self.body.ops.push(Op::Machine(Machine {
             bundled,
@@ -190,25 +217,46 @@ impl Guards<'_> {
         self.put(&machine);
     }
 
-    /// Makes `register` fit to be a base, and with it the long-lived registers that equal it.
+    /// Makes `register` fit to be a base.
     fn check(&mut self, register: Register) {
         self.in_bundle = false;
         if self.state.bounds.is_masked(register) {
             return;
         }
+        let twin = self.twin(register, self.state.bounds.masked);
         self.state.bounds.masked |= bit(register);
-        if self.input.masks == Masks::None {
-            return;
+        match twin {
+            _ if self.input.masks == Masks::None => {}
+            Some(twin) => self.mark(Op::Machine(pass_mask(register, twin))),
+            None => self.mark(Op::Check(register)),
         }
-        self.mark(Op::Check(register));
-        let value = self.state.values.of(register);
-        for twin in members(CALLEE_SAVED & !self.state.bounds.masked & !bit(self.own.value)) {
-            if self.state.values.of(twin) == value {
-                self.state.bounds.masked |= bit(twin);
-                self.mark(Op::Machine(Machine {
-                    written: 0,
-                    ..Machine::load(twin, register)
-                }));
+    }
+
+    /// One of `candidates` that has the same value as `register`.
+    fn twin(&self, register: Register, candidates: u16) -> Option<Register> {
+        let values = &self.state.values;
+        members(candidates & !bit(self.own.value)).find(|&it| values.of(it) == values.of(register))
+    }
+
+    /// Hands the masks of `lost` registers on to copies of them that are yet to be bases.
+    fn bequeath(&mut self, lost: u16) {
+        for register in members(lost & !bit(self.own.value)) {
+            let masked = self.state.bounds.masked;
+            if let Some(heir) = self.twin(register, self.wanted & !masked & !lost)
+                && self.twin(register, masked & !lost).is_none()
+                && self.input.masks == Masks::Shared
+            {
+                self.state.bounds.masked |= bit(heir);
+                self.push(&pass_mask(heir, register));
+            }
+        }
+    }
+
+    /// Which registers are equal is forgotten where ways join, so each gets its mask before that.
+    fn share_masks(&mut self) {
+        for heir in members(self.wanted & !self.state.bounds.masked) {
+            if self.twin(heir, self.state.bounds.masked).is_some() {
+                self.check(heir);
             }
         }
     }
@@ -225,6 +273,7 @@ impl Guards<'_> {
             Masks::Naive => 0,
             _ => !(own.set | bit(Register::RSP) | body.scrambled),
         };
+        self.share_masks();
         self.check_all(lasting | (body.first_bases & steady));
         let masked = self.state.bounds.masked & (lasting | steady);
         self.state.bounds = Bounds { masked, small: 0 };

@@ -3,10 +3,9 @@
 //! Earlier passes take `Borrowed::value` to hold nothing between bundles, so they load it anew for
 //! each use of a borrowed register. Dropping such a load changes no value and loses no mask.
 
-use iced_x86::{Code, Mnemonic, Register};
+use iced_x86::{Code, Register};
 
 use crate::ir::{Body, Input, Machine, Op};
-use crate::registers::{bit, named};
 
 /// The slot and the register that a whole move is between, and whether it is a load.
 fn slot_move(machine: &Machine) -> Option<(u32, Register, bool)> {
@@ -17,14 +16,6 @@ fn slot_move(machine: &Machine) -> Option<(u32, Register, bool)> {
         Code::Mov_rm64_r64 => Some((slot, it.op1_register(), false)),
         _ => None,
     }
-}
-
-/// A recipe's instructions do not declare what they write.
-fn may_write(machine: &Machine, register: Register) -> bool {
-    let it = &machine.instruction;
-    let only_reads = matches!(it.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
-        || (it.mnemonic() == Mnemonic::Mov && it.op0_register().full_register() != register);
-    named(it) & bit(register) != 0 && !only_reads
 }
 
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
@@ -43,7 +34,7 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
                     Some((slot, register, _)) if register == value => copied = Some(slot),
                     Some((slot, _, false)) if copied == Some(slot) => copied = None,
                     Some(_) => {}
-                    None if may_write(machine, value) => copied = None,
+                    None if machine.may_write(value) => copied = None,
                     None => {}
                 }
             }

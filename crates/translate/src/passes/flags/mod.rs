@@ -134,8 +134,10 @@ impl Pass<'_> {
 
     fn defer(&mut self, number: u32) {
         let writer = &mut self.writer;
-        let needs = writer.body.recipes[number as usize].needs(writer.own);
-        writer.flags = Flags::deferred((number, needs));
+        writer.flags = Flags::deferred(match writer.body.recipes[number as usize] {
+            Recipe::Equal => writer.equal,
+            recipe => (number, recipe.needs(writer.own)),
+        });
         if self.masks == Masks::Naive {
             writer.forget_recipe();
         }

@@ -102,6 +102,7 @@ impl Lower<'_> {
                 let target = self.target;
                 self.writer.guard(Op::Match(Match { target, ..it }));
             }
+            Op::Check(_) => writer.guard(*op),
             _ => writer.mark(*op),
         }
     }

@@ -35,8 +35,8 @@ fn move_pointer(writer: &mut Writer<'_>, distance: i64) {
 pub(super) fn adjust(writer: &mut Writer<'_>, instruction: &Instruction) -> Option<()> {
     let input = Input::at(writer.own.stack, writer.sp_delta);
     let recipe = Recipe::redo(*instruction, Register::RSP, input, writer.own)?;
-    writer.mark(Op::Defer(writer.body.recipes.len() as u32));
-    writer.body.recipes.push(recipe);
+    let defer = writer.body.defer(recipe);
+    writer.mark(defer);
     let amount = instruction.immediate(1) as i64;
     let adds = instruction.mnemonic() == Mnemonic::Add;
     move_pointer(writer, if adds { amount } else { -amount });
