@@ -151,6 +151,7 @@ struct up_site {
 	u32 timed;
 	u32 far_skip;			/* the latest skip_calls for gaps that were all long */
 	bool greeted;
+	bool asks_at_link;		/* UP_DECIDE_LINK */
 };
 
 static inline void up_site_count_native(struct up_site *site, unsigned int nr)
@@ -390,11 +391,6 @@ int up_interrupt_init(void);
 void up_interrupt_exit(void);
 bool up_interrupt_leave(const struct up_stop *stop, struct pt_regs *regs);
 
-/* link.c */
-struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
-				struct up_stop *stop, u64 target, struct pt_regs *regs,
-				bool may_go_on);
-
 /* pace.c */
 void up_pace_charge(struct up_thread *thread);
 void up_pace_end_window(struct up_thread *thread);
@@ -472,9 +468,6 @@ void up_thread_exited(void *data, struct task_struct *task);
 /* trace.c */
 int up_trace_install(struct up_process *process, struct up_fragment *request);
 int up_trace_answer(struct up_process *process, struct up_install *install);
-u32 up_trace_hash(const struct up_site *site, const struct up_key *key);
-struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
-			       const struct up_key *key);
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment);
 int up_trace_init(void);
 void up_trace_exit(void);

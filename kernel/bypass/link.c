@@ -6,7 +6,7 @@
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
 
-#include "bypass.h"
+#include "link.h"
 
 #define SYSCALL_INSN_SIZE	2
 /* How long a path may go on from fragment to fragment, to reach its call, when the CPU is wanted. */
@@ -47,7 +47,7 @@ static void ask(struct up_path *path, u32 kind, struct up_trace *trace, struct u
 static struct up_tally *tally_of_target(struct up_process *process, struct up_site *site,
 					const struct up_key *key)
 {
-	u32 hash = up_trace_hash(site, key), hits;
+	u32 hash = up_link_hash(site, key), hits;
 	struct up_miss *miss = &process->links->misses[hash >> (32 - UP_FRAGMENT_BITS)];
 
 	if (READ_ONCE(miss->hash) == hash)
@@ -75,6 +75,14 @@ static void count(struct up_thread *thread, struct up_path *path, struct up_trac
 	}
 }
 
+static bool is_due(const struct up_trace *fragment)
+{
+	u32 ask_at = READ_ONCE(fragment->runs.ask_at);
+
+	return READ_ONCE(fragment->site->asks_at_link) ||
+	       (ask_at && data_race(fragment->runs.hits) >= ask_at - 1);
+}
+
 /*
  * Puts the thread at @stop. Returns the fragment that goes on from there, or NULL
  * with the kind of exit in @path.
@@ -86,19 +94,14 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 	struct up_trace *trace = __this_cpu_read(up_running.trace), *next = NULL;
 	struct up_tally *tally;
 	struct up_key key;
-	u32 runs, ask_at;
 
 	if (stop == trace->stops)
 		stop += up_fault_stop(trace->image, __this_cpu_read(up_running.fault_ip));
 	regs->ip = stop->ip;
 	regs->sp += stop->sp_delta;
-	key = (struct up_key){
-		.ip = stop->ip,
-		.target = stop->link & UP_LINK_TARGET ? target : 0,
-		.link = stop->link,
-	};
+	key = up_link_key(stop, target);
 	if (stop->link)
-		next = up_trace_find(thread->process, trace->site, &key);
+		next = up_link_find(thread->process, trace->site, &key);
 	if (!next) {
 		path->exit = stop->kind;
 		if (stop->kind == UP_POINT_CALL) {
@@ -114,21 +117,18 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 			count(thread, path, trace, stop, target, tally);
 		return NULL;
 	}
-	if (!may_go_on || ++path->links > UP_MAX_LINKS || must_yield(path)) {
+	if (!may_go_on || path->links == UP_MAX_LINKS || must_yield(path)) {
 		path->exit = task_sigpending(current) ? UP_EXIT_SIGNAL : UP_EXIT_BUDGET;
 		return NULL;
 	}
 
-	this_cpu_inc(trace->tally->links);
-	/* As for an exit, a lost count only delays a question. */
-	runs = data_race(++next->runs.hits);
-	ask_at = READ_ONCE(next->runs.ask_at);
-	if (unlikely(ask_at && runs >= ask_at) && is_welcome(thread, trace->site)) {
+	if (up_link_may_ask(next) && is_due(next) && is_welcome(thread, trace->site)) {
 		/* The question cannot be asked with preemption off, so the chain asks it later. */
-		WRITE_ONCE(next->runs.ask_at, runs <= U32_MAX / 2 ? 2 * runs : 0);
 		ask(path, UP_QUESTION_LINK, trace, stop, target);
 		path->cause.linked = next->id;
-		path->cause.hits = runs;
+		path->cause.hits = data_race(next->runs.hits) + 1;
+		WRITE_ONCE(next->runs.ask_at, path->cause.hits <= U32_MAX / 2 ? 2 * path->cause.hits : 0);
 	}
+	up_link_count(path, next);
 	return next;
 }

@@ -6,6 +6,7 @@
 #include <linux/sched/clock.h>
 #include <asm/fpu/api.h>
 
+#include "link.h"
 #include "run.h"
 
 static_assert(sizeof(struct up_regs) == sizeof(struct pt_regs));
@@ -47,6 +48,18 @@ static noinline void run_softirqs(void)
 	preempt_enable();
 }
 
+/* Gives the path a fresh count of links, unless it has had one. */
+static __always_inline void meet_path(struct up_chain *chain)
+{
+	struct up_path *path = &chain->path;
+
+	if (path->number != chain->left) {
+		path->number = chain->left;
+		path->links = 0;
+		path->yield_at = 0;
+	}
+}
+
 /* Goes on from @stop with a fragment, if there is one and the thread has nothing else to do. */
 static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_stop *stop, u64 target)
 {
@@ -55,11 +68,7 @@ static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_st
 	struct up_trace *next = NULL;
 	bool may_go_on;
 
-	if (path->number != chain->left) {
-		path->number = chain->left;
-		path->links = 0;
-		path->yield_at = 0;
-	}
+	meet_path(chain);
 	if (unlikely(local_softirq_pending()))
 		run_softirqs();
 	may_go_on = PEEK(info->syscall_work) == chain->work && !(PEEK(info->flags) & UP_LINK_WORK);
@@ -69,6 +78,27 @@ static noinline struct up_trace *stop_short(struct up_chain *chain, struct up_st
 		next = up_link_follow(up_chain_thread(chain), path, stop, target, chain->regs,
 				      may_go_on);
 	return next ?: end_in_code(chain);
+}
+
+/* What stop_short() would do, if that is only to take a link. */
+static __always_inline struct up_trace *take_link(struct up_chain *chain, struct up_trace *trace,
+						  struct up_stop *stop, u64 target)
+{
+	const struct thread_info *info = &chain->task->thread_info;
+	struct up_key key = up_link_key(stop, target);
+	struct up_trace *next;
+
+	meet_path(chain);
+	if (unlikely(PEEK(info->syscall_work) != chain->work || local_softirq_pending() ||
+		     (PEEK(info->flags) & UP_CALL_EXIT_WORK) || chain->path.links == UP_MAX_LINKS))
+		return stop_short(chain, stop, target);
+	next = up_link_find(up_chain_thread(chain)->process, trace->site, &key);
+	if (unlikely(!next || up_link_may_ask(next)))
+		return stop_short(chain, stop, target);
+	chain->regs->ip = stop->ip;
+	chain->regs->sp += stop->sp_delta;
+	up_link_count(&chain->path, next);
+	return next;
 }
 
 static noinline struct up_trace *make_call(struct up_chain *chain, struct up_stop *stop)
@@ -87,9 +117,12 @@ static noinline struct up_trace *make_call(struct up_chain *chain, struct up_sto
 
 static __always_inline struct up_trace *go_on(struct up_chain *chain, u32 exit, u64 target)
 {
-	struct up_stop *stop = &__this_cpu_read(up_running.trace)->stops[exit];
+	struct up_trace *trace = __this_cpu_read(up_running.trace);
 	const struct thread_info *info = &chain->task->thread_info;
+	struct up_stop *stop = &trace->stops[exit];
 
+	if (stop->link)
+		return take_link(chain, trace, stop, target);
 	if (stop->kind != UP_POINT_CALL || unlikely(PEEK(info->syscall_work) != chain->work ||
 						    (PEEK(info->flags) & UP_SIGNAL_WORK)))
 		return stop_short(chain, stop, target);

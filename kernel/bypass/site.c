@@ -100,7 +100,7 @@ int up_site_decide(struct up_process *process, const struct up_decide *decide)
 {
 	struct up_site *site;
 
-	if (decide->flags & ~(UP_DECIDE_DROP | UP_DECIDE_ADD | UP_DECIDE_KNOWN))
+	if (decide->flags & ~(UP_DECIDE_DROP | UP_DECIDE_ADD | UP_DECIDE_KNOWN | UP_DECIDE_LINK))
 		return -EINVAL;
 	site = decide->flags & UP_DECIDE_ADD ? up_site_get(process, decide->site) :
 					       up_site_find(process, decide->site);
@@ -108,6 +108,7 @@ int up_site_decide(struct up_process *process, const struct up_decide *decide)
 		return -ENOENT;
 	if (decide->flags & UP_DECIDE_KNOWN)
 		WRITE_ONCE(process->greets, false);
+	WRITE_ONCE(site->asks_at_link, decide->flags & UP_DECIDE_LINK);
 	WRITE_ONCE(site->skip_calls, decide->skip_calls);
 	WRITE_ONCE(site->review_samples, decide->review_samples);
 	if (decide->flags & UP_DECIDE_DROP) {

@@ -2,7 +2,7 @@
 /* Gives a process an image, as a site's trace or as a fragment, and takes it away again. */
 #include <linux/slab.h>
 
-#include "bypass.h"
+#include "link.h"
 
 /* Ordered, since all who write to the arena take one mutex, and each who waited would be a thread. */
 static struct workqueue_struct *retired;
@@ -32,32 +32,6 @@ void up_trace_await_retired(void)
 {
 	rcu_barrier();
 	flush_workqueue(retired);
-}
-
-u32 up_trace_hash(const struct up_site *site, const struct up_key *key)
-{
-	return hash_64((key->ip ^ site->ip << 21) + (key->target << 7) + ((u64)key->link << 32), 32);
-}
-
-static struct hlist_head *bucket(struct up_links *links, const struct up_site *site,
-				 const struct up_key *key)
-{
-	return &links->fragments[up_trace_hash(site, key) >> (32 - UP_FRAGMENT_BITS)];
-}
-
-/* Under RCU, or the process's lock. */
-struct up_trace *up_trace_find(struct up_process *process, const struct up_site *site,
-			       const struct up_key *key)
-{
-	struct up_links *links = READ_ONCE(process->links);
-	struct up_trace *trace = NULL;
-
-	if (links)
-		hlist_for_each_entry_rcu(trace, bucket(links, site, key), node, true)
-			if (trace->key.ip == key->ip && trace->key.target == key->target &&
-			    trace->key.link == key->link && trace->site == site)
-				break;
-	return trace;
 }
 
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment)
@@ -147,10 +121,10 @@ static int publish(struct up_process *process, struct up_trace *trace, struct up
 		return up_refuse(install, -ENOSPC, "the process's traces have too many points");
 
 	if (trace->key.link) {
-		old = up_trace_find(process, site, &trace->key);
+		old = up_link_find(process, site, &trace->key);
 		if (!old && process->fragment_count == UP_MAX_FRAGMENTS)
 			return up_refuse(install, -ENOSPC, "the process has too many fragments");
-		hlist_add_head_rcu(&trace->node, bucket(process->links, site, &trace->key));
+		hlist_add_head_rcu(&trace->node, up_link_bucket(process->links, site, &trace->key));
 		hlist_add_head(&trace->in_site, &site->fragments);
 		process->fragment_count++;
 		if (old)

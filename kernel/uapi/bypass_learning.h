@@ -77,7 +77,11 @@ struct up_fragment {
 	__u64 reserved;
 };
 
-/* A kind of event: a fragment's runs have reached its ask_at, or doubled since. */
+/*
+ * A kind of event: a fragment's runs have reached its ask_at, or doubled since.
+ * They are looked at once in UP_LINK_STRIDE.
+ */
+#define UP_LINK_STRIDE		64
 #define UP_QUESTION_LINK	0x100
 
 /* What a read gives after UP_IOC_PACE. */

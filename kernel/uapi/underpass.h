@@ -242,6 +242,7 @@ struct up_install {
 #define UP_DECIDE_DROP		1	/* withdraw the site's trace */
 #define UP_DECIDE_ADD		2	/* the process need not have used the site yet */
 #define UP_DECIDE_KNOWN		4	/* the process asks UP_EVENT_NEW no more */
+#define UP_DECIDE_LINK		8	/* a busy link of the site asks, whatever its ask_at */
 
 struct up_decide {
 	__u32 process;

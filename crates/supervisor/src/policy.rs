@@ -28,7 +28,9 @@ const PATIENCE_WITHOUT_PROFIT: f64 = 16.0;
 /// A scouted path of a process that does not profit is learned after this many times fewer exits.
 const UNSEEN_EXITS: u32 = 8;
 /// Fragments are merged once their links have cost one part in this many of that.
+/// Where they keep a process from profiting, it is seldom hooked, and few links stand for many.
 const PATIENCE_WITH_LINKS: f64 = 2.0;
+const URGENT_PATIENCE_WITH_LINKS: f64 = 16.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
 #[derive(Clone, Copy, Debug)]
@@ -285,8 +287,12 @@ impl Policy {
     }
 
     /// How often links have to be taken before their fragments, of `size` together, are merged.
-    pub fn links_to_merge(&self, costs: &Costs, size: usize) -> u32 {
-        (costs.work_ns(Work::Learn(size)) / PATIENCE_WITH_LINKS / costs.link_ns()) as u32
+    pub fn links_to_merge(&self, costs: &Costs, size: usize, is_urgent: bool) -> u32 {
+        let patience = match is_urgent {
+            true => URGENT_PATIENCE_WITH_LINKS,
+            false => PATIENCE_WITH_LINKS,
+        };
+        (costs.work_ns(Work::Learn(size)) / patience / costs.link_ns()) as u32
     }
 
     /// The timed runs before a trace's first review; zero for never.

@@ -111,6 +111,9 @@ impl Process {
                 .values()
                 .filter_map(Site::awaited_ns)
                 .reduce(f64::min),
+            lacks_usual_path: (self.sites.values())
+                .any(|site| site.awaited_ns().is_some() && !site.is_settled()),
+            awaits_merger: self.sites.values().any(|site| site.merger_ns.is_some()),
             warmed: 0,
         };
         (turn, &mut self.sites)
@@ -182,7 +185,11 @@ impl Process {
                 site: site.into(),
             }));
         }
-        let wanted = self.sites.values().filter_map(Site::wanted_ns);
+        let awaits_merger = self.sites.values().any(|site| site.merger_ns.is_some());
+        let wanted = self.sites.values().flat_map(|site| {
+            let path_ns = site.wanted_ns().filter(|_| !awaits_merger || !site.is_settled());
+            path_ns.into_iter().chain(site.merger_ns)
+        });
         let wanted = wanted.filter(|&ns| ns > left_ns);
         // Without funds even a question is too dear.
         let lacking_ns = wanted.reduce(f64::min).unwrap_or(0.0) - left_ns;
@@ -201,10 +208,12 @@ impl Process {
             Answer::Keep => (0, 0),
             Answer::Drop(calls) => (UP_DECIDE_DROP, calls),
         };
+        let site = self.sites.get(&event.site);
+        let link = u32::from(site.is_some_and(|site| site.merger_ns.is_some())) * UP_DECIDE_LINK;
         Ok(up_decide {
-            flags: drop | (u32::from(is_known) * UP_DECIDE_KNOWN),
+            flags: drop | link | (u32::from(is_known) * UP_DECIDE_KNOWN),
             skip_calls,
-            review_samples: (self.sites.get(&event.site)).map_or(0, |site| site.review_samples),
+            review_samples: site.map_or(0, |site| site.review_samples),
             ..Default::default()
         })
     }

@@ -30,6 +30,10 @@ pub struct Turn<'a> {
     pub has_paying_site: bool,
     /// The least that a scouted path of the process is waiting for.
     pub awaited_ns: Option<f64>,
+    /// Whether such a path is one that many of its site's runs leave for.
+    pub lacks_usual_path: bool,
+    /// Whether any site lacks the funds to merge its fragments. Rare paths then have to wait.
+    pub awaits_merger: bool,
     /// The sites that have got their trace from a stored profile.
     pub warmed: usize,
 }
@@ -120,9 +124,7 @@ impl Turn<'_> {
         let mut linkage = Linkage {
             key: fragment.key.into(),
             id: fragment.id.0,
-            ask_at: context
-                .policy
-                .links_to_merge(&context.costs, 2 * fragment.size as usize),
+            ask_at: (context.policy).links_to_merge(&context.costs, fragment.size as usize, true),
             ..Linkage::default()
         };
         if let Some(image) = self.image(fragment) {

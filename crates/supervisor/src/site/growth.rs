@@ -92,6 +92,9 @@ impl Site {
             return;
         };
         let hits = turn.question.hits;
+        if turn.awaits_merger && self.is_settled() {
+            return;
+        }
         self.starved.take_if(|it| it.0 == key);
         if self.starved.is_some_and(|it| hits < it.1 / MAX_RARITY) {
             return;

@@ -12,6 +12,9 @@ use crate::turn::Turn;
 const MAX_MERGED: u32 = 6_000;
 /// A link is merged along with one that has been taken up to this many times as often.
 const MAX_RARITY: u32 = 8;
+/// A site is settled after this many runs that reach a call, with at least this many for each miss.
+const SETTLING_RUNS: u64 = 256;
+const RUNS_PER_MISS: u64 = 8;
 
 /// A link that has asked, and how often it had been taken then.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,8 +55,16 @@ impl Site {
         busy.map(|(_, (fragment, _))| fragment.size).sum::<u32>() <= MAX_MERGED
     }
 
+    /// Whether most of its runs since the latest install, and enough to tell, have reached a call.
+    pub fn is_settled(&self) -> bool {
+        let counts = [self.census, self.at_install].map(|it| it.counts.bypassed);
+        let bypassed = counts[0].saturating_sub(counts[1]);
+        bypassed >= SETTLING_RUNS && bypassed >= RUNS_PER_MISS * self.recent_misses()
+    }
+
     pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
         let (question, context) = (turn.question, turn.context);
+        self.merger_ns = None;
         let ends = [question.fragment, question.linked].map(|id| self.keys.get(&id).copied());
         let ([Some(from), Some(to)], Some(shared)) = (ends, self.book.clone()) else {
             return;
@@ -74,13 +85,18 @@ impl Site {
         }
         let size = parts.iter().map(|part| part.size).sum::<u32>();
         let walks = all_walks(&parts);
-        // A path that is missing loses more than a link.
+        // What a site that is complete still loses, it loses by its links.
+        let is_urgent = !turn.profits && self.is_settled();
         if size > MAX_MERGED
-            || turn.awaited_ns.is_some()
             || walks.len() == first.walks.len()
-            || hits < context.policy.links_to_merge(&context.costs, size as usize)
-            || !turn.pay(turn.cost_ns(Work::Learn(size as usize)))
+            || hits < (context.policy).links_to_merge(&context.costs, size as usize, is_urgent)
         {
+            return;
+        }
+        let cost_ns = turn.cost_ns(Work::Learn(size as usize));
+        // A path that most runs lack loses more than a link.
+        if turn.lacks_usual_path || !turn.pay(cost_ns) {
+            self.merger_ns = Some(cost_ns).filter(|_| !turn.lacks_usual_path);
             return;
         }
         let mut book = shared.borrow_mut();

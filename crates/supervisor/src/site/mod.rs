@@ -74,8 +74,10 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
-    /// Its exits for lack of a path: those at its latest install, and those that have justified one.
-    misses_at_install: u64,
+    /// What it takes to merge the fragments that are due for that, if the funds were lacking.
+    pub merger_ns: Option<f64>,
+    at_install: up_site_census,
+    /// Its exits for lack of a path that have justified learning one.
     misses_used: u64,
     /// The predictions of a dead end that it has declined to believe.
     doubts: u32,
@@ -112,7 +114,8 @@ impl Site {
             deferrals: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
-            misses_at_install: 0,
+            merger_ns: None,
+            at_install: up_site_census::default(),
             misses_used: 0,
             doubts: 0,
             wait: Wait::Nothing,
@@ -127,6 +130,7 @@ impl Site {
         self.installed.clear();
         self.keys.clear();
         self.links.clear();
+        self.merger_ns = None;
         self.starved = None;
         self.caught_up = 0;
     }
@@ -155,6 +159,11 @@ impl Site {
         }
     }
 
+    fn recent_misses(&self) -> u64 {
+        let earlier = self.at_install.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize];
+        self.misses().saturating_sub(earlier)
+    }
+
     fn misses(&self) -> u64 {
         self.census.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize]
     }
@@ -162,8 +171,7 @@ impl Site {
     /// The exits that speak for learning one that has been taken `hits` times. A long path is learned
     /// piece by piece, so an exit that takes much of the site's misses stands for the earlier ones too.
     fn evidence(&self, hits: u32) -> u32 {
-        let is_frontier =
-            u64::from(hits) * FRONTIERS >= self.misses().saturating_sub(self.misses_at_install);
+        let is_frontier = u64::from(hits) * FRONTIERS >= self.recent_misses();
         let unused = self.misses().saturating_sub(self.misses_used);
         hits.max(u32::from(is_frontier) * unused.min(u32::MAX as u64 - 1) as u32)
     }
@@ -211,7 +219,7 @@ impl Site {
         self.keys.insert(fragment.id.0, fragment.key);
         self.weight.0 += fragment.weight.0;
         self.weight.1 += fragment.weight.1;
-        (self.judged, self.misses_at_install) = (self.census, self.misses());
+        (self.judged, self.at_install) = (self.census, self.census);
         if fragment.key == Key::ROOT {
             (self.state, self.reason) = (State::Translated, None);
         }
