@@ -222,7 +222,8 @@ struct up_trace {
 	struct up_site *site;
 	struct up_site_tally __percpu *tally;	/* the site's */
 	struct up_key key;
-	struct up_tally runs;		/* these three only for a fragment */
+	struct up_tally runs;		/* these four only for a fragment */
+	u32 from;			/* as in struct up_link_count */
 	struct hlist_node node, in_site;
 	struct rcu_work free_work;
 	struct up_site *sites[];	/* by call */

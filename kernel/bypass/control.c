@@ -2,7 +2,7 @@
 /* The requests of bypass: copies each in and out, and hands it on. */
 #include <linux/uaccess.h>
 
-#include "bypass.h"
+#include "link.h"
 
 union request {
 	struct up_info info;
@@ -17,6 +17,7 @@ union request {
 	struct up_steer steer;
 	struct up_fragment fragment;
 	struct up_census census;
+	struct up_link_census links;
 	struct up_times times;
 	u32 process;
 	s32 pidfd;
@@ -45,6 +46,9 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 		break;
 	case UP_IOC_CENSUS:
 		err = up_site_census(process, &request->census);
+		break;
+	case UP_IOC_LINKS:
+		err = up_link_census(process, &request->links);
 		break;
 	case UP_IOC_DECIDE:
 		err = up_site_decide(process, &request->decide);
@@ -94,6 +98,7 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	case UP_IOC_FRAGMENT:
 	case UP_IOC_STEER:
 	case UP_IOC_CENSUS:
+	case UP_IOC_LINKS:
 	case UP_IOC_FORGET:
 		return process_request(session, cmd, request);
 	default:

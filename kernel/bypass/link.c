@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What follows a run that has reached no call: a fragment, or an exit. All of it
+ * What follows a run that has reached no call: a fragment, or an exit. That
  * happens with preemption off, so the traces cannot be freed meanwhile.
  */
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "link.h"
 
@@ -122,6 +124,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 		return NULL;
 	}
 
+	WRITE_ONCE(next->from, trace->id);
 	if (up_link_may_ask(next) && is_due(next) && is_welcome(thread, trace->site)) {
 		/* The question cannot be asked with preemption off, so the chain asks it later. */
 		ask(path, UP_QUESTION_LINK, trace, stop, target);
@@ -131,4 +134,36 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 	}
 	up_link_count(path, next);
 	return next;
+}
+
+int up_link_census(struct up_process *process, struct up_link_census *census)
+{
+	struct up_site *site = up_site_find(process, census->site);
+	u32 least = max_t(u32, census->least_hits, UP_LINK_STRIDE), count = 0;
+	struct up_link_count *rows;
+	struct up_trace *fragment;
+	int err = 0;
+
+	if (census->reserved)
+		return -EINVAL;
+	if (!site)
+		return -ENOENT;
+	rows = kmalloc_array(UP_MAX_LINK_COUNTS, sizeof(*rows), GFP_KERNEL);
+	if (!rows)
+		return -ENOMEM;
+	spin_lock(&process->lock);
+	hlist_for_each_entry(fragment, &site->fragments, in_site) {
+		u32 hits = data_race(fragment->runs.hits);
+
+		if (hits >= least && count < UP_MAX_LINK_COUNTS)
+			rows[count++] = (struct up_link_count){
+				READ_ONCE(fragment->from), fragment->id, hits
+			};
+	}
+	spin_unlock(&process->lock);
+	if (copy_to_user(u64_to_user_ptr(census->links), rows, count * sizeof(*rows)))
+		err = -EFAULT;
+	census->count = count;
+	kfree(rows);
+	return err;
 }

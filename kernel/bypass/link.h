@@ -56,5 +56,6 @@ static __always_inline bool up_link_may_ask(const struct up_trace *fragment)
 struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 				struct up_stop *stop, u64 target, struct pt_regs *regs,
 				bool may_go_on);
+int up_link_census(struct up_process *process, struct up_link_census *census);
 
 #endif

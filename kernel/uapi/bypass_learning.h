@@ -112,6 +112,24 @@ struct up_census {
 	__u64 cpu_ns;		/* out: of its threads, since they first came through the hook */
 };
 
+/* How often a link has led to a fragment, and the id of a trace that it has lately come from. */
+struct up_link_count {
+	__u32 from, to;
+	__u32 hits;
+};
+
+#define UP_MAX_LINK_COUNTS	256
+
+/* Lists a site's fragments that have run this often, and UP_LINK_STRIDE times at the least. */
+struct up_link_census {
+	__u32 process;
+	__u32 least_hits;
+	__u64 site;
+	__u64 links;		/* the address of UP_MAX_LINK_COUNTS of struct up_link_count */
+	__u32 count;		/* out: how many were written */
+	__u32 reserved;
+};
+
 /* A thread's time is added when it asks, wakes, ends a window or exits. */
 struct up_times {
 	__u64 cpu_ns;		/* of all threads, while they were followed */
@@ -130,5 +148,6 @@ struct up_times {
 #define UP_IOC_FRAGMENT		_IOWR(UP_IOC_MAGIC, 15, struct up_fragment)
 #define UP_IOC_CENSUS		_IOWR(UP_IOC_MAGIC, 16, struct up_census)
 #define UP_IOC_TIMES		_IOR(UP_IOC_MAGIC, 17, struct up_times)
+#define UP_IOC_LINKS		_IOWR(UP_IOC_MAGIC, 18, struct up_link_census)
 
 #endif /* _UAPI_BYPASS_LEARNING_H */

@@ -46,6 +46,7 @@ static void check_pacing(void)
 {
 	struct up_steer steer = { .process = session.hot.process, .quiet_ns = UP_MAX_PACE_NS };
 	struct up_census census = { .process = session.hot.process, .count = 1, .sites = 8 };
+	struct up_link_census links = { .process = session.hot.process };
 	struct up_pace pace = { .call_ns = UP_MAX_PACE_NS };
 	struct up_site_census rows[2] = { 0 };
 	struct up_event event;
@@ -56,6 +57,12 @@ static void check_pacing(void)
 	census.sites = (uint64_t)rows;
 	check(!refusal(session.fd, UP_IOC_CENSUS, &census));
 	check(census.count == 1 && rows[0].site && !rows[1].site);
+
+	check(refusal(session.fd, UP_IOC_LINKS, &links) == ENOENT);
+	links.site = session.hot.site;
+	check(!refusal(session.fd, UP_IOC_LINKS, &links) && !links.count);
+	links.reserved = 1;
+	check(refusal(session.fd, UP_IOC_LINKS, &links) == EINVAL);
 
 	check(refusal(fresh, UP_IOC_PACE, &pace) == EINVAL);
 	pace.call_ns = 0;

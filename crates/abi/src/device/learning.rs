@@ -77,6 +77,22 @@ impl Device {
         Ok(census.cpu_ns)
     }
 
+    /// The links to the site's fragments that have run `least_hits` times.
+    pub fn links(&self, process: u32, site: u64, least_hits: u32) -> Result<Vec<up_link_count>, Error> {
+        let mut links = vec![up_link_count::default(); UP_MAX_LINK_COUNTS as usize];
+        let mut census = up_link_census {
+            process,
+            least_hits,
+            site,
+            links: links.as_mut_ptr() as u64,
+            ..Default::default()
+        };
+        // SAFETY: there is room for as many links as the module ever writes.
+        unsafe { self.request("count the links", UP_IOC_LINKS, &mut census)? };
+        links.truncate(census.count as usize);
+        Ok(links)
+    }
+
     pub fn times(&self) -> Result<up_times, Error> {
         self.exchange("add up the times", UP_IOC_TIMES, up_times::default())
     }

@@ -9,7 +9,8 @@ use underpass_translate::{Kind, Place, Step};
 use super::{Book, Key, Walk};
 use crate::program::Program;
 
-/// A new fragment has at most this many instructions, so a later path can join it soon.
+/// A new fragment has this many instructions at most, or a quarter more to hold the end of its path,
+/// so a later path can join it soon.
 const MAX_FRAGMENT: usize = 1024;
 /// A path from an exit mostly comes back to known code within this many instructions. If it goes on
 /// for much longer, it is cut there, so that the next such path need not copy that code again.
@@ -200,7 +201,8 @@ impl Exploration {
                 places.insert(place);
             }
             place = book.contexts.follow(place, &pair[0], pair[1].ip());
-            if places.len() >= most && !places.contains(&place) {
+            let is_rest_short = steps.len() - position <= most / 4;
+            if places.len() >= most && !places.contains(&place) && !is_rest_short {
                 let walk = Walk::new(key.context(), &steps[start..=position], Some(place.ip));
                 walks.push((key, walk));
                 (key, start) = (Key::new(place, None), position + 1);

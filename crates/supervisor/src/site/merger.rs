@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use underpass_abi::sys::up_link_count;
 use underpass_model::Work;
 
 use super::Site;
@@ -11,17 +12,28 @@ use crate::turn::Turn;
 /// Fragments are merged up to this many instructions.
 const MAX_MERGED: u32 = 6_000;
 /// A link is merged along with one that has been taken up to this many times as often.
-const MAX_RARITY: u32 = 8;
+const MAX_RARITY: f64 = 8.0;
+/// Links with this many times fewer hits than the one that asks are not looked at.
+const MAX_NEGLECT: u32 = 128;
 /// A site is settled after this many runs that reach a call, with at least this many for each miss.
 const SETTLING_RUNS: u64 = 256;
 const RUNS_PER_MISS: u64 = 8;
 
-/// A link that has asked, and how often it had been taken then.
+/// A fragment's runs and its site's, from which it is counted anew: at its install or its latest merger.
+#[derive(Clone, Copy)]
+pub(super) struct Baseline {
+    pub hits: u32,
+    pub site_runs: u64,
+}
+
+/// A link, since the baseline of the fragment that it leads to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Link {
+struct Link {
     from: Key,
     to: Key,
     hits: u32,
+    /// Its hits for each of the site's runs.
+    rate: f64,
 }
 
 /// The fragments that busy links join to `link`, and the hits of those links. The first fragment
@@ -30,7 +42,7 @@ fn group(link: Link, links: &[Link], size: impl Fn(Key) -> u32) -> (Vec<Key>, u3
     let (mut keys, mut hits) = (vec![link.from, link.to], link.hits);
     let mut room = MAX_MERGED.saturating_sub(size(link.from) + size(link.to));
     loop {
-        let busy = links.iter().filter(|it| it.hits >= link.hits / MAX_RARITY);
+        let busy = links.iter().filter(|it| it.rate >= link.rate / MAX_RARITY);
         let mut joiners =
             busy.filter_map(
                 |it| match (keys.contains(&it.from), keys.contains(&it.to)) {
@@ -48,13 +60,6 @@ fn group(link: Link, links: &[Link], size: impl Fn(Key) -> u32) -> (Vec<Key>, u3
 }
 
 impl Site {
-    /// Whether the fragments that its links have asked about would fit into one.
-    pub(super) fn can_be_merged(&self) -> bool {
-        let is_busy = |key: &Key| self.links.iter().any(|it| [it.from, it.to].contains(key));
-        let busy = self.installed.iter().filter(|(key, _)| is_busy(key));
-        busy.map(|(_, (fragment, _))| fragment.size).sum::<u32>() <= MAX_MERGED
-    }
-
     /// Whether most of its runs since the latest install, and enough to tell, have reached a call.
     pub fn is_settled(&self) -> bool {
         let counts = [self.census, self.at_install].map(|it| it.counts.bypassed);
@@ -62,19 +67,45 @@ impl Site {
         bypassed >= SETTLING_RUNS && bypassed >= RUNS_PER_MISS * self.recent_misses()
     }
 
+    fn link(&self, count: &up_link_count) -> Option<Link> {
+        let (from, to) = (*self.keys.get(&count.from)?, *self.keys.get(&count.to)?);
+        let baseline = self.installed[&to].baseline;
+        let hits = count.hits.saturating_sub(baseline.hits);
+        let rate = f64::from(hits) / self.site_runs().saturating_sub(baseline.site_runs).max(1) as f64;
+        (from != to).then_some(Link { from, to, hits, rate })
+    }
+
+    /// For fragments that have been merged into another, and so run less from now on.
+    fn count_anew(&mut self, keys: &[Key], counts: &[up_link_count]) {
+        let site_runs = self.site_runs();
+        for &up_link_count { to, hits, .. } in counts {
+            let key = self.keys.get(&to).filter(|key| keys.contains(key));
+            if let Some(installed) = key.and_then(|key| self.installed.get_mut(key)) {
+                installed.baseline = Baseline { hits, site_runs };
+            }
+        }
+    }
+
     pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
         let (question, context) = (turn.question, turn.context);
         self.merger_ns = None;
-        let ends = [question.fragment, question.linked].map(|id| self.keys.get(&id).copied());
-        let ([Some(from), Some(to)], Some(shared)) = (ends, self.book.clone()) else {
+        let least_hits = question.hits / MAX_NEGLECT;
+        let counts = (context.device).links(question.event.process, self.ip, least_hits);
+        let counts = counts.unwrap_or_default();
+        let links = Vec::from_iter(counts.iter().filter_map(|count| self.link(count)));
+        let busiest = links.iter().max_by(|a, b| a.rate.total_cmp(&b.rate));
+        let asker = self.keys.get(&question.linked);
+        let asker = links.iter().find(|link| Some(&link.to) == asker);
+        let is_busy = |link: &&Link| busiest.is_some_and(|it| link.rate >= it.rate / MAX_RARITY);
+        let size = |key| self.installed[&key].fragment.size;
+        let busy_size: u32 = links.iter().filter(is_busy).map(|it| size(it.to)).sum();
+        self.can_be_merged = busy_size <= MAX_MERGED;
+        let (Some(&link), Some(shared)) = (asker.filter(is_busy).or(busiest), self.book.clone())
+        else {
             return;
         };
-        let hits = question.hits;
-        let link = Link { from, to, hits };
-        self.links.retain(|it| it.to != to);
-        self.links.push(link);
-        let (keys, hits) = group(link, &self.links, |key| self.installed[&key].0.size);
-        let parts = Vec::from_iter(keys.iter().map(|key| Rc::clone(&self.installed[key].0)));
+        let (keys, hits) = group(link, &links, size);
+        let parts = Vec::from_iter(keys.iter().map(|key| Rc::clone(&self.installed[key].fragment)));
 
         let first = &parts[0];
         let latest = shared.borrow().get(first.key);
@@ -109,9 +140,7 @@ impl Site {
             book.add(fragment);
             drop(book);
             turn.publish(&shared);
-            self.links.retain(|it| !keys[1..].contains(&it.to));
-            let inner = self.links.iter_mut().filter(|it| keys.contains(&it.from));
-            inner.for_each(|it| it.from = first.key);
+            self.count_anew(&keys[1..], &counts);
         }
     }
 }
@@ -146,6 +175,7 @@ mod tests {
             from: key(from),
             to: key(to),
             hits,
+            rate: f64::from(hits) / 1e3,
         });
         let whole = ([1, 2, 3, 4].map(key).to_vec(), 2_400);
         assert_eq!(group(links[1], &links, |_| 100), whole);

@@ -20,7 +20,7 @@ use crate::report::{Line, State};
 use crate::turn::{Image, Turn};
 
 use growth::Refusal;
-use merger::Link;
+use merger::Baseline;
 use purchase::Deferral;
 pub use verdict::{exits, short_chains_ns};
 
@@ -44,6 +44,13 @@ enum Wait {
     Funds(f64),
 }
 
+struct Installed {
+    fragment: Rc<Fragment>,
+    /// Keeps the verified code there for other processes.
+    _image: Image,
+    baseline: Baseline,
+}
+
 pub struct Site {
     pub ip: u64,
     pub nr: u32,
@@ -62,10 +69,10 @@ pub struct Site {
     is_new: bool,
     /// It has its book from the store, and has yet to install it.
     has_found_book: bool,
-    installed: FxHashMap<Key, (Rc<Fragment>, Image)>,
+    installed: FxHashMap<Key, Installed>,
     keys: FxHashMap<u32, Key>,
-    /// Between installed fragments, at most one to each.
-    links: Vec<Link>,
+    /// Its busy fragments have not been found too large for that.
+    can_be_merged: bool,
     /// How many of the book's entries it has been offered.
     caught_up: usize,
     /// That of all fragments that it has had.
@@ -108,7 +115,7 @@ impl Site {
             has_found_book: false,
             installed: FxHashMap::default(),
             keys: FxHashMap::default(),
-            links: Vec::new(),
+            can_be_merged: true,
             caught_up: 0,
             weight: (0, 0),
             deferrals: FxHashMap::default(),
@@ -129,7 +136,6 @@ impl Site {
     fn forget_traces(&mut self) {
         self.installed.clear();
         self.keys.clear();
-        self.links.clear();
         self.merger_ns = None;
         self.starved = None;
         self.caught_up = 0;
@@ -159,6 +165,10 @@ impl Site {
         }
     }
 
+    fn site_runs(&self) -> u64 {
+        self.census.counts.bypassed + exits(&self.census.counts)
+    }
+
     fn recent_misses(&self) -> u64 {
         let earlier = self.at_install.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize];
         self.misses().saturating_sub(earlier)
@@ -177,7 +187,7 @@ impl Site {
     }
 
     fn fragment(&self, id: u32) -> Option<Rc<Fragment>> {
-        Some(Rc::clone(&self.installed.get(self.keys.get(&id)?)?.0))
+        Some(Rc::clone(&self.installed.get(self.keys.get(&id)?)?.fragment))
     }
 
     fn exit(&mut self, turn: &mut Turn<'_>) {
@@ -212,9 +222,16 @@ impl Site {
                 return Err(Refusal::Never(error.to_string()));
             }
         };
-        if let Some((old, _)) = (self.installed).insert(fragment.key, (Rc::clone(fragment), image))
-        {
-            self.keys.remove(&old.id.0);
+        let installed = Installed {
+            fragment: Rc::clone(fragment),
+            _image: image,
+            baseline: Baseline {
+                hits: 0,
+                site_runs: self.site_runs(),
+            },
+        };
+        if let Some(old) = self.installed.insert(fragment.key, installed) {
+            self.keys.remove(&old.fragment.id.0);
         }
         self.keys.insert(fragment.id.0, fragment.key);
         self.weight.0 += fragment.weight.0;

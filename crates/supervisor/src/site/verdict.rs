@@ -68,7 +68,7 @@ impl Site {
         let costs = &turn.context.costs;
         let call_ns = costs.hook_ns() + costs.work_ns(Work::Chain) / 2.0;
         let calls = u64::from(turn.has_paying_site) * runs.bypassed;
-        let links = u64::from(self.can_be_merged()) * runs.links;
+        let links = u64::from(self.can_be_merged) * runs.links;
         calls as f64 * call_ns + links as f64 * costs.link_ns()
     }
 
