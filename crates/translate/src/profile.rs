@@ -24,6 +24,8 @@ pub(crate) struct Node {
     pub targets: Vec<Place>,
     /// Whether a branch was seen to fall through, and to be taken.
     pub ways: [bool; 2],
+    /// A path has begun here, so some branch has led here unseen.
+    pub is_start: bool,
     /// The node that was added last before it, for the same address in another context.
     sibling: Option<u32>,
 }
@@ -144,6 +146,13 @@ impl Profile {
         if self.is_empty() {
             *self = Self::starting_at(self.entry, path.len().min(Self::MAX_INSTRUCTIONS));
         }
+        let was_start = self.number(from).is_some_and(|it| self.nodes[it].is_start);
+        let grew = self.add_path(from, path);
+        self.mark_start(from);
+        Ok(grew? || (!was_start && !path.is_empty()))
+    }
+
+    fn add_path(&mut self, from: Place, path: &[Step]) -> Result<bool, Full> {
         let (mut place, mut grew) = (from, false);
         for (position, step) in path.iter().enumerate() {
             let Some(next) = path.get(position + 1) else {
@@ -158,6 +167,13 @@ impl Profile {
             place = next;
         }
         Ok(grew)
+    }
+
+    /// Says that a path which has been added begins at `place`.
+    pub fn mark_start(&mut self, place: Place) {
+        for number in Vec::from_iter(self.copies(place)) {
+            self.nodes[number].is_start = true;
+        }
     }
 
     /// The copy of `next` that `step` leads to. If a path starts with it, its target is added to
@@ -216,6 +232,7 @@ impl Profile {
         let number = self.find_or_add(place, step)?;
         let node = &mut self.nodes[number];
         node.visits = node.visits.saturating_add(1);
+        let ways = node.ways;
         if step.kind == Kind::Branch {
             let is = |ip| next.is_none_or(|next| next.ip == ip);
             node.ways[0] |= is(step.instruction.next_ip());
@@ -226,7 +243,7 @@ impl Profile {
         if let Some(target) = target {
             node.targets.push(target);
         }
-        Ok(number == known || target.is_some())
+        Ok(number == known || target.is_some() || node.ways != ways)
     }
 
     #[inline]
@@ -255,6 +272,7 @@ impl Profile {
             visits: 0,
             targets: Vec::new(),
             ways: [false; 2],
+            is_start: false,
             sibling,
         });
         Ok(number)

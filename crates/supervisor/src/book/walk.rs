@@ -63,7 +63,8 @@ impl Walk {
         contexts: &mut Contexts,
         program: &mut dyn Program,
     ) -> Result<(), Mismatch> {
-        let mut place = self.start().ok_or(Mismatch::Wrong)?;
+        let start = self.start().ok_or(Mismatch::Wrong)?;
+        let mut place = start;
         for (position, &(_, count)) in self.stretches.iter().enumerate() {
             let after = self
                 .stretches
@@ -86,6 +87,7 @@ impl Walk {
                 place = next.unwrap_or(place);
             }
         }
+        profile.mark_start(start);
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Lays the profile's graph out as the first IR.
 //!
 //! The nodes go in reverse postorder, with a node's likeliest successor straight after it, so only
-//! the edges that close a cycle point backwards. An edge to a place that the profile lacks becomes
-//! an exit there. An indirect branch is compared with each target that was learned, and any other
+//! the edges that close a cycle point backwards. An edge that no path has taken becomes an exit,
+//! even to code that the trace has, since ways that join lose what is known along each. An indirect branch is compared with each target that was learned, and any other
 //! target leaves before the branch, when nothing has been pushed or popped.
 
 use std::cmp::Reverse;
@@ -93,7 +93,10 @@ impl Graph {
             Kind::Jump => self.edges.push(edge(node.taken())),
             Kind::Branch => {
                 let ways = [node.next(), node.taken()].into_iter().zip(node.ways);
-                let way = |(place, is_seen)| if is_seen { edge(place) } else { (place, None) };
+                let way = |(place, is_seen)| {
+                    let is_known = |&to: &u32| is_seen || profile.nodes[to as usize].is_start;
+                    (place, edge(place).1.filter(is_known))
+                };
                 self.edges.extend(ways.map(way));
             }
             Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => {
