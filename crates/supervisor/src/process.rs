@@ -109,10 +109,10 @@ impl Process {
             awaited_ns: self
                 .sites
                 .values()
-                .filter_map(Site::awaited_ns)
+                .filter_map(|site| site.awaited_ns(&context.costs))
                 .reduce(f64::min),
             lacks_usual_path: (self.sites.values())
-                .any(|site| site.awaited_ns().is_some() && !site.is_settled()),
+                .any(|site| site.awaited_ns(&context.costs).is_some() && !site.is_settled()),
             awaits_merger: self.sites.values().any(|site| site.merger_ns.is_some()),
             warmed: 0,
         };

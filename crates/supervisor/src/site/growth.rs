@@ -112,12 +112,6 @@ impl Site {
         self.wait_after(key, &outcome);
     }
 
-    /// What a path that it has scouted is waiting for.
-    pub fn awaited_ns(&self) -> Option<f64> {
-        let has_path = self.deferrals.values().any(|it| it.path.is_some());
-        self.wanted_ns().filter(|_| has_path)
-    }
-
     fn wait_after(&mut self, key: Key, outcome: &Result<(), Refusal>) {
         self.wait = match *outcome {
             Err(Refusal::NoFunds(ns)) => Wait::Funds(ns),

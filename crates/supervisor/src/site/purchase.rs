@@ -1,6 +1,6 @@
 //! Decides when a new path is worth its cost, scouts it, and pays for it.
 
-use underpass_model::Work;
+use underpass_model::{Costs, Work};
 
 use super::Site;
 use super::growth::Refusal;
@@ -28,14 +28,14 @@ pub(super) struct Deferral {
 }
 
 impl Deferral {
-    fn cost_ns(&self, turn: &Turn<'_>) -> Option<f64> {
+    fn cost_ns(&self, costs: &Costs) -> Option<f64> {
         let path = self.path.as_ref().filter(|_| self.hits < u32::MAX)?;
-        Some(learning_ns(path, turn))
+        Some(learning_ns(path, costs))
     }
 }
 
-fn learning_ns(path: &Exploration, turn: &Turn<'_>) -> f64 {
-    turn.cost_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE))
+fn learning_ns(path: &Exploration, costs: &Costs) -> f64 {
+    costs.work_ns(Work::Learn(path.size() + path.steps() / REPLAY_SHARE))
 }
 
 impl Site {
@@ -43,12 +43,22 @@ impl Site {
         self.deferrals.get(&key).is_some_and(|it| it.path.is_none())
     }
 
+    /// What the cheapest of the paths that it has scouted costs.
+    fn scouted_ns(&self, costs: &Costs) -> Option<f64> {
+        let scouted = self.deferrals.values().filter_map(|it| it.cost_ns(costs));
+        scouted.reduce(f64::min)
+    }
+
+    /// The same, if it lacks funds. That leaves out what it would keep back for other sites' paths.
+    pub fn awaited_ns(&self, costs: &Costs) -> Option<f64> {
+        self.wanted_ns().and(self.scouted_ns(costs))
+    }
+
     /// What it takes to add a path at one of its exits, and no less than another site waits for.
     pub(super) fn next_path_ns(&self, turn: &Turn<'_>) -> f64 {
-        let scouted = self.deferrals.values().filter_map(|it| it.cost_ns(turn));
         let unknown_ns =
             || turn.scouting_ns(TYPICAL_PATH) + turn.cost_ns(Work::Learn(TYPICAL_PATH));
-        let own_ns = scouted.reduce(f64::min).unwrap_or_else(unknown_ns);
+        let own_ns = (self.scouted_ns(&turn.context.costs)).unwrap_or_else(unknown_ns);
         own_ns.max(turn.awaited_ns.unwrap_or(0.0))
     }
 
@@ -157,7 +167,7 @@ impl Site {
             Some(path) => path,
             None => self.scout(book, key, own_hits, steps, turn)?,
         };
-        let cost_ns = learning_ns(&path, turn);
+        let cost_ns = learning_ns(&path, &turn.context.costs);
         let needed = policy.hits_to_learn_scouted(cost_ns, path.steps(), profits, hits);
         if hits >= needed && turn.pay(cost_ns) {
             self.deferrals.remove(&key);
