@@ -63,14 +63,21 @@ fn side(
         |sample: &Sample| sample.cpu_ns + u64::from(adds_supervisor) * sample.supervisor_ns;
     let mut samples = Vec::new();
     let mut idle = Sample::default();
+    let has_both = recipe.sides == Sides::InOneRun;
     for (role, answer) in answers
         .iter()
-        .filter(|(role, _)| role.accelerated == accelerated)
+        .filter(|(role, _)| role.accelerated == accelerated || has_both)
     {
-        let name = if accelerated { "accelerated" } else { "native" };
-        let sample = answer
+        let name = if role.accelerated {
+            "accelerated"
+        } else {
+            "native"
+        };
+        let mut sample = answer
             .clone()
             .map_err(|reason| format!("{name} run: {reason}"))?;
+        let native_cpu_ns = sample.native_cpu_ns.filter(|_| !accelerated);
+        sample.cpu_ns = native_cpu_ns.unwrap_or(sample.cpu_ns);
         if role.idle {
             idle = sample;
             continue;
@@ -80,7 +87,6 @@ fn side(
             elapsed_ns: sample.elapsed_ns.saturating_sub(idle.elapsed_ns),
             cpu_ns: cpu_ns(&sample).saturating_sub(cpu_ns(&idle)),
             calls,
-            supervisor_ns: sample.supervisor_ns + idle.learning_ns,
             net_saved_ns: sample.net_saved_ns - idle.net_saved_ns,
             // The two warm-ups need not have gone quite alike.
             bypassed: sample.bypassed.saturating_sub(idle.bypassed).min(calls),
@@ -239,6 +245,18 @@ mod tests {
         let outcome = outcome(&recipe, &answers, Clock::Instructions(Some(model)));
         assert_eq!(outcome.modelled_native(), Some(560.0));
         assert_eq!((outcome.accelerated(), outcome.gain()), (None, None));
+    }
+
+    #[test]
+    fn one_run_can_give_both_sides() {
+        let recipe = Recipe::once(10, Work::Timed(Vec::new())).on(Sides::InOneRun);
+        let mut answers = [answer(true, false, 3000, 20)];
+        answers[0].1.as_mut().unwrap().native_cpu_ns = Some(4000);
+        let outcome = outcome(&recipe, &answers, Clock::Instructions(None));
+        assert_eq!(
+            (outcome.native(), outcome.accelerated()),
+            (Some(400.0), Some(300.0))
+        );
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::plan::{Fixture, Place, Profiles, Run, Work};
+use crate::plan::{Fixture, Place, Run, Work};
 use crate::workloads::Found;
 
 pub struct Case {
@@ -36,6 +36,8 @@ pub enum Sides {
     /// The same, with an accelerated run that serves only to count the entries to the kernel.
     NativeAndEntries,
     Accelerated,
+    /// One run under the chosen policy, which goes on natively.
+    InOneRun,
 }
 
 pub struct Recipe {
@@ -50,8 +52,6 @@ pub struct Recipe {
     pub whole_machine: bool,
     /// An accelerated run starts warm from this many before it.
     pub earlier_runs: u32,
-    /// Accelerated runs start warm from one run of this, so that their warm-ups go alike.
-    pub lesson: Option<Work>,
 }
 
 /// What a run contributes to its case.
@@ -72,7 +72,6 @@ impl Recipe {
             sides: Sides::Both,
             whole_machine: false,
             earlier_runs: 0,
-            lesson: None,
         }
     }
 
@@ -114,7 +113,7 @@ impl Recipe {
         };
         let mut sides = match self.sides {
             Sides::Native => vec![false],
-            Sides::Accelerated => vec![true],
+            Sides::Accelerated | Sides::InOneRun => vec![true],
             _ => vec![false, true],
         };
         let mut runs = Vec::new();
@@ -122,13 +121,7 @@ impl Recipe {
             for &accelerated in &sides {
                 let idle = self.idle.iter().map(|work| (true, work));
                 for (idle, work) in idle.chain([(false, &self.work)]) {
-                    let profiles = match self.lesson.as_ref().filter(|_| accelerated) {
-                        Some(lesson) if idle => Profiles::Learned(lesson.clone()),
-                        Some(_) => Profiles::Kept,
-                        None => Profiles::None,
-                    };
                     let run = Run {
-                        profiles,
                         work: work.clone(),
                         place: self.place,
                         fixtures: self.fixtures.clone(),

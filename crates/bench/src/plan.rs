@@ -24,17 +24,6 @@ pub struct Run {
     pub accelerate: Option<Vec<String>>,
     /// How often it is run first, with a folder for its profiles.
     pub earlier_runs: u32,
-    pub profiles: Profiles,
-}
-
-/// What an accelerated run knows beforehand, besides what its `earlier_runs` have stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Profiles {
-    None,
-    /// What this work stores, which is done first.
-    Learned(Work),
-    /// What the run before it has left.
-    Kept,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,8 +115,8 @@ pub struct Sample {
     pub bypassed: u64,
     pub supervisor_ns: u64,
     pub net_saved_ns: i64,
-    /// The supervisor's time in the run of `Profiles::Learned`.
-    pub learning_ns: u64,
+    /// The same work's CPU time without acceleration, if the one run has done it both ways.
+    pub native_cpu_ns: Option<u64>,
 }
 
 /// A run's sample, or why there is none.

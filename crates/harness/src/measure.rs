@@ -325,6 +325,9 @@ fn load(profile: &Profile, masks: Masks, probe: &Probe) -> Result<Option<Images>
     Ok(Some(Images {
         full: place(body)?,
         empty: place(&EMPTY_TRACE)?,
-        boundary: boundary::time(opening, verified.verdict())?,
+        boundary: match masks {
+            Masks::Shared => boundary::time(opening, verified.verdict())?,
+            _ => Boundary::default(),
+        },
     }))
 }

@@ -187,7 +187,9 @@ impl Process {
         }
         let awaits_merger = self.sites.values().any(|site| site.merger_ns.is_some());
         let wanted = self.sites.values().flat_map(|site| {
-            let path_ns = site.wanted_ns().filter(|_| !awaits_merger || !site.is_settled());
+            let path_ns = site
+                .wanted_ns()
+                .filter(|_| !awaits_merger || !site.is_settled());
             path_ns.into_iter().chain(site.merger_ns)
         });
         let wanted = wanted.filter(|&ns| ns > left_ns);

@@ -6,7 +6,9 @@ use std::ops::Range;
 use underpass_abi::sys::{UP_MAX_CODE, UP_MAX_POINTS};
 
 use crate::ir::{Body, Input, Level, check, print};
-use crate::passes::{blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, reloads, unroll};
+use crate::passes::{
+    blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, reloads, unroll,
+};
 use crate::profile::Profile;
 use crate::relocation::Objects;
 use crate::step::Kind;

@@ -78,7 +78,12 @@ impl Device {
     }
 
     /// The links to the site's fragments that have run `least_hits` times.
-    pub fn links(&self, process: u32, site: u64, least_hits: u32) -> Result<Vec<up_link_count>, Error> {
+    pub fn links(
+        &self,
+        process: u32,
+        site: u64,
+        least_hits: u32,
+    ) -> Result<Vec<up_link_count>, Error> {
         let mut links = vec![up_link_count::default(); UP_MAX_LINK_COUNTS as usize];
         let mut census = up_link_census {
             process,

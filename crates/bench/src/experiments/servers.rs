@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Context, Experiment, no_figures, size_label};
-use crate::case::{Case, Recipe};
+use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Server, Service, Work};
 use crate::runner::CONNECTIONS;
 use crate::settings::Policy;
@@ -11,7 +11,8 @@ use crate::workloads::Found;
 
 const KIB: usize = 1024;
 const NOTE: &str = "50 connections on loopback. A count is of the server's instructions in steady \
-                    state, with the supervisor's, and learning is what came before; \
+                    state, with the daemon's, and then of the same server's once it is detached; \
+                    learning is the supervisor's time up to then; \
                     a measured time is that of client and server together. \
                     The seccomp filter is of the kind that containers have.";
 
@@ -100,14 +101,19 @@ pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe>
     serve_in(context, service, bytes, None)
 }
 
-/// The requests in which the model's account pays for all of a server's paths. It grows with the
-/// server's time, so dearer requests need be fewer.
-fn lesson_requests(service: Service, bytes: usize) -> u64 {
-    match service {
-        Service::Postgres => 5_000,
-        Service::Memcached => 200_000,
-        _ => 100_000 / (1 + bytes as u64 / 8_192),
-    }
+/// The requests before a count, and those in it. The model's account grows with a server's time, so
+/// dearer requests need be fewer.
+fn counted_requests(policy: Policy, service: Service, bytes: usize) -> [u64; 2] {
+    let requests = match (policy, service) {
+        (Policy::Eager, _) => return [2_000, 1_000],
+        (Policy::Model, Service::Postgres) => [15_000, 2_000],
+        (Policy::Paper, Service::Postgres) => [4_000, 2_000],
+        (Policy::Model, Service::Memcached) => [200_000, 20_000],
+        (Policy::Model, Service::Nginx { .. }) => [120_000, 10_000],
+        (Policy::Model, _) => [80_000, 20_000],
+        (Policy::Paper, _) => [20_000, 10_000],
+    };
+    requests.map(|count| count / (1 + bytes as u64 / 8_192))
 }
 
 fn serve_in(
@@ -133,25 +139,15 @@ fn serve_in(
         bytes,
         container,
     };
-    let work = |warm_up: u64, requests| Work::Serve {
+    let whole = |requests| (context.quickened(requests)).next_multiple_of(CONNECTIONS as u64);
+    let work = |warm_up, requests| Work::Serve {
         server: server.clone(),
-        warm_up: warm_up.next_multiple_of(CONNECTIONS as u64),
+        warm_up,
         requests,
     };
-    let (warm_up, requests) = match (context.counting, context.policy) {
-        (false, _) => (100_000, 200_000),
-        (true, Policy::Eager) => (2_000, 1_000),
-        (true, _) if matches!(service, Service::Postgres) => (1_000, 4_000),
-        // Even stored traces are installed only as the account pays for them.
-        (true, Policy::Model) => (context.quickened(60_000), 40_000),
-        (true, Policy::Paper) => (20_000, 20_000),
-    };
-    let requests = context
-        .quickened(requests)
-        .next_multiple_of(CONNECTIONS as u64);
-    let learns = context.counting && context.policy == Policy::Model;
-    Ok(Recipe {
-        lesson: learns.then(|| work(context.quickened(lesson_requests(service, bytes)), 0)),
-        ..Recipe::steady(requests, |requests| work(warm_up, requests))
-    })
+    if !context.counting {
+        return Ok(Recipe::steady(whole(200_000), |count| work(100_000, count)));
+    }
+    let [warm_up, requests] = counted_requests(context.policy, service, bytes).map(whole);
+    Ok(Recipe::once(requests, work(warm_up, requests)).on(Sides::InOneRun))
 }

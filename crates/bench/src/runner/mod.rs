@@ -8,6 +8,7 @@ mod library;
 mod postgres;
 mod running;
 mod server;
+mod steady;
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
@@ -22,7 +23,7 @@ use underpass_harness::{CaptureError, Figures, MeasureError};
 
 use self::census::Census;
 pub use self::client::CONNECTIONS;
-use crate::plan::{Answer, Fixture, Place, Plan, Profiles, Run, Sample, Work};
+use crate::plan::{Answer, Fixture, Place, Plan, Run, Sample, Work};
 
 const TMPFS: &str = "/dev/shm";
 const COMPLAINT_LINES: usize = 3;
@@ -52,7 +53,7 @@ fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Er
     }
 }
 
-/// The part of `underpass run --report` that is used here.
+/// What is used here of `underpass run --report`, and of a target's totals in `underpass status`.
 #[derive(Deserialize)]
 struct Counts {
     syscalls: u64,
@@ -99,7 +100,9 @@ impl Runner {
     }
 
     fn sample(&self, run: &Run, log: &Path) -> Result<Sample, Error> {
-        let learning_ns = self.prepare_profiles(run, log)?;
+        if run.accelerate.is_some() {
+            let _ = fs::remove_dir_all(self.profiles());
+        }
         // A command's first run may do more, such as setting access times. That is no gain of ours.
         let earlier_runs = match run.work {
             Work::Whole { .. } if self.counting && run.accelerate.is_none() => 1,
@@ -109,11 +112,10 @@ impl Runner {
             self.start(run, log, None)?;
         }
         let mut sample = self.start(run, log, None)?;
-        if run.accelerate.is_none() {
+        if run.accelerate.is_none() || sample.native_cpu_ns.is_some() {
             return Ok(sample);
         }
         let counts = self.take_counts()?;
-        sample.learning_ns = learning_ns;
         sample.calls = counts.syscalls + counts.unhooked_calls;
         sample.bypassed = counts.bypassed;
         (sample.supervisor_ns, sample.net_saved_ns) =
@@ -131,26 +133,6 @@ impl Runner {
             sample.calls = calls.unwrap_or(sample.calls).max(sample.bypassed);
         }
         Ok(sample)
-    }
-
-    /// Returns the supervisor's time.
-    fn prepare_profiles(&self, run: &Run, log: &Path) -> Result<u64, Error> {
-        if run.accelerate.is_none() || matches!(run.profiles, Profiles::Kept) {
-            return Ok(0);
-        }
-        let _ = fs::remove_dir_all(self.profiles());
-        let Profiles::Learned(work) = run.profiles.clone() else {
-            return Ok(0);
-        };
-        self.start(
-            &Run {
-                work,
-                ..run.clone()
-            },
-            log,
-            None,
-        )?;
-        Ok(self.take_counts()?.supervisor_ns as u64)
     }
 
     /// Removes the report, so that no later run can be credited with it.
@@ -189,7 +171,9 @@ impl Runner {
         if let Some(census) = census {
             *census = Some(Census::start().map_err(cannot("count the calls"))?);
         }
-        let launcher = self.launcher(run);
+        let is_attached = self.counting && matches!(run.work, Work::Serve { .. });
+        let launcher = self.launcher(run).into_iter().filter(|_| !is_attached);
+        let launcher = Vec::from_iter(launcher);
         let command = |before: &[OsString], program: &[OsString]| {
             let words = [before, &launcher, program].concat();
             let mut command = Command::new(&words[0]);
@@ -215,10 +199,14 @@ impl Runner {
                 let load = server::Load {
                     warm_up: *warm_up,
                     requests: *requests,
-                    counting: self.counting,
-                    supervised: run.accelerate.is_some(),
                 };
-                sample = server::measure(server, folder, &load, |words| command(&[], words))?;
+                let command = |words: &[OsString]| command(&[], words);
+                sample = match run.accelerate.as_ref().filter(|_| is_attached) {
+                    Some(options) => {
+                        steady::count(&self.underpass, options, server, folder, &load, command)?
+                    }
+                    None => server::measure(server, folder, &load, command)?,
+                };
             }
         }
         Ok(sample)
@@ -231,8 +219,8 @@ impl Runner {
         };
         let mut words = vec![self.underpass.clone().into()];
         words.extend(["run", "--require"].map(OsString::from));
-        match (run.earlier_runs, &run.profiles) {
-            (0, Profiles::None) => words.push("--cold".into()),
+        match run.earlier_runs {
+            0 => words.push("--cold".into()),
             _ => words.extend(["--profiles".into(), self.profiles().into()]),
         }
         words.extend(options.iter().map(OsString::from));

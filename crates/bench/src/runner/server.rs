@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use nix::libc;
-use underpass_estimate::family;
 
 use super::client::{self, Client};
 use super::running::Running;
@@ -16,46 +15,30 @@ use super::{Error, cannot, fixture, postgres};
 use crate::plan::{Sample, Server, Service};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_CLIENT_THREADS: usize = 8;
 
 pub struct Load {
     pub warm_up: u64,
     pub requests: u64,
-    pub counting: bool,
-    /// The process that is started is the supervisor, and the server is its child.
-    pub supervised: bool,
 }
 
-/// The sample's CPU time is the server's alone, without the client's or the supervisor's.
 pub fn measure(
     server: &Server,
     folder: &Path,
     load: &Load,
     command: impl FnOnce(&[OsString]) -> Command,
 ) -> Result<Sample, Error> {
-    let threads = if load.counting {
-        take_turns().map_err(cannot("set the scheduling policy"))?;
-        1
-    } else {
-        let cpus = thread::available_parallelism().map_or(1, usize::from);
-        (cpus / 2).clamp(1, MAX_CLIENT_THREADS)
-    };
-    let (running, address) = start(server, folder, command)?;
-
-    let cpu_ns = || -> u64 {
-        let members = family::members(running.pid()).into_iter();
-        let members = members.skip(load.supervised.into());
-        members.filter_map(family::cpu_ns).sum()
-    };
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    let threads = (cpus / 2).clamp(1, MAX_CLIENT_THREADS);
+    let (_running, address) = start(server, folder, command)?;
     let exercise = || {
         let mut client = Client::new(address, server.service, server.bytes)?;
         client.load(load.warm_up, threads)?;
-        let (cpu_before, start) = (cpu_ns(), Instant::now());
+        let start = Instant::now();
         client.load(load.requests, threads)?;
         io::Result::Ok(Sample {
             elapsed_ns: start.elapsed().as_nanos() as u64,
-            cpu_ns: cpu_ns().saturating_sub(cpu_before),
             ..Sample::default()
         })
     };
@@ -64,7 +47,7 @@ pub fn measure(
 
 /// Stops a wake-up from preempting, in this thread and in all that it starts. Client and server
 /// share one CPU, and the server would otherwise never see more than one request waiting.
-fn take_turns() -> nix::Result<()> {
+pub fn take_turns() -> nix::Result<()> {
     let parameters = libc::sched_param { sched_priority: 0 };
     // SAFETY: the call reads one `sched_param`, which outlives it.
     let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &parameters) };

@@ -71,8 +71,14 @@ impl Site {
         let (from, to) = (*self.keys.get(&count.from)?, *self.keys.get(&count.to)?);
         let baseline = self.installed[&to].baseline;
         let hits = count.hits.saturating_sub(baseline.hits);
-        let rate = f64::from(hits) / self.site_runs().saturating_sub(baseline.site_runs).max(1) as f64;
-        (from != to).then_some(Link { from, to, hits, rate })
+        let rate =
+            f64::from(hits) / self.site_runs().saturating_sub(baseline.site_runs).max(1) as f64;
+        (from != to).then_some(Link {
+            from,
+            to,
+            hits,
+            rate,
+        })
     }
 
     /// For fragments that have been merged into another, and so run less from now on.
@@ -105,7 +111,10 @@ impl Site {
             return;
         };
         let (keys, hits) = group(link, &links, size);
-        let parts = Vec::from_iter(keys.iter().map(|key| Rc::clone(&self.installed[key].fragment)));
+        let parts = Vec::from_iter(
+            keys.iter()
+                .map(|key| Rc::clone(&self.installed[key].fragment)),
+        );
 
         let first = &parts[0];
         let latest = shared.borrow().get(first.key);

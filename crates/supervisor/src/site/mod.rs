@@ -187,7 +187,9 @@ impl Site {
     }
 
     fn fragment(&self, id: u32) -> Option<Rc<Fragment>> {
-        Some(Rc::clone(&self.installed.get(self.keys.get(&id)?)?.fragment))
+        Some(Rc::clone(
+            &self.installed.get(self.keys.get(&id)?)?.fragment,
+        ))
     }
 
     fn exit(&mut self, turn: &mut Turn<'_>) {

@@ -39,7 +39,9 @@ fn span(ops: &[Op], distance: i64, own: Borrowed) -> Option<usize> {
     let mut has_value = true;
     for (position, op) in ops.iter().enumerate() {
         match op {
-            Op::Machine(machine) if loaded(machine, own.address).is_some() => return Some(position),
+            Op::Machine(machine) if loaded(machine, own.address).is_some() => {
+                return Some(position);
+            }
             Op::Machine(machine) => {
                 let it = &machine.instruction;
                 if named(it) & bit(own.address) != 0 || it.memory_index() == own.address {
