@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::cache::Cache;
-use crate::qemu;
+use crate::{launch, qemu};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
@@ -46,7 +46,7 @@ fn probe(qemu: &Path, kernel_image: &Path) -> bool {
         ])
         .stderr(Stdio::null());
     command.spawn().is_ok_and(|child| {
-        let end = qemu::wait(child, PROBE_LIMIT, &AtomicBool::new(false));
+        let end = launch::wait(child, PROBE_LIMIT, &AtomicBool::new(false));
         matches!(end, Ok(Some(status)) if status.success())
     })
 }

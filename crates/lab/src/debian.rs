@@ -1,4 +1,4 @@
-//! Fetches Debian's cloud kernels and their headers, without installing them and without root.
+//! Debian's kernels, each with its headers and the compiler that it was built with.
 
 use std::fmt;
 use std::fs;
@@ -6,18 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
-use crate::cache::{self, Cache};
+use crate::cache::Cache;
 use crate::host::{self, Context};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("apt does not know {0}; the lab needs Debian 12's sources, then `apt-get update`")]
-    Unknown(String),
-    #[error("{0}\ncheck the network, and run `apt-get update` in case the package lists are stale")]
-    Download(host::Error),
-    #[error(transparent)]
-    Host(#[from] host::Error),
-}
+use crate::root::{self, Packages};
 
 /// A line of Debian kernels. The lab takes whichever release of it is current.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,17 +16,14 @@ pub enum Series {
     V6_1,
     #[default]
     V6_12,
+    /// Debian 13's own.
+    V6_12Trixie,
+    /// The newest in Debian 13's backports.
+    Latest,
 }
 
 impl Series {
-    pub const ALL: [Self; 2] = [Self::V6_1, Self::V6_12];
-
-    fn headers_package(self) -> &'static str {
-        match self {
-            Self::V6_1 => "linux-headers-cloud-amd64",
-            Self::V6_12 => "linux-headers-6.12-cloud-amd64",
-        }
-    }
+    pub const ALL: [Self; 4] = [Self::V6_1, Self::V6_12, Self::V6_12Trixie, Self::Latest];
 }
 
 impl fmt::Display for Series {
@@ -43,6 +31,8 @@ impl fmt::Display for Series {
         f.write_str(match self {
             Self::V6_1 => "6.1",
             Self::V6_12 => "6.12",
+            Self::V6_12Trixie => "6.12-trixie",
+            Self::Latest => "latest",
         })
     }
 }
@@ -54,7 +44,36 @@ impl FromStr for Series {
         Self::ALL
             .into_iter()
             .find(|series| series.to_string() == name)
-            .ok_or("the kernels are 6.1 and 6.12")
+            .ok_or("the kernels are 6.1, 6.12, 6.12-trixie and latest")
+    }
+}
+
+/// One of Debian's configurations of a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flavour {
+    #[default]
+    Cloud,
+    /// For real machines. It has most drivers as modules, which a guest lacks.
+    Generic,
+}
+
+impl fmt::Display for Flavour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cloud => "cloud",
+            Self::Generic => "generic",
+        })
+    }
+}
+
+impl FromStr for Flavour {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        [Self::Cloud, Self::Generic]
+            .into_iter()
+            .find(|flavour| flavour.to_string() == name)
+            .ok_or("the flavours are cloud and generic")
     }
 }
 
@@ -64,69 +83,75 @@ pub struct Unpacked {
     pub release: String,
 }
 
-pub fn fetch(cache: &Cache, series: Series) -> Result<Unpacked, Error> {
-    let dir = cache.path(format!("kernels/{series}"));
-    let root = dir.join("root");
-    if !root.exists() {
-        let _progress = host::progress(format!("Fetching Debian's {series} kernel"));
-        let _lock = cache::lock(&dir)?;
-        if !root.exists() {
-            // The rename publishes a whole tree or none, so readers need no lock.
-            let staging = dir.join("staging");
-            if staging.exists() {
-                fs::remove_dir_all(&staging).cannot("remove", &staging)?;
-            }
-            fs::create_dir(&staging).cannot("create", &staging)?;
-            unpack(series, &staging)?;
-            fs::rename(staging.join("root"), &root).cannot("create", &root)?;
-            fs::remove_dir_all(&staging).cannot("remove", &staging)?;
-        }
-    }
-    let marker = root.join("release");
-    let release = fs::read_to_string(&marker).cannot("read", &marker)?;
-    Ok(Unpacked { root, release })
-}
-
-fn unpack(series: Series, staging: &Path) -> Result<(), Error> {
-    let headers = dependency(series.headers_package(), "linux-headers-")?;
-    let common = dependency(&headers, "linux-headers-")?;
-    let kbuild = dependency(&headers, "linux-kbuild-")?;
-    let release = headers.trim_start_matches("linux-headers-");
-    let image = format!("linux-image-{release}");
-
-    host::run(
-        Command::new(host::require("apt-get", "apt")?)
-            .args(["download", &image, &headers, &common, &kbuild])
-            .current_dir(staging),
-    )
-    .map_err(Error::Download)?;
-
-    let root = staging.join("root");
-    let dpkg = host::require("dpkg-deb", "dpkg")?;
-    for entry in fs::read_dir(staging).cannot("read", staging)? {
-        let path = entry.cannot("read", staging)?.path();
-        if path.extension().is_some_and(|extension| extension == "deb") {
-            host::run(Command::new(&dpkg).arg("-x").arg(&path).arg(&root))?;
-        }
+impl Unpacked {
+    pub fn headers(&self) -> PathBuf {
+        (self.root).join(format!("usr/src/linux-headers-{}", self.release))
     }
 
-    // Debian's Makefile includes its sibling by way of /usr/src.
-    let makefile = root.join(format!("usr/src/{headers}/Makefile"));
-    let include =
-        format!("include $(realpath $(dir $(lastword $(MAKEFILE_LIST)))../{common})/Makefile\n");
-    fs::write(&makefile, include).cannot("write", &makefile)?;
-    let marker = root.join("release");
-    Ok(fs::write(&marker, release).cannot("write", &marker)?)
+    pub fn modules(&self) -> PathBuf {
+        let [old, new] = ["lib", "usr/lib"].map(|lib| self.root.join(lib).join("modules"));
+        if old.exists() { old } else { new }.join(&self.release)
+    }
+
+    pub fn image(&self) -> PathBuf {
+        let in_boot = self.root.join(format!("boot/vmlinuz-{}", self.release));
+        match in_boot.exists() {
+            true => in_boot,
+            false => self.modules().join("vmlinuz"),
+        }
+    }
 }
 
-/// The dependency of `package` whose name starts with `prefix`.
-fn dependency(package: &str, prefix: &str) -> Result<String, Error> {
-    let apt_cache = host::require("apt-cache", "apt")?;
-    host::run(Command::new(apt_cache).args(["depends", package]))
-        .unwrap_or_default()
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("Depends: "))
-        .find(|name| name.starts_with(prefix))
-        .map(str::to_owned)
-        .ok_or_else(|| Error::Unknown(package.to_owned()))
+/// `drivers` are paths among the kernel's modules, which are left uncompressed.
+pub fn fetch(
+    cache: &Cache,
+    series: Series,
+    flavour: Flavour,
+    drivers: &[&str],
+) -> Result<Unpacked, root::Error> {
+    let (suite, version) = match series {
+        Series::V6_1 => ("bookworm", ""),
+        Series::V6_12 => ("bookworm", "-6.12"),
+        Series::V6_12Trixie | Series::Latest => ("trixie", ""),
+    };
+    let ending = match flavour {
+        Flavour::Cloud => "-cloud-amd64",
+        Flavour::Generic => "-amd64",
+    };
+    let parts = ["headers", "image"].map(|part| format!("linux-{part}{version}{ending}"));
+    let packages = Packages {
+        what: format!("Debian's {series} kernel"),
+        suite,
+        has_backports: series == Series::Latest,
+        names: parts.into_iter().chain(["pahole".into()]).collect(),
+        tools: &["x86_64-linux-gnu-", "gcc-", "pahole"],
+    };
+    let unpacked = |root: &Path| {
+        let headers = root::find(&root.join("usr/src"), "linux-headers-", ending)?;
+        let name = headers.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Unpacked {
+            root: root.to_owned(),
+            release: name.trim_start_matches("linux-headers-").to_owned(),
+        })
+    };
+    let dir = cache.path(format!("kernels/{series}-{flavour}"));
+    let root = root::fetch(&dir, &packages, |root| finish(&unpacked(root)?, drivers))?;
+    Ok(unpacked(&root)?)
+}
+
+fn finish(kernel: &Unpacked, drivers: &[&str]) -> Result<(), host::Error> {
+    // Debian's Makefile finds itself and its sibling by way of /usr/src.
+    let makefile = kernel.headers().join("Makefile");
+    let text = fs::read_to_string(&makefile).cannot("read", &makefile)?;
+    let here = "sources := $(realpath $(dir $(lastword $(MAKEFILE_LIST)))..)\n";
+    let text = here.to_owned() + &text.replace("/usr/src", "$(sources)");
+    fs::write(&makefile, text).cannot("write", &makefile)?;
+
+    let modules = kernel.modules().join("kernel");
+    let packed = drivers.iter().map(|it| modules.join(format!("{it}.xz")));
+    for driver in packed.filter(|path| path.exists()) {
+        let xz = host::require("xz", "xz-utils")?;
+        host::run(Command::new(xz).arg("--decompress").arg(driver))?;
+    }
+    Ok(())
 }

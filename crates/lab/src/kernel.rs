@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::cache::{self, Cache};
-use crate::debian::{self, Series};
+use crate::debian::{self, Flavour, Series};
 use crate::host::{self, Context};
+use crate::root;
 
 /// What the channel to the host needs, in the order of loading. A kernel may have them built in.
 const CHANNEL_DRIVERS: [&str; 6] = [
@@ -24,7 +25,7 @@ pub enum Error {
     #[error("{0}; --kernel-dir needs a kernel tree in which `make bzImage modules` has run")]
     NotBuilt(#[from] host::Error),
     #[error(transparent)]
-    Debian(#[from] debian::Error),
+    Debian(#[from] root::Error),
 }
 
 /// The kernel that a guest boots.
@@ -42,25 +43,33 @@ pub struct Files {
     pub image: PathBuf,
     /// What `make -C` takes to build a module.
     pub build: PathBuf,
+    /// Its own compiler, unless it was built with the host's.
+    pub tools: Option<PathBuf>,
     pub channel_drivers: Vec<PathBuf>,
 }
 
 impl Kernel {
-    pub(crate) fn files(&self, cache: &Cache) -> Result<Files, Error> {
+    pub(crate) fn files(&self, cache: &Cache, flavour: Flavour) -> Result<Files, Error> {
         match self {
-            Self::Debian(series) => Ok(debian_files(debian::fetch(cache, *series)?)),
+            Self::Debian(series) => Ok(debian_files(debian::fetch(
+                cache,
+                *series,
+                flavour,
+                &CHANNEL_DRIVERS,
+            )?)),
             Self::Tree(dir) => Ok(tree_files(dir)?),
         }
     }
 }
 
-fn debian_files(debian::Unpacked { root, release }: debian::Unpacked) -> Files {
+fn debian_files(kernel: debian::Unpacked) -> Files {
     Files {
-        image: root.join(format!("boot/vmlinuz-{release}")),
-        build: root.join(format!("usr/src/linux-headers-{release}")),
-        channel_drivers: channel_drivers(&root.join(format!("lib/modules/{release}/kernel"))),
-        id: release.clone(),
-        release,
+        image: kernel.image(),
+        build: kernel.headers(),
+        tools: Some(root::tools(&kernel.root)),
+        channel_drivers: channel_drivers(&kernel.modules().join("kernel")),
+        id: kernel.release.clone(),
+        release: kernel.release,
     }
 }
 
@@ -78,6 +87,7 @@ fn tree_files(dir: &Path) -> Result<Files, host::Error> {
         image,
         channel_drivers: channel_drivers(&dir),
         build: dir,
+        tools: None,
     })
 }
 

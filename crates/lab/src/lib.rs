@@ -18,6 +18,7 @@
 //! ```
 
 mod accelerator;
+mod bochs;
 mod cache;
 mod console;
 mod debian;
@@ -25,15 +26,17 @@ pub mod guest;
 mod host;
 mod image;
 mod kernel;
+mod launch;
 mod machine;
 mod module;
 mod protocol;
 mod qemu;
+mod root;
 mod session;
 mod source_tree;
 mod tsc;
 
-pub use debian::Series;
+pub use debian::{Flavour, Series};
 pub use kernel::Kernel;
-pub use machine::{Error, Machine, Output};
+pub use machine::{Emulator, Error, Machine, Output};
 pub use protocol::Status;

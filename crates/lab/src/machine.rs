@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cache::{self, Cache};
-use crate::debian::Series;
+use crate::debian::{Flavour, Series};
 use crate::host::Context;
 use crate::image::{self, Image};
 use crate::kernel::{self, Kernel};
+use crate::launch::Boot;
 use crate::protocol::Status;
-use crate::qemu::Boot;
-use crate::{accelerator, host, module, session};
+use crate::{accelerator, bochs, host, module, root, session};
 
 const MAX_CPUS: u32 = 255;
 /// Memory beside the files: what a guest gets by default, and the least that it boots with.
@@ -34,6 +34,12 @@ pub enum Error {
     Memory { given: u64, needed: u64 },
     #[error("the QEMU with JMPS and RETS is not built; run `make isa` in underpass's source")]
     NoIsa,
+    #[error("{0} needs QEMU")]
+    NeedsQemu(&'static str),
+    #[error("a disk needs the cloud flavour, which has the drivers built in")]
+    NeedsCloud,
+    #[error(transparent)]
+    Root(#[from] root::Error),
     #[error(transparent)]
     Host(#[from] host::Error),
     #[error(transparent)]
@@ -56,16 +62,27 @@ impl Error {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Emulator {
+    #[default]
+    Qemu,
+    /// It has IBT, AVX-512, SIMD exceptions and LASS, and takes about a minute to boot.
+    Bochs,
+}
+
 /// A guest. Each run boots it afresh.
 #[derive(Clone, Debug)]
 pub struct Machine {
     /// The `underpass` executable, which is also the guest's first process.
     pub executable: PathBuf,
     pub kernel: Kernel,
+    /// For one of Debian's kernels.
+    pub flavour: Flavour,
+    pub emulator: Emulator,
     /// Page-table isolation.
     pub pti: bool,
     pub cpus: u32,
-    /// QEMU's `-cpu` argument.
+    /// QEMU's `-cpu` argument, or a model of Bochs.
     pub cpu: String,
     /// By default, 1 GiB more than the files need.
     pub memory_mib: Option<u64>,
@@ -103,6 +120,8 @@ impl Machine {
         Self {
             executable: executable.into(),
             kernel: Kernel::Debian(Series::default()),
+            flavour: Flavour::default(),
+            emulator: Emulator::default(),
             pti: true,
             cpus: 1,
             cpu: Self::DEFAULT_CPU.to_owned(),
@@ -121,14 +140,20 @@ impl Machine {
     /// Fetches the kernel and builds the module, unless they are cached. Returns the module's path.
     pub fn prepare(&self) -> Result<PathBuf, Error> {
         let cache = Cache::open()?;
-        Ok(module::build(&cache, &self.kernel.files(&cache)?)?)
+        Ok(module::build(
+            &cache,
+            &self.kernel.files(&cache, self.flavour)?,
+        )?)
     }
 
     /// Whether the guest runs on the real CPU, so that its clock tells how fast it is.
     pub fn uses_kvm(&self) -> Result<bool, Error> {
+        if self.emulator == Emulator::Bochs {
+            return Ok(false);
+        }
         let qemu = self.qemu()?;
         let cache = Cache::open()?;
-        let kernel = self.kernel.files(&cache)?;
+        let kernel = self.kernel.files(&cache, self.flavour)?;
         Ok(!self.icount && !self.isa && accelerator::kvm_works(&cache, &qemu, &kernel.image))
     }
 
@@ -140,24 +165,25 @@ impl Machine {
         stderr: &mut dyn Write,
     ) -> Result<Status, Error> {
         // Whatever can be refused quickly comes before the download and the build.
-        if !(1..=MAX_CPUS).contains(&self.cpus) {
-            return Err(Error::Cpus(self.cpus));
-        }
-        let qemu = self.qemu()?;
+        self.check()?;
+        let qemu = (self.emulator == Emulator::Qemu).then(|| self.qemu());
+        let qemu = qemu.transpose()?;
         let mut image = Image::new(&self.executable, &self.with)?;
         let memory_mib = self.memory_for(&image)?;
 
         let cache = Cache::open()?;
-        let kernel = self.kernel.files(&cache)?;
+        let kernel = self.kernel.files(&cache, self.flavour)?;
         let module = module::build(&cache, &kernel)?;
         let command = command
             .iter()
             .map(|word| word.as_ref().to_owned())
             .collect();
-        image.add_job(command, &kernel.channel_drivers, &module, self.load_module)?;
+        let drivers = qemu.is_some().then_some(&kernel.channel_drivers[..]);
+        image.add_job(command, drivers, &module, self.load_module)?;
+        let emulator = qemu.map_or_else(|| bochs::fetch(&cache), Ok)?;
         let disk = self.nvme_mib.map(empty_disk).transpose()?;
         let boot = Boot {
-            qemu: &qemu,
+            emulator: &emulator,
             kernel_image: &kernel.image,
             initramfs: &image.pack()?,
             disk: disk.as_ref(),
@@ -185,6 +211,22 @@ impl Machine {
         }
         let qemu = Cache::open()?.path("isa-qemu/qemu-system-x86_64");
         host::is_program(&qemu).then_some(qemu).ok_or(Error::NoIsa)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let of_qemu = [
+            (self.icount, "counting instructions"),
+            (self.isa, "JMPS"),
+            (self.nvme_mib.is_some(), "a disk"),
+        ];
+        match of_qemu.into_iter().find(|&(is_wanted, _)| is_wanted) {
+            _ if !(1..=MAX_CPUS).contains(&self.cpus) => Err(Error::Cpus(self.cpus)),
+            Some((_, what)) if self.emulator != Emulator::Qemu => Err(Error::NeedsQemu(what)),
+            _ if self.nvme_mib.is_some() && self.flavour != Flavour::Cloud => {
+                Err(Error::NeedsCloud)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn memory_for(&self, image: &Image) -> Result<u64, Error> {

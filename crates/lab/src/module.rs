@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
-use std::{env, thread};
+use std::{env, io, thread};
 
 use crate::cache::{self, Cache};
 use crate::host::{self, Context};
@@ -53,9 +53,9 @@ pub fn build(cache: &Cache, kernel: &kernel::Files) -> Result<PathBuf, Error> {
         return Ok(module);
     }
     // As in /lib/modules, `build` leads from a module to its kernel's headers.
-    let link = dir.join("build");
-    if !link.is_symlink() {
-        symlink(&kernel.build, &link).cannot("create", &link)?;
+    link(&dir.join("build"), &kernel.build)?;
+    if let Some(tools) = &kernel.tools {
+        link(&dir.join("tools"), tools)?;
     }
     let work = dir.join("work");
     mirror(&sources, &work)?;
@@ -64,6 +64,11 @@ pub fn build(cache: &Cache, kernel: &kernel::Files) -> Result<PathBuf, Error> {
     fs::rename(&built, &module).cannot("find", &built)?;
     prune(&dir)?;
     Ok(module)
+}
+
+fn link(name: &Path, target: &Path) -> Result<(), host::Error> {
+    let _ = fs::remove_file(name);
+    symlink(target, name).cannot("create", name)
 }
 
 fn sources() -> Result<Sources, Error> {
@@ -109,14 +114,22 @@ fn mirror(sources: &Sources, work: &Path) -> Result<(), host::Error> {
 }
 
 fn make(kernel: &kernel::Files, work: &Path) -> Result<(), Error> {
-    if kernel.build.join("vmlinux").exists() {
+    if kernel.tools.is_none() && kernel.build.join("vmlinux").exists() {
         host::require("pahole", "pahole")?;
     }
     let jobs = thread::available_parallelism().map_or(1, usize::from);
     let mut make = Command::new(host::require("make", "make")?);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(
+        kernel
+            .tools
+            .clone()
+            .into_iter()
+            .chain(env::split_paths(&path)),
+    );
     // Kbuild heeds variables such as CC, V and MAKEFLAGS, and the key covers none of them.
     make.env_clear()
-        .envs(env::var_os("PATH").map(|path| ("PATH", path)))
+        .env("PATH", path.map_err(io::Error::other).cannot("use", work)?)
         .args(["--silent", "--keep-going", &format!("--jobs={jobs}"), "-C"])
         .arg(&kernel.build)
         .arg(format!("M={}", work.display()))

@@ -18,6 +18,8 @@ pub struct Job {
     pub directory: OsString,
     /// Loaded before the port is opened.
     pub channel_drivers: Vec<PathBuf>,
+    /// The channel to the host is the second serial port, and needs no driver.
+    pub is_serial: bool,
     pub load_module: bool,
 }
 

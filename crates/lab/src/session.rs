@@ -1,4 +1,4 @@
-//! One boot: starts QEMU, passes the guest's output on, and judges how it ended.
+//! One boot: starts the emulator, passes the guest's output on, and judges how it ended.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -10,9 +10,10 @@ use nix::fcntl::{FallocateFlags, fallocate};
 
 use crate::console::Log;
 use crate::host::{self, Context};
-use crate::machine::Machine;
+use crate::launch::{self, Boot};
+use crate::machine::{Emulator, Machine};
 use crate::protocol::{Ending, Frame, Status};
-use crate::qemu::{self, Boot};
+use crate::{bochs, qemu};
 
 const READ_LEN: u64 = 1 << 20;
 
@@ -20,7 +21,7 @@ const READ_LEN: u64 = 1 << 20;
 pub enum Error {
     #[error("{cause}; the kernel log follows\n{}", log.trim_end())]
     Guest { cause: String, log: String },
-    #[error("QEMU failed ({status}):\n{}", output.trim_end())]
+    #[error("the emulator failed ({status}):\n{}", output.trim_end())]
     Qemu { status: ExitStatus, output: String },
     #[error("cannot pass the guest's output on: {0}")]
     Relay(#[from] io::Error),
@@ -40,15 +41,22 @@ pub fn run(
         Some(path) => Some(File::create(path).cannot("create", path)?),
         None => None,
     };
-    let child = qemu::guest_command(machine, boot, &console, &port)
+    let (mut command, _folder) = match machine.emulator {
+        Emulator::Qemu => (qemu::guest_command(machine, boot, &console, &port), None),
+        Emulator::Bochs => {
+            let (command, folder) = bochs::guest_command(machine, boot, &console, &port)?;
+            (command, Some(folder))
+        }
+    };
+    let child = command
         .stderr(complaints.try_clone()?)
         .spawn()
-        .cannot("run", boot.qemu)?;
+        .cannot("run", boot.emulator)?;
 
     // A thread of its own keeps the timeout in force while a slow reader blocks this one.
     let cancel = AtomicBool::new(false);
     let (ending, exit) = thread::scope(|scope| {
-        let watchdog = scope.spawn(|| qemu::wait(child, machine.timeout, &cancel));
+        let watchdog = scope.spawn(|| launch::wait(child, machine.timeout, &cancel));
         let ending = relay(&port, stdout, stderr, || {
             let running = !watchdog.is_finished();
             if let Some(saved) = &mut saved_console {
@@ -64,11 +72,13 @@ pub fn run(
     });
     let (ending, exit) = (ending?, exit?);
 
-    if let Some(status) = exit.filter(|status| !status.success()) {
+    let log = Log::new(&contents(&console)?);
+    // Bochs takes the guest's last triple fault for a failure.
+    let has_booted = machine.emulator == Emulator::Bochs && !log.0.is_empty();
+    if let Some(status) = exit.filter(|status| !status.success() && !has_booted) {
         let output = Log::new(&contents(&complaints)?).0;
         return Err(Error::Qemu { status, output });
     }
-    let log = Log::new(&contents(&console)?);
     let cause = match (log.first_report(), ending, exit) {
         (Some(report), ..) => format!("the guest's kernel reported \"{report}\""),
         (_, _, None) => format!(
@@ -98,7 +108,7 @@ fn relay(
             if !running {
                 return Ok(ending);
             }
-            thread::sleep(qemu::POLL_INTERVAL);
+            thread::sleep(launch::POLL_INTERVAL);
             continue;
         }
         let mut rest = &pending[..];

@@ -62,7 +62,7 @@ pub struct Args {
     no_mitigations: bool,
 
     /// Debian kernel of the guests
-    #[arg(long, value_name = "6.1|6.12", default_value_t)]
+    #[arg(long, value_name = "6.1|6.12|6.12-trixie|latest", default_value_t)]
     kernel: Series,
 
     /// Copy a file, folder or program that the command needs into the guests

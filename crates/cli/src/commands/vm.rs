@@ -7,19 +7,34 @@ use std::{io, process};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, value_parser};
-use underpass_lab::{Kernel, Machine, Series, Status};
+use underpass_lab::{Emulator, Flavour, Kernel, Machine, Series, Status};
 
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Debian kernel to boot
-    #[arg(long, value_name = "6.1|6.12", default_value_t)]
+    #[arg(long, value_name = "6.1|6.12|6.12-trixie|latest", default_value_t)]
     kernel: Series,
 
     /// Boot the kernel that was built in this tree instead
     #[arg(long, value_name = "DIR", conflicts_with = "kernel")]
     kernel_dir: Option<PathBuf>,
+
+    /// Which of Debian's configurations of that kernel
+    #[arg(
+        long,
+        value_name = "cloud|generic",
+        default_value_t,
+        conflicts_with = "kernel_dir"
+    )]
+    flavour: Flavour,
+
+    /// Bochs is slow, but has IBT, AVX-512 and SIMD exceptions
+    #[arg(long, value_name = "qemu|bochs", default_value = "qemu", hide_possible_values = true,
+        value_parser = PossibleValuesParser::new(["qemu", "bochs"])
+            .map(|name| if name == "qemu" { Emulator::Qemu } else { Emulator::Bochs }))]
+    emulator: Emulator,
 
     /// Page-table isolation
     #[arg(long, value_name = "on|off", default_value = "on", hide_possible_values = true,
@@ -31,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpus: u32,
 
-    /// QEMU's CPU model; max,la57=off gives 4-level paging
+    /// The emulator's CPU model; max,la57=off gives 4-level paging, and Bochs's arrow_lake LASS
     #[arg(long, value_name = "MODEL", default_value = Machine::DEFAULT_CPU)]
     cpu: String,
 
@@ -88,6 +103,8 @@ pub fn run(args: Args) -> Exit {
         kernel: args
             .kernel_dir
             .map_or(Kernel::Debian(args.kernel), Kernel::Tree),
+        flavour: args.flavour,
+        emulator: args.emulator,
         pti: args.pti,
         cpus: args.cpus,
         cpu: args.cpu,

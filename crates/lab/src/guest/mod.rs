@@ -44,11 +44,16 @@ pub fn init() -> Result<Infallible, Error> {
     for driver in &job.channel_drivers {
         system::load_module(driver)?;
     }
-    let mut port = system::open_port()?;
+    let mut port = match job.is_serial {
+        true => system::open_serial_port()?,
+        false => system::open_port()?,
+    };
     let ending = system::configure(&job).and_then(|()| command::run(&job, &mut port));
     Frame::End(ending.map_err(|error| error.to_string()))
         .write_to(&mut port)
         .map_err(cannot("report to the host"))?;
+    // Closing a serial port waits until all has been sent.
+    drop(port);
     // QEMU runs with -no-reboot, and a reset needs less of the kernel than a power-off does.
     reboot(RebootMode::RB_AUTOBOOT).map_err(cannot("stop the machine"))
 }

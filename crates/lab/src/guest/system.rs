@@ -11,6 +11,7 @@ use std::{io, thread};
 use nix::errno::Errno;
 use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
+use nix::sys::termios::{self, BaudRate, SetArg};
 
 use super::{Error, cannot};
 use crate::protocol::{self, Job};
@@ -72,6 +73,18 @@ pub fn open_port() -> Result<File, Error> {
             result => return result.map_err(cannot("open the virtio console port")),
         }
     }
+}
+
+pub fn open_serial_port() -> Result<File, Error> {
+    let open = || {
+        let port = File::options().write(true).open("/dev/ttyS1")?;
+        let mut settings = termios::tcgetattr(&port)?;
+        termios::cfmakeraw(&mut settings);
+        termios::cfsetspeed(&mut settings, BaudRate::B115200)?;
+        termios::tcsetattr(&port, SetArg::TCSANOW, &settings)?;
+        io::Result::Ok(port)
+    };
+    open().map_err(cannot("open the serial port"))
 }
 
 fn find_port() -> io::Result<PathBuf> {

@@ -105,7 +105,7 @@ impl Image {
     pub fn add_job(
         &mut self,
         command: Vec<OsString>,
-        channel_drivers: &[PathBuf],
+        channel_drivers: Option<&[PathBuf]>,
         module: &Path,
         load_module: bool,
     ) -> Result<(), Error> {
@@ -113,9 +113,10 @@ impl Image {
             command,
             directory: self.directory.clone().into(),
             channel_drivers: Vec::new(),
+            is_serial: channel_drivers.is_none(),
             load_module,
         };
-        for driver in channel_drivers {
+        for driver in channel_drivers.unwrap_or_default() {
             let path = Path::new("/lib/modules").join(driver.file_name().unwrap_or_default());
             self.tree
                 .add_bytes(&path, fs::read(driver).cannot("read", driver)?, 0o644);
