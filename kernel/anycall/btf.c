@@ -13,7 +13,6 @@
 #include "anycall.h"
 
 DEFINE_STATIC_CALL_NULL(up_module_btf, btf_get_module_btf);
-DEFINE_STATIC_CALL_NULL(up_btf_find, btf_find_by_name_kind);
 DEFINE_STATIC_CALL_NULL(up_btf_put, btf_put);
 
 static const struct {
@@ -52,16 +51,39 @@ static int __init compare_ids(const void *a, const void *b)
 	return *(const s32 *)a - *(const s32 *)b;
 }
 
+static u32 same_id(const struct btf *btf, u32 id)
+{
+	return id;
+}
+
+DEFINE_STATIC_CALL(up_btf_relocate, same_id);
+
+/*
+ * A module's BTF may have been built on a small base of its own. The kernel then numbers
+ * it anew, with higher ids, and does the same to the ids that are registered.
+ */
+static u32 __init as_built(const struct btf *btf, u32 id)
+{
+	u32 built = 1;
+
+	while (built < id && static_call(up_btf_relocate)(btf, built) != id)
+		built++;
+	return built;
+}
+
 static bool __init look_up_ids(const struct btf *btf)
 {
+	unsigned long relocate = up_private_lookup("btf_relocate_id");
 	unsigned int i;
 
+	if (relocate)
+		static_call_update(up_btf_relocate, (typeof(&same_id))relocate);
 	for (i = 0; i < ARRAY_SIZE(kfuncs); i++) {
-		s32 id = static_call(up_btf_find)(btf, kfuncs[i].name, BTF_KIND_FUNC);
+		s32 id = up_private(btf_find)(btf, kfuncs[i].name, BTF_KIND_FUNC);
 
 		if (id < 0)
 			return false;
-		ids.set.pairs[i].id = id;
+		ids.set.pairs[i].id = as_built(btf, id);
 		ids.set.pairs[i].flags = kfuncs[i].flags;
 	}
 	ids.set.cnt = ARRAY_SIZE(kfuncs);
@@ -77,8 +99,7 @@ static const char *__init offer_kfuncs(void)
 
 	if (!IS_ENABLED(CONFIG_DEBUG_INFO_BTF_MODULES) || !IS_ENABLED(CONFIG_BPF_JIT))
 		return "this kernel was built without DEBUG_INFO_BTF_MODULES or BPF_JIT";
-	if (!UP_BIND_AS(up_module_btf, btf_get_module_btf) ||
-	    !UP_BIND_AS(up_btf_find, btf_find_by_name_kind) || !UP_BIND_AS(up_btf_put, btf_put))
+	if (!UP_BIND_AS(up_module_btf, btf_get_module_btf) || !UP_BIND_AS(up_btf_put, btf_put))
 		return "this kernel lacks a function that the kernel log names";
 
 	/* Registering would succeed without BTF, and offer nothing. */

@@ -41,7 +41,7 @@ noinline notrace long up_anycall_syscall4(u64 a, u64 b, u64 c, u64 d, u64 nr)
 	if (unlikely(!up_inner_plain[nr] ||
 		     READ_ONCE(current_thread_info()->syscall_work) != run->plain_work))
 		return up_inner_call(run);
-	result = up_private(x64_sys_call)(regs, nr);
+	result = up_private(sys_call)(regs, nr);
 	if (up_run_is_behind())
 		return up_inner_settle(up_run_current(), result);
 	return result;

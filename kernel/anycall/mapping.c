@@ -35,7 +35,8 @@ static int flags_for_area(unsigned long start, u32 *count, bool write)
 	vma = vma_lookup(current->mm, start);
 	if (vma) {
 		*count = min_t(unsigned long, *count, (vma->vm_end - start) >> PAGE_SHIFT);
-		if (!write && is_cow_mapping(vma->vm_flags) && (vma->vm_flags & VM_READ))
+		if (!write &&
+		    (vma->vm_flags & (VM_SHARED | VM_MAYWRITE | VM_READ)) == (VM_MAYWRITE | VM_READ))
 			flags = FOLL_WRITE | FOLL_FORCE;
 		else if (write && (vma->vm_flags & VM_SHARED) && vma->vm_file &&
 			 !shmem_mapping(vma->vm_file->f_mapping) && !is_vm_hugetlb_page(vma))

@@ -209,7 +209,7 @@ u8 *up_arena_address(const struct up_extent *extent)
 void up_arena_write(const struct up_extent *extent, const void *bytes, size_t size)
 {
 	up_private(text_poke_copy)(up_arena_address(extent), bytes, size);
-	up_private(text_poke_sync)();
+	up_private(poke_sync)();
 }
 
 /* No CPU may be running the extent. */

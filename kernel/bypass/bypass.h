@@ -315,7 +315,7 @@ struct up_running {
 /* The thread flags that would interrupt a call, so that none may start while one is set. */
 #define UP_SIGNAL_WORK	(_TIF_SIGPENDING | _TIF_NOTIFY_SIGNAL)
 /* Those that end a path at a link. The scheduler grants it a little time to reach its call. */
-#define UP_LINK_WORK	(UP_CALL_EXIT_WORK & ~_TIF_NEED_RESCHED)
+#define UP_LINK_WORK	(UP_CALL_EXIT_WORK & ~UP_RESCHED_WORK)
 
 DECLARE_PER_CPU(struct up_running, up_running);
 extern DECLARE_HASHTABLE(up_threads, UP_THREAD_BITS);
@@ -424,6 +424,9 @@ void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool
 int up_reader_init(void);
 void up_reader_exit(void);
 int up_reader_read(struct up_process *process, struct up_read *read);
+
+/* selftest.c */
+int up_selftest_run(void);
 
 /* session.c */
 struct up_session *up_session_create(void);

@@ -20,7 +20,7 @@
 
 static __always_inline unsigned long read_fs_base(void)
 {
-	return static_cpu_has(X86_FEATURE_FSGSBASE) ? rdfsbase() : x86_fsbase_read_cpu();
+	return cpu_feature_enabled(X86_FEATURE_FSGSBASE) ? rdfsbase() : x86_fsbase_read_cpu();
 }
 
 /* What would make this thread's code behave differently in ring 0. */
@@ -54,8 +54,10 @@ static __always_inline bool may_go_on(struct up_chain *chain, struct pt_regs *re
 {
 	enum up_decline reason = objection(chain, regs);
 
-	if (likely(reason == NO_OBJECTION))
+	if (likely(reason == NO_OBJECTION)) {
+		up_rseq_expect_user_code();
 		return true;
+	}
 	this_cpu_inc(up_chain_thread(chain)->totals->declined[reason]);
 	return false;
 }
@@ -83,6 +85,9 @@ static bool finish_call(struct up_chain *chain)
 		count_exit(site, UP_EXIT_SIGNAL);
 		return false;
 	}
+	/* A tracer that has come since the call began is left to the entry code. */
+	if (!may_go_on(chain, chain->regs))
+		return false;
 	if (chain->finished)
 		skip_call_exit_work();
 	chain->finished = true;

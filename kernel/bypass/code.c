@@ -321,7 +321,7 @@ static enum up_page judge(struct vm_area_struct *vma)
 /* A network or FUSE file system, which may never answer, checks its names again. */
 static bool is_remote(const struct file *file)
 {
-	const struct dentry_operations *operations = file_inode(file)->i_sb->s_d_op;
+	const struct dentry_operations *operations = up_dentry_operations(file_inode(file)->i_sb);
 
 	return operations && operations->d_revalidate;
 }

@@ -15,8 +15,6 @@ static struct handler {
 	void *trampoline;
 } handlers[UP_HANDLERS] __ro_after_init;
 
-static const sys_call_ptr_t *kernel_handlers __ro_after_init;
-
 static DEFINE_MUTEX(lock);	/* for these: */
 static unsigned int numbers[UP_HANDLERS], bound;
 
@@ -27,27 +25,24 @@ unsigned long up_handler_shortcut(unsigned int nr)
 
 	if (nr == __NR_ioctl)
 		return (unsigned long)up_loop_ioctl;
-	if (!kernel_handlers || !up_call_is_always_inner(nr))
+	if (!up_sys_call_table || !up_call_is_always_inner(nr))
 		return 0;
 	mutex_lock(&lock);
 	for (i = 0; i < bound && numbers[i] != nr; i++)
 		continue;
 	if (i == bound && i < UP_HANDLERS) {
 		__static_call_update(handlers[i].key, handlers[i].trampoline,
-				     kernel_handlers[array_index_nospec(nr, NR_syscalls)]);
+				     up_sys_call_table[array_index_nospec(nr, NR_syscalls)]);
 		numbers[bound++] = nr;
 	}
 	mutex_unlock(&lock);
 	return i < UP_HANDLERS ? up_loop_shortcuts[i] : 0;
 }
 
-/* Only a kernel with KALLSYMS_ALL names the table. Any other does without shortcuts. */
 void __init up_handlers_init(void)
 {
 #define HANDLER(n) \
 	(handlers[n] = (struct handler){ &STATIC_CALL_KEY(up_handler_##n), \
 					 STATIC_CALL_TRAMP_ADDR(up_handler_##n) })
 #include "handlers.inc"
-
-	kernel_handlers = (void *)up_private_lookup("sys_call_table");
 }

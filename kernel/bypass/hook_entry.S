@@ -11,6 +11,7 @@
  *	%rsi	its thread, or 0
  *	%rdx	the site
  */
+#include <linux/cfi_types.h>
 #include <linux/linkage.h>
 #include <linux/objtool.h>
 #include <asm/frame.h>
@@ -30,9 +31,9 @@
 
 	.text
 
-SYM_FUNC_START(up_hook_entry)
+SYM_TYPED_FUNC_START(up_hook_entry)
 	UP_CALL_DEPTH_ACCOUNT
-	incl	UP_PREEMPT_COUNT
+	UP_PREEMPT(inc)
 	mov	UP_CURRENT, %rax
 	imul	$HASH_FACTOR, %eax, %ecx
 	shr	$(32 - THREAD_BITS), %ecx
@@ -71,7 +72,7 @@ SYM_FUNC_START(up_hook_entry)
 	mov	THREAD_TOTALS(%rsi), %rax
 	incq	%gs:TOTALS_ENTERED(%rax)
 	/* The count is zero only if the scheduler wants the CPU. */
-	decl	UP_PREEMPT_COUNT
+	UP_PREEMPT(dec)
 	jz	.Lyield
 	RET
 

@@ -29,15 +29,11 @@ static struct ftrace_ops exit_ops;
 /* The scheduler's periodic scans, which no program can wait for. */
 static notrace bool is_housekeeping(const struct callback_head *work)
 {
-#ifdef CONFIG_SCHED_MM_CID
-	if (work == &current->cid_work)
-		return true;
-#endif
 #ifdef CONFIG_NUMA_BALANCING
 	if (work == &current->numa_work)
 		return true;
 #endif
-	return false;
+	return up_is_cid_work(work);
 }
 
 /* Another CPU can cancel and free any other work, so only the task's own is followed. */
@@ -57,7 +53,7 @@ static notrace bool has_work(void)
 {
 	unsigned long flags = read_thread_flags();
 
-	return (flags & UP_SIGNAL_WORK) ||
+	return (flags & (UP_SIGNAL_WORK | UP_RSEQ_WORK)) ||
 	       ((flags & _TIF_NOTIFY_RESUME) && !has_only_housekeeping());
 }
 

@@ -18,7 +18,7 @@ static bool must_yield(struct up_path *path)
 {
 	u64 now;
 
-	if (likely(!tif_need_resched()))
+	if (likely(!(read_thread_flags() & UP_RESCHED_WORK)))
 		return false;
 	now = local_clock();
 	if (!path->yield_at)

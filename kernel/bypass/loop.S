@@ -14,6 +14,8 @@
  */
 #include <linux/linkage.h>
 #include <linux/objtool.h>
+#include <asm/alternative.h>
+#include <asm/cpufeatures.h>
 #include <asm/frame.h>
 #include <asm/nospec-branch.h>
 #include <asm/percpu.h>
@@ -24,12 +26,12 @@
 
 #define FRAME_CHAIN	(FRAME_REGS + 8)
 #define FRAME_BP	(FRAME_REGS + 16)
-	.set	FRAME_SIZE, FRAME_REGS + 24
+	.set	FRAME_BYTES, FRAME_REGS + 24
 
 #define running(field)	PER_CPU_VAR(up_running + RUNNING_##field)
 
 .macro IN_FRAME
-	UNWIND_HINT sp_reg=ORC_REG_SP sp_offset=FRAME_SIZE+8 type=UNWIND_HINT_TYPE_CALL
+	UNWIND_HINT sp_reg=ORC_REG_SP sp_offset=FRAME_BYTES+8 type=UNWIND_HINT_TYPE_CALL
 .endm
 
 .macro AFTER_IMAGE
@@ -49,11 +51,11 @@
 #else
 	movq	$0, running(TASK)
 	/* Not yet preemptible, or a softirq that is waiting could be left on this CPU. */
-	subl	$(RUN_COUNT - 1), UP_PREEMPT_COUNT
+	UP_PREEMPT(sub, $(RUN_COUNT - 1),)
 	cmpw	$0, UP_SOFTIRQ_PENDING
 	jne	\late\()_softirq
 	/* The count is zero only if the scheduler wants the CPU. */
-	decl	UP_PREEMPT_COUNT
+	UP_PREEMPT(dec)
 	jz	\late
 #endif
 .endm
@@ -61,9 +63,9 @@
 .macro CATCH_UP late, then
 #if !RUNS_ARE_TRACKED
 \late:
-	incl	UP_PREEMPT_COUNT
+	UP_PREEMPT(inc)
 \late\()_softirq:
-	addl	$(RUN_COUNT - 1), UP_PREEMPT_COUNT
+	UP_PREEMPT(add, $(RUN_COUNT - 1),)
 	call	up_run_end
 	jmp	\then
 #endif
@@ -88,10 +90,12 @@
 	/* What the syscall instruction does. */
 	mov	%rax, REGS_ORIG_AX(%r15)
 	mov	SITE_IP(%r14), %rdx
-	mov	%rdx, REGS_CX(%r15)
 	mov	%rdx, REGS_IP(%r15)
+	UP_IF_FRED(1f)
+	mov	%rdx, REGS_CX(%r15)
 	mov	REGS_FLAGS(%r15), %rdx
 	mov	%rdx, REGS_R11(%r15)
+1:
 
 	END_RUN	.Lcatch_up_\name
 .Lcall_\name:
@@ -168,7 +172,7 @@ UP_CALLED_CODE_START(up_loop_body)
 	mov	%rdi, %r13
 	mov	CHAIN_TASK(%r13), %r12
 	mov	CHAIN_REGS(%r13), %r15
-	sub	$FRAME_SIZE, %rsp
+	sub	$FRAME_BYTES, %rsp
 	IN_FRAME
 #ifdef CONFIG_FRAME_POINTER
 	mov	%rbp, FRAME_BP(%rsp)
@@ -194,7 +198,7 @@ UP_CALLED_CODE_START(up_loop_body)
 #if RUNS_ARE_TRACKED
 	call	up_run_begin
 #else
-	addl	$RUN_COUNT, UP_PREEMPT_COUNT
+	UP_PREEMPT(add, $RUN_COUNT,)
 	mov	%r12, running(TASK)
 #endif
 	mov	SITE_TRACE(%r14), %rax
@@ -248,7 +252,7 @@ SYM_INNER_LABEL(up_loop_ran, SYM_L_GLOBAL)
 	jnz	.Lenter
 .Lleave:
 	IN_FRAME
-	add	$FRAME_SIZE, %rsp
+	add	$FRAME_BYTES, %rsp
 	RET
 
 #define HANDLER(n) SHORTCUT n

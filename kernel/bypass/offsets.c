@@ -49,6 +49,7 @@ static void __used offsets(void)
 	OFFSET(TASK_FILTER, task_struct, seccomp.filter);
 	OFFSET(TASK_FILTER_COUNT, task_struct, seccomp.filter_count);
 	UP_CPU_OFFSETS();
+	DEFINE(PREEMPT_COUNT_SIZE, sizeof(PREEMPT_NEED_RESCHED));
 	DEFINE(HASH_FACTOR, GOLDEN_RATIO_32);
 	DEFINE(NR_PRCTL, __NR_prctl);
 	DEFINE(RUN_COUNT, SOFTIRQ_DISABLE_OFFSET);

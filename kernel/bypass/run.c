@@ -156,7 +156,7 @@ struct up_trace *up_run_held(struct up_chain *chain)
 
 	if (!(blockers & ~_TIF_NEED_FPU_LOAD)) {
 		if (blockers)
-			switch_fpu_return();
+			up_private(switch_fpu_return)();
 		return trace;
 	}
 	if (trace->key.link) {

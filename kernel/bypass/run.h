@@ -64,9 +64,11 @@ static __always_inline struct up_site *reach_call(struct up_chain *chain, struct
 	this_cpu_inc(trace->tally->counts.bypassed);
 	chain->site = site;
 	regs->orig_ax = regs->ax;
-	regs->cx = site->ip;
-	regs->ip = regs->cx;
-	regs->r11 = regs->flags;
+	regs->ip = site->ip;
+	if (up_syscall_sets_registers()) {
+		regs->cx = regs->ip;
+		regs->r11 = regs->flags;
+	}
 	return site;
 }
 

@@ -145,6 +145,11 @@ static void rest_ended(struct timer_list *timer)
 	request_wake(container_of(timer, struct up_thread, timer));
 }
 
+static bool is_same(struct callback_head *work, void *other)
+{
+	return work == other;
+}
+
 static void detach(struct up_thread *thread)
 {
 	bool cancelled;
@@ -156,7 +161,7 @@ static void detach(struct up_thread *thread)
 	WRITE_ONCE(thread->session->thread_count, thread->session->thread_count - 1);
 	spin_lock_bh(&thread->lock);
 	WRITE_ONCE(thread->detached, true);
-	cancelled = up_private(task_work_cancel)(thread->task, &thread->wake);
+	cancelled = up_private(task_work_cancel_match)(thread->task, is_same, &thread->wake);
 	spin_unlock_bh(&thread->lock);
 	/* A chain stops for exit work before its next trace, and then sees the flag above. */
 	set_tsk_thread_flag(thread->task, TIF_NOTIFY_RESUME);

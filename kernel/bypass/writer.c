@@ -46,6 +46,7 @@ static bool lease_broken(up_lease_t *lease)
 static up_lease_ops_t lease_ops = {
 	.lm_break	= lease_broken,
 	.lm_change	= lease_modify,
+	UP_LEASE_MORE_OPS
 };
 
 static int set_lease(struct file *file, int type, up_lease_t **lease, void *owner)

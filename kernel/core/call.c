@@ -34,7 +34,7 @@ static __always_inline bool filter(struct pt_regs *regs, unsigned long work)
 	regs->ax = -ENOSYS;
 	if (!(work & SYSCALL_WORK_SECCOMP) || up_filter_always_allows(regs->orig_ax))
 		return true;
-	allowed = up_private(__secure_computing)(NULL) != -1;
+	allowed = up_seccomp_permits(up_private(seccomp));
 	/*
 	 * It may have stopped for a tracer, which can change any register and be
 	 * gone again. Asking for exit work makes our caller look at them afresh.
@@ -54,7 +54,7 @@ static __always_inline void dispatch(struct pt_regs *regs, unsigned long ax)
 		up_private(__audit_syscall_entry)(nr, regs->di, regs->si, regs->dx, regs->r10);
 	if (nr < NR_syscalls) {
 		regs->ax = ax;
-		regs->ax = up_private(x64_sys_call)(regs, array_index_nospec(nr, NR_syscalls));
+		regs->ax = up_private(sys_call)(regs, array_index_nospec(nr, NR_syscalls));
 	}
 }
 
@@ -121,4 +121,45 @@ long up_call_make_nested(struct pt_regs *regs, unsigned long work, up_call_refus
 	if (audit_context())
 		up_private(__audit_syscall_exit)(is_syscall_success(regs), regs->ax);
 	return regs->ax;
+}
+
+#ifdef UP_HAS_EXIT_WORK
+static void do_exit_work(struct pt_regs *regs)
+{
+	up_private(exit_work)(regs);
+}
+#else
+/*
+ * What such a kernel has inlined in its entry code. The rest of that is for the real
+ * return to user space: the I/O bitmap, FRED's stack and the branch predictor's barrier.
+ * A trace's head sees to the FPU.
+ */
+static void do_exit_work(struct pt_regs *regs)
+{
+	unsigned long flags;
+
+	if (test_syscall_work(SYSCALL_USER_DISPATCH) && current->syscall_dispatch.on_dispatch)
+		current->syscall_dispatch.on_dispatch = false;
+	else if (audit_context())
+		up_private(__audit_syscall_exit)(is_syscall_success(regs), regs->ax);
+	local_irq_disable();
+	flags = read_thread_flags();
+	if (flags & EXIT_TO_USER_MODE_WORK)
+		flags = up_private(exit_loop)(regs, flags);
+#ifdef CONFIG_USER_RETURN_NOTIFIER
+	if (flags & _TIF_USER_RETURN_NOTIFY)
+		up_private(return_notifiers)();
+#endif
+}
+#endif
+
+/*
+ * Does what is due before user code runs again: the audit record, rseq, task work, a
+ * reschedule. A signal may be delivered, and then @regs are its handler's. The task has
+ * no syscall_work beyond UP_CALL_WORK.
+ */
+void up_call_finish(struct pt_regs *regs)
+{
+	do_exit_work(regs);
+	local_irq_enable();
 }

@@ -74,17 +74,9 @@ static __always_inline void up_call_make(struct pt_regs *regs, unsigned int nr, 
 	if (unlikely(work != SYSCALL_WORK_SYSCALL_USER_DISPATCH))
 		up_call_make_checked(regs);
 	else
-		regs->ax = up_private(x64_sys_call)(regs, nr);
+		regs->ax = up_private(sys_call)(regs, nr);
 }
 
-/*
- * Does what is due before user code runs again: the audit record, rseq, task
- * work, a reschedule. A signal may be delivered, and then @regs are its handler's.
- */
-static inline void up_call_finish(struct pt_regs *regs)
-{
-	up_private(syscall_exit_to_user_mode_work)(regs);
-	local_irq_enable();
-}
+void up_call_finish(struct pt_regs *regs);
 
 #endif

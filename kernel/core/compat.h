@@ -1,94 +1,213 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every difference between the supported kernels, but for those in compat_asm.h. */
+/*
+ * Every difference between kernels, but for those in compat_asm.h. The build finds the
+ * UP_HAS_ traits in the kernel's headers; see traits.list.
+ */
 #ifndef UP_CORE_COMPAT_H
 #define UP_CORE_COMPAT_H
 
+#include <linux/btf.h>
+#include <linux/btf_ids.h>
 #include <linux/fs.h>
 #include <linux/ftrace.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
 #include <linux/timer.h>
-#include <linux/version.h>
 #include <linux/vtime.h>
 
-/* The chain stands in for part of the entry code, which has been read for these two. */
-#if LINUX_VERSION_MAJOR != 6 || (LINUX_VERSION_PATCHLEVEL != 1 && LINUX_VERSION_PATCHLEVEL != 12)
-#error "underpass supports Linux 6.1 and 6.12"
-#endif
-
-#ifdef CONFIG_PREEMPT_RT
-#error "underpass runs traces with preemption off, and does not support PREEMPT_RT"
-#endif
-
-#if !defined(CONFIG_SMP) || defined(CONFIG_UNWINDER_GUESS)
-#error "underpass needs CONFIG_SMP, and the ORC or the frame-pointer unwinder, to interrupt traces"
-#endif
-
-#if LINUX_VERSION_PATCHLEVEL == 1
-
+#ifdef UP_HAS_VMALLOC_NOPROF
+#define UP_VMALLOC_RANGE			__vmalloc_node_range_noprof
+#else
 #define UP_VMALLOC_RANGE			__vmalloc_node_range
-#define UP_PTRACE_READS_DISPATCH		false
+#endif
+
+#ifdef UP_HAS_POKE_SYNC
+#define UP_POKE_SYNC				text_poke_sync
+#else
+#define UP_POKE_SYNC				smp_text_poke_sync_each_cpu
+#endif
+
+/* up_seccomp_permits() takes the function. It does not return if the thread is killed. */
+#if defined(UP_HAS_SECCOMP_PERMIT)
+#define UP_SECCOMP				__seccomp_permit_syscall
+#define up_seccomp_permits(function)		function()
+#elif defined(UP_HAS_SECCOMP_DATA)
+#define UP_SECCOMP				__secure_computing
+#define up_seccomp_permits(function)		(function(NULL) != -1)
+#else
+#define UP_SECCOMP				__secure_computing
+#define up_seccomp_permits(function)		(function() != -1)
+#endif
+
+#define UP_PTRACE_READS_DISPATCH		IS_ENABLED(UP_HAS_DISPATCH_CONFIG)
+
+#ifdef PF_USER_WORKER
+#define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_USER_WORKER)
+#else
 #define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_IO_WORKER)
+#endif
+
+#ifdef _TIF_NEED_RESCHED_LAZY
+#define UP_RESCHED_WORK				(_TIF_NEED_RESCHED | _TIF_NEED_RESCHED_LAZY)
+#else
+#define UP_RESCHED_WORK				_TIF_NEED_RESCHED
+#endif
+
+#ifdef UP_HAS_FTRACE_POINTER_SET
 #define ftrace_regs_set_instruction_pointer	ftrace_instruction_pointer_set
-#define up_get_page(mm, address, flags, page) \
-	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
-#define UP_PINS_NEED_CARE			true
-#define up_bpf_is_plain_mode(class, mode)	((class) == BPF_ST && (mode) == BPF_NOSPEC)
-#define up_lease_t				struct file_lock
-#define up_lease_ops_t				const struct lock_manager_operations
-#define up_lease_alloc				locks_alloc_lock
-#define up_lease_free				locks_free_lock
-#define up_lease_field(lease, name)		((lease)->fl_##name)
-#define up_first_argument(fregs)		((fregs)->regs.di)
-#define up_second_argument(fregs)		((fregs)->regs.si)
-#define UP_PERF_CONTEXTS			perf_nr_task_contexts
-#define up_perf_contexts(task)			((task)->perf_event_ctxp)
-#define up_has_perf_context(task) \
-	((task)->perf_event_ctxp[perf_hw_context] || (task)->perf_event_ctxp[perf_sw_context])
-#define UP_KFUNC_SET_FLAGS			0
-#define up_map_has_special_fields(map) \
-	(map_value_has_spin_lock(map) || map_value_has_timer(map) || map_value_has_kptrs(map))
-#define UP_CPU_OFFSETS() \
-	DEFINE(CPU_SOFTIRQ_PENDING, offsetof(irq_cpustat_t, __softirq_pending))
+#endif
+#define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
+#define up_second_argument(fregs)		(((struct pt_regs *)(fregs))->si)
+
+#ifdef UP_HAS_DIRECT_MULTI
 #define up_register_direct			register_ftrace_direct_multi
 #define up_unregister_direct			unregister_ftrace_direct_multi
-#ifndef __uninitialized
-#define __uninitialized				__attribute__((__uninitialized__))
+#else
+#define up_register_direct			register_ftrace_direct
+#define up_unregister_direct(ops, address)	unregister_ftrace_direct(ops, address, false)
 #endif
 
+/* The release that took this argument away also made long pins safe for every mapping. */
+#ifdef UP_HAS_GUP_VMAS
+#define UP_PINS_NEED_CARE			true
+#define up_get_page(mm, address, flags, page) \
+	get_user_pages_remote(mm, address, 1, flags, page, NULL, NULL)
 #else
-#include <linux/filelock.h>
-
 #define UP_PINS_NEED_CARE			false
-#define up_bpf_is_plain_mode(class, mode) \
-	((class) == BPF_ST ? (mode) == BPF_NOSPEC : (class) == BPF_LDX && (mode) == BPF_MEMSX)
+#define up_get_page(mm, address, flags, page) \
+	get_user_pages_remote(mm, address, 1, flags, page, NULL)
+#endif
+
+#ifdef UP_HAS_FILELOCK_HEADER
+#include <linux/filelock.h>
+#endif
+#ifdef UP_HAS_FILE_LEASE
 #define up_lease_t				struct file_lease
 #define up_lease_ops_t				const struct lease_manager_operations
 #define up_lease_alloc				locks_alloc_lease
 #define up_lease_free				locks_free_lease
 #define up_lease_field(lease, name)		((lease)->c.flc_##name)
+#else
+#define up_lease_t				struct file_lock
+#define up_lease_ops_t				const struct lock_manager_operations
+#define up_lease_alloc				locks_alloc_lock
+#define up_lease_free				locks_free_lock
+#define up_lease_field(lease, name)		((lease)->fl_##name)
+#endif
 
-#define UP_VMALLOC_RANGE			__vmalloc_node_range_noprof
-#define UP_PTRACE_READS_DISPATCH		true
-#define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_USER_WORKER)
-#define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
-#define up_second_argument(fregs)		(((struct pt_regs *)(fregs))->si)
+#ifdef UP_HAS_LEASE_CONFLICT
+static inline int up_lease_conflict(struct file *file, int type)
+{
+	return inode_is_open_for_write(file_inode(file)) ? -EAGAIN : 0;
+}
+
+#define UP_LEASE_MORE_OPS			.lm_open_conflict = up_lease_conflict,
+#else
+#define UP_LEASE_MORE_OPS
+#endif
+
+#ifdef UP_HAS_HIDDEN_D_OP
+#define up_dentry_operations(super)		((super)->__s_d_op)
+#else
+#define up_dentry_operations(super)		((super)->s_d_op)
+#endif
+
+#ifdef UP_HAS_PERF_CONTEXT_ARRAY
+#define UP_PERF_CONTEXTS			perf_nr_task_contexts
+#define up_perf_contexts(task)			((task)->perf_event_ctxp)
+#define up_has_perf_context(task) \
+	((task)->perf_event_ctxp[perf_hw_context] || (task)->perf_event_ctxp[perf_sw_context])
+#else
 #define UP_PERF_CONTEXTS			1
 #define up_perf_contexts(task)			(&(task)->perf_event_ctxp)
 #define up_has_perf_context(task)		((task)->perf_event_ctxp)
-#define up_get_page(mm, address, flags, page) \
-	get_user_pages_remote(mm, address, 1, flags, page, NULL)
+#endif
+
+#ifdef BTF_SET8_KFUNCS
 #define UP_KFUNC_SET_FLAGS			BTF_SET8_KFUNCS
+#else
+#define UP_KFUNC_SET_FLAGS			0
+#endif
+/* Where there is no such flag, every argument has to be trusted. */
+#ifndef KF_TRUSTED_ARGS
+#define KF_TRUSTED_ARGS				0
+#endif
+
+#ifdef UP_HAS_MAP_RECORD
 #define up_map_has_special_fields(map)		(!IS_ERR_OR_NULL((map)->record))
+#else
+#define up_map_has_special_fields(map) \
+	(map_value_has_spin_lock(map) || map_value_has_timer(map) || map_value_has_kptrs(map))
+#endif
+
+/* Older kernels have neither the name nor any instruction with this mode. */
+#define UP_BPF_MEMSX				0x80
+#define up_bpf_is_plain_mode(class, mode) \
+	((class) == BPF_ST ? (mode) == BPF_NOSPEC : (class) == BPF_LDX && (mode) == UP_BPF_MEMSX)
+
+#if defined(UP_HAS_HOT_AREA)
 #define UP_CPU_OFFSETS() do {					\
 	OFFSET(CPU_CURRENT, pcpu_hot, current_task);		\
 	OFFSET(CPU_PREEMPT_COUNT, pcpu_hot, preempt_count);	\
 	OFFSET(CPU_SOFTIRQ_PENDING, pcpu_hot, softirq_pending);	\
 } while (0)
-#define up_register_direct			register_ftrace_direct
-#define up_unregister_direct(ops, address)	unregister_ftrace_direct(ops, address, false)
-
+#elif defined(UP_HAS_SOFTIRQ_VARIABLE)
+#define UP_CPU_OFFSETS()			do { } while (0)
+#else
+#define UP_CPU_OFFSETS() \
+	DEFINE(CPU_SOFTIRQ_PENDING, offsetof(irq_cpustat_t, __softirq_pending))
 #endif
+
+#ifdef UP_HAS_CPUID_API
+#include <asm/cpuid/api.h>
+#endif
+#ifndef UP_HAS_WRMSRQ
+#define wrmsrq					wrmsrl
+#endif
+
+#ifndef __uninitialized
+#define __uninitialized				__attribute__((__uninitialized__))
+#endif
+
+/* Whether the scheduler has queued this work to look over the task's concurrency ids. */
+static inline bool up_is_cid_work(const struct callback_head *work)
+{
+#if defined(CONFIG_SCHED_MM_CID) && defined(UP_HAS_CID_WORK)
+	return work == &current->cid_work;
+#else
+	return false;
+#endif
+}
+
+#if defined(CONFIG_RSEQ) && defined(UP_HAS_RSEQ_USER_IRQ)
+#define UP_RSEQ_WORK				_TIF_RSEQ
+
+/*
+ * Such a kernel looks at a critical section only after an interrupt from user space, and
+ * not after a system call. A trace can enter one, so a chain counts as such an interrupt.
+ * The kernel forgets that whenever it has looked.
+ */
+static inline void up_rseq_expect_user_code(void)
+{
+	WRITE_ONCE(current->rseq.event.user_irq, true);
+}
+#else
+#define UP_RSEQ_WORK				0
+
+static inline void up_rseq_expect_user_code(void)
+{
+}
+#endif
+
+/* With FRED, the syscall instruction leaves %rcx and %r11 as they are. */
+static __always_inline bool up_syscall_sets_registers(void)
+{
+#ifdef CONFIG_X86_FRED
+	return !cpu_feature_enabled(X86_FEATURE_FRED);
+#else
+	return true;
+#endif
+}
 
 /* With the mmap lock held for writing, waits for the faults that hold only their mapping's lock. */
 static inline void up_wait_for_faults(struct mm_struct *mm)

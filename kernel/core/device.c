@@ -8,6 +8,7 @@
 #include "../bypass/bypass.h"
 #include "../safecall/safecall.h"
 #include "device.h"
+#include "features.h"
 #include "lease.h"
 
 static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
@@ -18,9 +19,11 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
 	if (_IOC_NR(cmd) >= _IOC_NR(UP_IOC_SAFE_LOAD))
-		return up_safe_control(cmd, user);
+		return up_features & UP_SAFECALL ? up_safe_control(cmd, user) : -ENOPKG;
 	if (cmd == UP_IOC_ANYCALL_LOAD || cmd == UP_IOC_ANYCALL_UNLOAD)
-		return up_anycall_control(cmd, user);
+		return up_features & UP_ANYCALL ? up_anycall_control(cmd, user) : -ENOPKG;
+	if (!(up_features & UP_BYPASS) && cmd != UP_IOC_INFO)
+		return -ENOPKG;
 	if (cmd == UP_IOC_LEASE)
 		return up_lease_create(file->private_data);
 	return up_bypass_control(file->private_data, cmd, user);

@@ -9,14 +9,13 @@
 unsigned long up_filter_cache __ro_after_init;
 
 DEFINE_STATIC_CALL_NULL(up_kernel_btf, bpf_get_btf_vmlinux);
-DEFINE_STATIC_CALL_NULL(up_type_named, btf_find_by_name_kind);
 DEFINE_STATIC_CALL_NULL(up_type_by_id, btf_type_by_id);
 DEFINE_STATIC_CALL_NULL(up_name_at, btf_name_by_offset);
 
 /* In bytes. Negative if there is no such member. */
 static long __init offset_of(const struct btf *btf, const char *structure, const char *name)
 {
-	s32 id = static_call(up_type_named)(btf, structure, BTF_KIND_STRUCT);
+	s32 id = up_private(btf_find)(btf, structure, BTF_KIND_STRUCT);
 	const struct btf_member *member;
 	const struct btf_type *type;
 	unsigned int i;
@@ -38,7 +37,6 @@ void __init up_filter_init(void)
 
 	if (!IS_ENABLED(CONFIG_DEBUG_INFO_BTF) || !IS_ENABLED(CONFIG_BPF_SYSCALL) ||
 	    !UP_BIND_AS(up_kernel_btf, bpf_get_btf_vmlinux) ||
-	    !UP_BIND_AS(up_type_named, btf_find_by_name_kind) ||
 	    !UP_BIND_AS(up_type_by_id, btf_type_by_id) || !UP_BIND_AS(up_name_at, btf_name_by_offset))
 		return;
 	btf = static_call(up_kernel_btf)();

@@ -14,7 +14,7 @@ static bool modules_are_disabled(const struct cred *almighty)
 {
 	const struct cred *own = override_creds(almighty);
 	struct pt_regs no_name = { .di = ULONG_MAX };
-	long result = up_private(x64_sys_call)(&no_name, __NR_delete_module);
+	long result = up_private(sys_call)(&no_name, __NR_delete_module);
 
 	revert_creds(own);
 	return result != -EFAULT;

@@ -8,6 +8,7 @@
 #include "../safecall/safecall.h"
 #include "call.h"
 #include "device.h"
+#include "features.h"
 #include "filter.h"
 
 struct workqueue_struct *up_workqueue;
@@ -38,38 +39,45 @@ static void queue_exit(void)
 	synchronize_rcu_tasks();
 }
 
-/* Started from the top, and stopped from the bottom. */
+#define ALL	(UP_BYPASS | UP_ANYCALL | UP_SAFECALL)
+
+/* Started from the top, and stopped from the bottom, if any of its features is wanted. */
 static const struct part {
+	unsigned int features;
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] __refconst = {
-	{ up_arena_init, up_arena_exit },
-	{ up_writer_init, up_writer_exit },
-	{ queue_init, queue_exit },
-	{ up_trace_init, up_trace_exit },
-	{ up_process_init, up_process_exit },
-	{ up_reader_init, up_reader_exit },
-	{ up_fault_init, up_fault_exit },
-	{ up_interrupt_init, up_interrupt_exit },
-	{ up_usertime_init, up_usertime_exit },
-	{ up_hook_init, up_hook_exit },
-	{ up_safe_native_init, up_safe_native_exit },
-	{ up_safe_syscall_init, up_safe_syscall_exit },
-	{ up_safe_fault_init, up_safe_fault_exit },
-	{ up_safe_device_init, up_safe_device_exit },
-	{ up_anycall_init, up_anycall_exit },
-	{ up_device_init, up_device_exit },
+	{ UP_BYPASS, up_arena_init, up_arena_exit },
+	{ UP_BYPASS, up_writer_init, up_writer_exit },
+	{ ALL, queue_init, queue_exit },
+	{ UP_BYPASS, up_trace_init, up_trace_exit },
+	{ UP_BYPASS, up_process_init, up_process_exit },
+	{ UP_BYPASS, up_reader_init, up_reader_exit },
+	{ UP_BYPASS, up_fault_init, up_fault_exit },
+	{ UP_BYPASS, up_interrupt_init, up_interrupt_exit },
+	{ UP_BYPASS, up_usertime_init, up_usertime_exit },
+	{ UP_BYPASS, up_selftest_run },
+	{ UP_BYPASS, up_hook_init, up_hook_exit },
+#ifdef UP_WITH_JMPS
+	{ UP_SAFECALL, up_safe_native_init, up_safe_native_exit },
+#endif
+	{ UP_SAFECALL, up_safe_syscall_init, up_safe_syscall_exit },
+	{ UP_SAFECALL, up_safe_fault_init, up_safe_fault_exit },
+	{ UP_SAFECALL, up_safe_device_init, up_safe_device_exit },
+	{ UP_ANYCALL, up_anycall_init, up_anycall_exit },
+	{ ALL, up_device_init, up_device_exit },
 };
 
 static void stop_parts(unsigned int started)
 {
-	while (started)
-		parts[--started].exit();
+	while (started--)
+		if ((parts[started].features & up_features) && parts[started].exit)
+			parts[started].exit();
 }
 
 static int __init up_init(void)
 {
-	const char *objection = machine_objection();
+	const char *objection = up_features & UP_BYPASS ? machine_objection() : NULL;
 	unsigned int i;
 	int err;
 
@@ -85,7 +93,7 @@ static int __init up_init(void)
 	up_handlers_init();
 
 	for (i = 0; i < ARRAY_SIZE(parts); i++) {
-		err = parts[i].init();
+		err = parts[i].features & up_features ? parts[i].init() : 0;
 		if (err) {
 			stop_parts(i);
 			return err;

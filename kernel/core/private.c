@@ -5,29 +5,14 @@
 
 #include "private.h"
 
-#define DEFINE_PRIVATE(name) DEFINE_STATIC_CALL_NULL(up_##name, name)
+#define PRIVATE(id, name) DEFINE_STATIC_CALL_NULL(up_##id, name)
+#include "private.inc"
+#undef PRIVATE
 
-DEFINE_PRIVATE(x64_sys_call);
-DEFINE_PRIVATE(__secure_computing);
-DEFINE_PRIVATE(__audit_syscall_entry);
-DEFINE_PRIVATE(__audit_syscall_exit);
-DEFINE_PRIVATE(syscall_exit_to_user_mode_work);
-DEFINE_PRIVATE(task_sched_runtime);
-DEFINE_PRIVATE(task_work_add);
-DEFINE_PRIVATE(task_work_cancel);
-DEFINE_PRIVATE(pidfd_get_pid);
-DEFINE_PRIVATE(task_work_run);
-DEFINE_PRIVATE(task_call_func);
-DEFINE_PRIVATE(wake_up_state);
-DEFINE_PRIVATE(perf_event_overflow);
-DEFINE_PRIVATE(set_memory_ro);
-DEFINE_PRIVATE(set_memory_x);
-DEFINE_PRIVATE(insn_decode);
-DEFINE_PRIVATE(text_poke_copy);
-DEFINE_PRIVATE(text_poke_set);
-DEFINE_PRIVATE(text_poke_sync);
-DEFINE_PRIVATE(vunmap_range);
-DEFINE_STATIC_CALL_NULL(up_vmalloc_range, UP_VMALLOC_RANGE);
+const sys_call_ptr_t *up_sys_call_table __ro_after_init;
+
+DEFINE_STATIC_CALL(up_sys_call, up_sys_call_by_table);
+DEFINE_STATIC_CALL_NULL(up_btf_find, btf_find_by_name_kind);
 DEFINE_STATIC_CALL_NULL(up_lookup, kallsyms_lookup_name);
 
 unsigned long up_private_lookup(const char *name)
@@ -44,31 +29,32 @@ unsigned long up_private_find(const char *name)
 	return address;
 }
 
-#define BIND(name) UP_BIND_AS(up_##name, name)
+long up_sys_call_by_table(const struct pt_regs *regs, unsigned int nr)
+{
+	return up_sys_call_table[array_index_nospec(nr, NR_syscalls)](regs);
+}
+
+static bool __init bind_sys_call(void)
+{
+	unsigned long own = up_private_lookup("x64_sys_call");
+
+	up_sys_call_table = (void *)up_private_lookup("sys_call_table");
+	if (own)
+		static_call_update(up_sys_call, (typeof(&up_sys_call_by_table))own);
+	else if (!up_sys_call_table)
+		pr_err("this kernel has no symbol x64_sys_call, nor sys_call_table\n");
+	return own || up_sys_call_table;
+}
 
 static bool __init bind_all(void)
 {
-	return BIND(x64_sys_call) &&
-	       BIND(__secure_computing) &&
-	       BIND(__audit_syscall_entry) &&
-	       BIND(__audit_syscall_exit) &&
-	       BIND(syscall_exit_to_user_mode_work) &&
-	       BIND(task_sched_runtime) &&
-	       BIND(task_work_add) &&
-	       BIND(task_work_cancel) &&
-	       BIND(pidfd_get_pid) &&
-	       BIND(task_work_run) &&
-	       BIND(task_call_func) &&
-	       BIND(wake_up_state) &&
-	       BIND(perf_event_overflow) &&
-	       BIND(set_memory_ro) &&
-	       BIND(set_memory_x) &&
-	       BIND(insn_decode) &&
-	       BIND(text_poke_copy) &&
-	       BIND(text_poke_set) &&
-	       BIND(text_poke_sync) &&
-	       BIND(vunmap_range) &&
-	       UP_BIND_AS(up_vmalloc_range, UP_VMALLOC_RANGE);
+	bool found = bind_sys_call();
+
+#define PRIVATE(id, name) (found = found && UP_BIND_AS(up_##id, name))
+#include "private.inc"
+#undef PRIVATE
+	return found && (!IS_ENABLED(CONFIG_DEBUG_INFO_BTF) ||
+			 UP_BIND_AS(up_btf_find, btf_find_by_name_kind));
 }
 
 int __init up_private_init(void)

@@ -11,39 +11,26 @@
 #include <linux/static_call.h>
 #include <linux/task_work.h>
 #include <linux/vmalloc.h>
+#include <asm/fpu/api.h>
 #include <asm/insn.h>
 #include <asm/syscall.h>
 #include <asm/text-patching.h>
 
 #include "compat.h"
 
-/*
- * The functions that the kernel does not export. They are bound as static
- * calls, since under IBT an indirect call to one of them may fault.
- */
-#define UP_DECLARE_PRIVATE(name) DECLARE_STATIC_CALL(up_##name, name)
+/* They are bound as static calls, since under IBT an indirect call to one of them may fault. */
+#define PRIVATE(id, name) DECLARE_STATIC_CALL(up_##id, name)
+#include "private.inc"
+#undef PRIVATE
 
-UP_DECLARE_PRIVATE(x64_sys_call);
-UP_DECLARE_PRIVATE(__secure_computing);
-UP_DECLARE_PRIVATE(__audit_syscall_entry);
-UP_DECLARE_PRIVATE(__audit_syscall_exit);
-UP_DECLARE_PRIVATE(syscall_exit_to_user_mode_work);
-UP_DECLARE_PRIVATE(task_work_add);
-UP_DECLARE_PRIVATE(task_work_cancel);
-UP_DECLARE_PRIVATE(pidfd_get_pid);
-UP_DECLARE_PRIVATE(task_work_run);
-UP_DECLARE_PRIVATE(task_call_func);
-UP_DECLARE_PRIVATE(task_sched_runtime);
-UP_DECLARE_PRIVATE(wake_up_state);
-UP_DECLARE_PRIVATE(perf_event_overflow);
-UP_DECLARE_PRIVATE(set_memory_ro);
-UP_DECLARE_PRIVATE(set_memory_x);
-UP_DECLARE_PRIVATE(insn_decode);
-UP_DECLARE_PRIVATE(text_poke_copy);
-UP_DECLARE_PRIVATE(text_poke_set);
-UP_DECLARE_PRIVATE(text_poke_sync);
-UP_DECLARE_PRIVATE(vunmap_range);
-DECLARE_STATIC_CALL(up_vmalloc_range, UP_VMALLOC_RANGE);
+/* Runs the handler of call @nr. It is bound to the kernel's own, where that has one. */
+long up_sys_call_by_table(const struct pt_regs *regs, unsigned int nr);
+DECLARE_STATIC_CALL(up_sys_call, up_sys_call_by_table);
+/* The handlers by number, or NULL: only a kernel with KALLSYMS_ALL names the table. */
+extern const sys_call_ptr_t *up_sys_call_table;
+
+/* Bound only on a kernel with BTF. */
+DECLARE_STATIC_CALL(up_btf_find, btf_find_by_name_kind);
 
 #define up_private(id) static_call(up_##id)
 

@@ -79,7 +79,7 @@ long up_safe_call_nested(struct up_safe_call *parent, unsigned long address,
 	if (err)
 		return err;
 	/* The processor can make the next one by itself. If not, we are asked again. */
-	if (parent->way == UP_SAFE_PERMIT)
+	if (up_safe_native && parent->way == UP_SAFE_PERMIT)
 		up_safe_thread_permit(target.library);
 	return run(&target, arguments, parent->way, parent);
 }

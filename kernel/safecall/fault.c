@@ -89,7 +89,7 @@ static int on_die(struct notifier_block *block, unsigned long reason, void *data
 		return NOTIFY_STOP;
 	}
 	if (args->trapnr == X86_TRAP_UD && user_mode(args->regs) &&
-	    (up_safe_native_trap() || up_safe_trap(args->regs)))
+	    ((up_safe_native && up_safe_native_trap()) || up_safe_trap(args->regs)))
 		return NOTIFY_STOP;
 	return NOTIFY_DONE;
 }

@@ -157,7 +157,7 @@ int up_safe_image_place(struct up_safe_library *library, struct up_safe_load *lo
 
 void up_safe_image_free(struct up_safe_library *library)
 {
-	if (library->entry_pages)
+	if (up_safe_native && library->entry_pages)
 		up_safe_window_clear(library->address);
 	vfree(library->entry_pages);
 	vfree(library->memory);

@@ -213,7 +213,7 @@ static bool try_to_free(struct up_safe_library *library)
 	/* First, since whoever is inside may yet give a thread a permit. */
 	bool busy = kernel_is_inside(library);
 
-	if (up_safe_thread_evict(library) || busy)
+	if ((up_safe_native && up_safe_thread_evict(library)) || busy)
 		return false;
 	mutex_lock(&lock);
 	RCU_INIT_POINTER(resident[up_safe_domain(library->address)], NULL);

@@ -78,8 +78,12 @@ struct up_safe_call {
 /* The libraries that take calls, by domain. */
 extern struct up_safe_library __rcu *up_safe_open[SAFE_DOMAINS];
 extern const struct file_operations up_safe_operations;
-/* Whether the CPU has JMPS. */
+/* Whether the CPU has JMPS. Only then may native.c, thread.c and window.c be called. */
+#ifdef UP_WITH_JMPS
 extern bool up_safe_native;
+#else
+#define up_safe_native	false
+#endif
 
 static inline u8 up_safe_domain(unsigned long address)
 {

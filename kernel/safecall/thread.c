@@ -38,7 +38,7 @@ static void switch_block(void *data)
 	struct up_safe_thread *thread = data;
 
 	__this_cpu_write(running, thread);
-	wrmsrl(SAFE_MSR_BLOCK, thread ? (unsigned long)thread->block : 0);
+	wrmsrq(SAFE_MSR_BLOCK, thread ? (unsigned long)thread->block : 0);
 }
 
 static unsigned long stack_bottom(const struct up_safe_thread *thread)

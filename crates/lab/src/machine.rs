@@ -142,8 +142,7 @@ impl Machine {
         let cache = Cache::open()?;
         Ok(module::build(
             &cache,
-            &self.kernel.files(&cache, self.flavour)?,
-        )?)
+            &self.kernel.files(&cache, self.flavour)?, self.isa)?)
     }
 
     /// Whether the guest runs on the real CPU, so that its clock tells how fast it is.
@@ -173,7 +172,7 @@ impl Machine {
 
         let cache = Cache::open()?;
         let kernel = self.kernel.files(&cache, self.flavour)?;
-        let module = module::build(&cache, &kernel)?;
+        let module = module::build(&cache, &kernel, self.isa)?;
         let command = command
             .iter()
             .map(|word| word.as_ref().to_owned())

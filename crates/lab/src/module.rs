@@ -37,12 +37,13 @@ pub enum Error {
 type Sources = BTreeMap<PathBuf, Cow<'static, [u8]>>;
 
 /// Returns the path of the module for `kernel`, building it first if need be.
-pub fn build(cache: &Cache, kernel: &kernel::Files) -> Result<PathBuf, Error> {
+pub fn build(cache: &Cache, kernel: &kernel::Files, with_jmps: bool) -> Result<PathBuf, Error> {
     let sources = sources()?;
     let parts = sources.iter();
     let key = cache::key(parts.flat_map(|(name, text)| [name.as_os_str().as_bytes(), text]));
     let dir = cache.path("modules").join(&kernel.id);
-    let module = dir.join(format!("underpass-{key}.ko"));
+    let variant = if with_jmps { "-jmps" } else { "" };
+    let module = dir.join(format!("underpass{variant}-{key}.ko"));
     if mark_used(&module) {
         return Ok(module);
     }
@@ -57,9 +58,9 @@ pub fn build(cache: &Cache, kernel: &kernel::Files) -> Result<PathBuf, Error> {
     if let Some(tools) = &kernel.tools {
         link(&dir.join("tools"), tools)?;
     }
-    let work = dir.join("work");
+    let work = dir.join(format!("work{variant}"));
     mirror(&sources, &work)?;
-    make(kernel, &work)?;
+    make(kernel, &work, with_jmps)?;
     let built = work.join("underpass.ko");
     fs::rename(&built, &module).cannot("find", &built)?;
     prune(&dir)?;
@@ -113,7 +114,7 @@ fn mirror(sources: &Sources, work: &Path) -> Result<(), host::Error> {
     Ok(())
 }
 
-fn make(kernel: &kernel::Files, work: &Path) -> Result<(), Error> {
+fn make(kernel: &kernel::Files, work: &Path, with_jmps: bool) -> Result<(), Error> {
     if kernel.tools.is_none() && kernel.build.join("vmlinux").exists() {
         host::require("pahole", "pahole")?;
     }
@@ -133,6 +134,7 @@ fn make(kernel: &kernel::Files, work: &Path) -> Result<(), Error> {
         .args(["--silent", "--keep-going", &format!("--jobs={jobs}"), "-C"])
         .arg(&kernel.build)
         .arg(format!("M={}", work.display()))
+        .args(with_jmps.then_some("UNDERPASS_JMPS=y"))
         .arg("modules");
     host::run(&mut make)
         .map(drop)

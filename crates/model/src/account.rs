@@ -17,6 +17,9 @@ const LEARNING_IN_SET_UPS: f64 = 16.0;
 const CLOSING_INSTRUCTIONS: f64 = 800e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
+/// After this many instructions the share is far less, so that a server which never pays does not go on losing.
+const YOUTH_INSTRUCTIONS: f64 = 2e9;
+const LATE_LOSS_SHARE: f64 = 0.001;
 /// Its first savings may all be spent again, since unfinished traces save little. Of the rest, this share.
 const SEED_INSTRUCTIONS: f64 = 10e6;
 const REINVESTED: f64 = 0.5;
@@ -54,7 +57,9 @@ impl Account {
 
     /// What a run of this length may lose.
     fn allowance_ns(&self, costs: &Costs) -> f64 {
-        LOSS_SHARE * self.time_ns - self.start_up_ns - CLOSING_INSTRUCTIONS * costs.instruction_ns
+        let young_ns = self.time_ns.min(YOUTH_INSTRUCTIONS * costs.instruction_ns);
+        LOSS_SHARE * young_ns + LATE_LOSS_SHARE * (self.time_ns - young_ns)
+            - self.start_up_ns - CLOSING_INSTRUCTIONS * costs.instruction_ns
     }
 
     /// What may be spent now. It is negative after a loss that no spending could have stopped.
@@ -73,7 +78,10 @@ impl Account {
         let goal_ns = ns + advance_ns.max(allowance_ns);
         let by_advance =
             (goal_ns - advance_ns) / (TRANSITIONS_SHARE * rate(self.transitions_ns) + saving);
-        by_advance.min((goal_ns - allowance_ns) / (LOSS_SHARE + saving))
+        let youth_ns = (YOUTH_INSTRUCTIONS * costs.instruction_ns - self.time_ns).max(0.0);
+        let in_youth = ((goal_ns - allowance_ns) / (LOSS_SHARE + saving)).min(youth_ns);
+        let rest_ns = goal_ns - allowance_ns - in_youth * (LOSS_SHARE + saving);
+        by_advance.min(in_youth + rest_ns / (LATE_LOSS_SHARE + saving))
     }
 }
 
@@ -144,6 +152,21 @@ mod tests {
         };
         assert!(net(2e8, 100) > 0.2 && net(1e11, 2_000) > 0.24);
         assert!(net(2e8, 2_000) < 0.0);
+    }
+
+    #[test]
+    fn a_program_that_never_pays_soon_loses_next_to_nothing() {
+        let late = funds(2e11, 0.0, 0.0) - funds(1e11, 0.0, 0.0);
+        assert!(late > 0.0 && late <= 0.002 * 1e11, "{late}");
+        let young = Account {
+            time_ns: 1.9e9,
+            ..Account::default()
+        };
+        let later = Account {
+            time_ns: young.time_ns + young.time_to_earn_ns(9e6, &COSTS),
+            ..young
+        };
+        assert!((later.funds_ns(&COSTS) - young.funds_ns(&COSTS) - 9e6).abs() < 1.0);
     }
 
     #[test]

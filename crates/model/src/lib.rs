@@ -13,7 +13,7 @@ pub const CHAIN_INSTRUCTIONS: f64 = 48.0;
 /// What the hook adds to a call that comes from user space, and stays native.
 pub const HOOK_INSTRUCTIONS: f64 = 110.0;
 /// What it takes to leave one trace and enter the fragment that goes on from there.
-pub const LINK_INSTRUCTIONS: f64 = 140.0;
+pub const LINK_INSTRUCTIONS: f64 = 115.0;
 /// What a native call executes in the kernel, besides its handler. A transition includes them.
 pub const ENTRY_INSTRUCTIONS: f64 = 210.0;
 /// Translated code's time over the original's: towards the slow end of what `underpass bench

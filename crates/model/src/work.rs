@@ -5,7 +5,7 @@ use crate::{Costs, SLOWDOWN};
 /// What a timed run includes besides its path: the clock, and the ways into and out of the loop.
 const TIMING_INSTRUCTIONS: f64 = 110.0;
 /// What it adds to end a chain in the middle of a path, and to start the next.
-pub const EXIT_INSTRUCTIONS: f64 = 400.0;
+pub const EXIT_INSTRUCTIONS: f64 = 360.0;
 
 /// What a site's traces have done.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

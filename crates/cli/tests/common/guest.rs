@@ -7,6 +7,8 @@ use super::UNDERPASS;
 
 /// Names a built kernel tree, to boot in place of Debian's kernels.
 const KERNEL_DIR: &str = "UNDERPASS_TEST_KERNEL_DIR";
+/// Options of `underpass vm` that choose another of Debian's kernels, or Bochs, for all tests.
+const MACHINE: &str = "UNDERPASS_TEST_MACHINE";
 /// Says that the QEMU with JMPS and RETS is built and current.
 const ISA: &str = "UNDERPASS_TEST_ISA";
 /// Added to every guest's kernel command line.
@@ -48,6 +50,10 @@ impl Guest {
         kernel: "6.1",
         intel: true,
         ..Self::NEW
+    };
+    pub const LATEST: Self = Self {
+        kernel: "latest",
+        ..Self::NEW_SMP
     };
     pub const NEW_SMP: Self = Self {
         cpus: 2,
@@ -104,9 +110,13 @@ impl Guest {
         env::var_os(KERNEL_DIR).is_none()
     }
 
+    pub fn is_bochs() -> bool {
+        env::var(MACHINE).is_ok_and(|options| options.contains("bochs"))
+    }
+
     /// The guests for a case. Another kernel replaces all of Debian's, so the first is then enough.
     pub fn chosen(guests: &[Self]) -> &[Self] {
-        match Self::boots_debian() {
+        match Self::boots_debian() && env::var_os(MACHINE).is_none() {
             true => guests,
             false => &guests[..guests.len().min(1)],
         }
@@ -120,17 +130,23 @@ impl Guest {
         if self.needs_debug_kernel && Self::boots_debian() {
             return Some("needs the kernel of `make test-debug`");
         }
-        (self.icount && !Self::boots_debian())
-            .then_some("instruction counts hold only for Debian's kernels")
+        let machine = env::var(MACHINE).ok();
+        let has_no_disk = |options: &String| options.contains("generic") || Self::is_bochs();
+        if self.disk && machine.as_ref().is_some_and(has_no_disk) {
+            return Some("needs a disk");
+        }
+        (self.icount && (!Self::boots_debian() || machine.is_some()))
+            .then_some("instruction counts hold only for Debian 12's kernels")
     }
 
     /// `underpass vm` with this guest's options. The caller adds `--with`, `--` and the command.
     pub fn command(self) -> Command {
         let mut command = Command::new(UNDERPASS);
         command.arg("vm");
-        match env::var_os(KERNEL_DIR) {
-            Some(dir) => command.arg("--kernel-dir").arg(dir),
-            None => command.args(["--kernel", self.kernel]),
+        match (env::var_os(KERNEL_DIR), env::var(MACHINE)) {
+            (Some(dir), _) => command.arg("--kernel-dir").arg(dir),
+            (None, Ok(options)) => command.args(options.split_whitespace()),
+            (None, Err(_)) => command.args(["--kernel", self.kernel]),
         };
         let preempt = self.preempt.then(|| "preempt=full".into());
         if let Some(text) = env::var_os(APPEND).or(preempt) {
@@ -138,7 +154,7 @@ impl Guest {
         }
         command.args(["--pti", if self.pti { "on" } else { "off" }]);
         command.args(["--cpus", &self.cpus.to_string()]);
-        if self.intel {
+        if self.intel && !Self::is_bochs() {
             command.args(["--cpu", "max,vendor=GenuineIntel,la57=off"]);
         }
         if self.disk {
