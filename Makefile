@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug isa test-isa test-outside test-package test-secure-boot soak fuzz demo bench deb lint setup
+.PHONY: build test test-debug test-kernels test-bochs isa test-isa test-outside test-package test-secure-boot soak fuzz demo bench deb lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -18,6 +18,19 @@ test: setup
 test-debug: setup
 	@scripts/setup.sh scripts/packages-debug.txt
 	@scripts/test-debug.sh
+
+GUEST_TESTS := anycall attach bad_input daemon exactness faults guards kernels lockdown programs \
+	safecall sharing wrappers
+
+test-kernels: build
+	@scripts/test-machines.sh "$(GUEST_TESTS)" "--kernel 6.1" "--kernel 6.12" "--kernel 6.12-trixie" \
+		"--kernel latest"
+	@scripts/test-machines.sh "kernels safecall" "--kernel latest --flavour generic"
+
+# The first CPU has IBT and AVX-512, and the second IBT and LASS.
+test-bochs: build
+	@scripts/test-machines.sh "exactness guards" "--emulator bochs --kernel 6.12" \
+		"--emulator bochs --kernel latest --cpu arrow_lake"
 
 isa: setup
 	@scripts/setup.sh scripts/packages-isa.txt

@@ -53,11 +53,11 @@ module_warnings() (
 	work=$(mktemp -d) || exit
 	trap 'rm -rf "$work"' EXIT
 	cp -r "$module_source/." "$work"
-	env -u MAKEFLAGS make --silent --jobs="$(nproc)" --output-sync -C "${module%/*}/build" \
-		M="$work" W=1 C=2 modules &>"$work/log"
+	PATH=${module%/*}/tools:$PATH env -u MAKEFLAGS make --silent --jobs="$(nproc)" --output-sync -C "${module%/*}/build" \
+		M="$work" W=1 "${@:2}" modules &>"$work/log"
 	status=$?
 	# Warnings inside the kernel's own headers are not ours to fix.
-	if ((status != 0)) || grep -Eq "^$work/.*(warning|error):|^WARNING:" "$work/log"; then
+	if ((status != 0)) || grep -Eq "^($work/|[a-z]+[./]).*(warning|error):|^WARNING:" "$work/log"; then
 		sed "s|$work|$module_source|g" "$work/log" >&2
 		exit 1
 	fi
@@ -68,8 +68,10 @@ check cargo clippy --quiet --workspace --all-targets -- -D warnings
 check shell_scripts
 check python_types
 check kernel_style
-check module_warnings 6.1
-check module_warnings 6.12
+check module_warnings 6.1 C=2
+check module_warnings 6.12 C=2 UNDERPASS_JMPS=y
+# Debian 12's sparse is too old for this kernel's headers.
+check module_warnings latest UNDERPASS_JMPS=y
 
 if ((${#failures[@]})); then
 	printf 'lint: failed: %s\n' "${failures[@]}" >&2

@@ -66,7 +66,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", action="append", choices=SUITES, help="default: all")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the commands so named")
-    parser.add_argument("--kernel", default="6.12", choices=["6.1", "6.12"])
+    parser.add_argument("--kernel", default="6.12", choices=["6.1", "6.12", "6.12-trixie", "latest"])
     args = parser.parse_args()
 
     LOGS.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,15 @@ pub use learning::Linkage;
 
 pub const DEVICE_PATH: &str = "/dev/underpass";
 
+pub const LEFT_OUT: &str =
+    "the module was loaded without this feature; see its parameter `features`";
+
+/// Whether the module is loaded, and without `feature`.
+pub fn is_left_out(feature: &str) -> bool {
+    let list = std::fs::read_to_string("/sys/module/underpass/parameters/features");
+    list.is_ok_and(|list| !list.trim_end().split(',').any(|it| it == feature))
+}
+
 pub type Page = [u8; PAGE_SIZE as usize];
 
 /// Fresh memory is zero already, and this way it is not cleared a second time.
@@ -141,6 +150,7 @@ impl Device {
             Err(Errno::ESRCH) => Err(Error::Gone),
             Err(Errno::ESHUTDOWN) => Err(Error::Off),
             Err(Errno::ESTALE) => Err(Error::Stale),
+            Err(Errno::ENOPKG) => Err(Error::Open(io::Error::other(LEFT_OUT))),
             Err(errno) => Err(Error::Request { action, errno }),
         }
     }

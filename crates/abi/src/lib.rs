@@ -5,7 +5,9 @@ mod grants;
 mod off;
 mod regs;
 
-pub use device::{DEVICE_PATH, Device, Error, Install, Linkage, Page, zeroed_page};
+pub use device::{
+    DEVICE_PATH, Device, Error, Install, LEFT_OUT, Linkage, Page, is_left_out, zeroed_page,
+};
 pub use grants::GrantError;
 pub use off::{OFF_PATH, is_marked_off};
 

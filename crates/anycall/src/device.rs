@@ -28,6 +28,9 @@ impl Device {
 
     pub fn for_callers() -> Result<Self, Error> {
         let device = Self::open(CALLERS_PATH).map_err(|errno| match errno {
+            _ if underpass_abi::is_left_out("anycall") => {
+                Error::Unavailable(underpass_abi::LEFT_OUT.into())
+            }
             Errno::ENOENT | Errno::ENODEV | Errno::ENXIO => Error::NoModule,
             _ => failed("open /dev/underpass-anycall", errno),
         })?;

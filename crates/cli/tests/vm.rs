@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
@@ -172,7 +174,7 @@ fn bad_input_is_refused_with_its_cause() {
         (["--with", "/no/such/path"], "/no/such/path: no such file"),
         (["--cpus", "0"], "from 1 to 255 CPUs"),
         (["--memory", "16"], "give --memory"),
-        (["--kernel", "5.10"], "6.1 and 6.12"),
+        (["--kernel", "5.10"], "6.1, 6.12"),
         (["--kernel-dir", "/usr"], "bzImage"),
         (["--cpu", "no-such-model"], "no-such-model"),
         (
@@ -217,4 +219,53 @@ fn two_cpus_of_the_old_kernel_survive_patched_text() {
         done";
     let options = ["--kernel", "6.1", "--cpus", "2", "--timeout", "300"];
     expect(&mut shell(&options, script), 0);
+}
+
+#[test]
+fn an_unfit_kernel_is_refused_by_name() {
+    let module = expect(&mut vm(&["--prepare"]), 0).stdout;
+    let headers = Path::new(text(&module).trim_end()).with_file_name("build");
+    let sources = tempfile::tempdir().unwrap();
+    let kernel = concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernel/.");
+    expect(
+        Command::new("cp").args(["-r", kernel]).arg(sources.path()),
+        0,
+    );
+    for (setting, cause) in [
+        ("CONFIG_PREEMPT_RT=y", "PREEMPT_RT"),
+        ("CONFIG_CFI_CLANG=y", "kCFI"),
+        ("CONFIG_DEBUG_RSEQ=y", "rseq"),
+        ("CONFIG_KPROBES=", "CONFIG_KPROBES"),
+        ("VERSION=5", "the oldest that will do is 6.1"),
+    ] {
+        let mut make = Command::new("make");
+        make.env_remove("MAKEFLAGS").arg("-C").arg(&headers);
+        let path = format!("{}:/usr/bin", headers.with_file_name("tools").display());
+        make.env("PATH", path)
+            .arg(format!("M={}", sources.path().display()));
+        let stderr = text(&expect_message(make.args([setting, "modules"]), 2, cause).stderr);
+        assert_eq!(
+            stderr.matches("underpass cannot be built").count(),
+            1,
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_be_fetched_leaves_the_cache_as_it_was() {
+    let (cache, tools) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let failing = tools.path().join("mmdebstrap");
+    let script = "#!/bin/sh\nfor root; do :; done; mkdir \"$root\"; echo no route >&2; exit 1\n";
+    fs::write(&failing, script).unwrap();
+    fs::set_permissions(&failing, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = vm(&["--kernel", "latest", "--prepare"]);
+    command.env("PATH", format!("{}:/usr/bin", tools.path().display()));
+    expect_message(
+        command.env("UNDERPASS_CACHE", cache.path()),
+        125,
+        "no route",
+    );
+    let left = fs::read_dir(cache.path().join("kernels/latest-cloud")).unwrap();
+    assert_eq!(left.count(), 0);
 }

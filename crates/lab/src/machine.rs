@@ -142,7 +142,9 @@ impl Machine {
         let cache = Cache::open()?;
         Ok(module::build(
             &cache,
-            &self.kernel.files(&cache, self.flavour)?, self.isa)?)
+            &self.kernel.files(&cache, self.flavour)?,
+            self.isa,
+        )?)
     }
 
     /// Whether the guest runs on the real CPU, so that its clock tells how fast it is.

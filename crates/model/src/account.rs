@@ -59,7 +59,8 @@ impl Account {
     fn allowance_ns(&self, costs: &Costs) -> f64 {
         let young_ns = self.time_ns.min(YOUTH_INSTRUCTIONS * costs.instruction_ns);
         LOSS_SHARE * young_ns + LATE_LOSS_SHARE * (self.time_ns - young_ns)
-            - self.start_up_ns - CLOSING_INSTRUCTIONS * costs.instruction_ns
+            - self.start_up_ns
+            - CLOSING_INSTRUCTIONS * costs.instruction_ns
     }
 
     /// What may be spent now. It is negative after a loss that no spending could have stopped.

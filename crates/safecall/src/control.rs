@@ -35,6 +35,9 @@ pub struct Calls {
 }
 
 fn open() -> Result<Device, Error> {
+    if underpass_abi::is_left_out("safecall") {
+        return Err(Error::Refused(underpass_abi::LEFT_OUT.into()));
+    }
     Device::open().map_err(|error| match error {
         underpass_abi::Error::NoModule => Error::NoModule,
         underpass_abi::Error::NoPrivilege => Error::NoPrivilege,

@@ -7,7 +7,9 @@ use serde::Serialize;
 use underpass_abi::{Device, Error};
 use underpass_model::Costs;
 
-const KERNELS: [&str; 2] = ["6.1", "6.12"];
+const OLDEST: (u32, u32) = (6, 1);
+/// The series on which `make test-kernels` has passed, in Debian's builds.
+const TESTED: [(u32, u32); 3] = [(6, 1), (6, 12), (7, 3)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,19 +65,21 @@ fn release() -> String {
     )
 }
 
-fn objection_to(release: &str) -> Option<String> {
+fn series(release: &str) -> Option<(u32, u32)> {
     let mut numbers = release.split(|character: char| !character.is_ascii_digit());
-    let series = format!(
-        "{}.{}",
-        numbers.next().unwrap_or_default(),
-        numbers.next().unwrap_or_default()
-    );
-    (!KERNELS.contains(&&*series)).then(|| {
-        format!(
-            "the kernel {release:?} is not supported: the module needs Linux {}",
-            KERNELS.join(" or ")
-        )
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
+fn objection_to(release: &str) -> Option<String> {
+    let (major, minor) = OLDEST;
+    (series(release) < Some(OLDEST)).then(|| {
+        format!("the kernel {release:?} is not supported: the module needs Linux {major}.{minor} or later")
     })
+}
+
+/// `version` is what `uname -v` prints.
+fn is_tested(release: &str, version: &str) -> bool {
+    version.contains("Debian") && series(release).is_some_and(|it| TESTED.contains(&it))
 }
 
 pub(crate) fn kernel_objection() -> Option<String> {
@@ -83,10 +87,21 @@ pub(crate) fn kernel_objection() -> Option<String> {
 }
 
 fn kernel() -> Check {
-    match kernel_objection() {
-        None => check("kernel", Status::Ok, release()),
+    let release = release();
+    match objection_to(&release) {
         Some(objection) => check("kernel", Status::Problem, objection)
-            .fix("boot one of those, or try underpass in a guest with `underpass vm`"),
+            .fix("boot a later one, or try underpass in a guest with `underpass vm`"),
+        None if is_tested(&release, &read("/proc/sys/kernel/version")) => check(
+            "kernel",
+            Status::Ok,
+            format!("{release}, of a series that is tested"),
+        ),
+        None => check(
+            "kernel",
+            Status::Note,
+            format!("{release}, which is expected to work but is not tested"),
+        )
+        .fix("run `underpass doctor --selftest`"),
     }
 }
 
@@ -166,6 +181,10 @@ fn loading(loaded: bool) -> Check {
 
 fn module() -> Check {
     match Device::open().and_then(|device| device.info()) {
+        Ok(_) if underpass_abi::is_left_out("bypass") => {
+            check("module", Status::Problem, "loaded without bypass")
+                .fix("load it again, with bypass in its parameter `features`")
+        }
         Ok(info) if info.off != 0 || underpass_abi::is_marked_off() => {
             check("module", Status::Problem, "loaded, but switched off").fix("run `underpass on`")
         }
@@ -219,15 +238,33 @@ pub fn diagnose() -> Diagnosis {
 
 #[cfg(test)]
 mod tests {
-    use super::objection_to;
+    use super::{is_tested, objection_to};
 
     #[test]
-    fn only_the_two_series_are_supported() {
-        for release in ["6.1.0-59-cloud-amd64", "6.12.122+deb12-amd64", "6.12-rc1"] {
+    fn kernels_from_6_1_on_are_supported() {
+        for release in [
+            "6.1.0-59-cloud-amd64",
+            "6.8.0-45-generic",
+            "6.12-rc1",
+            "10.0",
+        ] {
             assert_eq!(objection_to(release), None);
         }
-        for release in ["6.10.1", "6.120.0", "5.1.0", "16.1", ""] {
+        for release in ["6.0.19", "5.15.0", "5.100", "7", ""] {
             assert!(objection_to(release).is_some(), "{release}");
         }
+    }
+
+    #[test]
+    fn only_debians_builds_of_some_series_are_tested() {
+        assert!(is_tested(
+            "6.12.122+deb12-amd64",
+            "#1 SMP Debian 6.12.122-1"
+        ));
+        assert!(!is_tested(
+            "6.12.0-55.el10.x86_64",
+            "#1 SMP PREEMPT_DYNAMIC"
+        ));
+        assert!(!is_tested("6.18.5+deb13-amd64", "#1 SMP Debian 6.18.5-1"));
     }
 }

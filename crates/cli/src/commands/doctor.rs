@@ -1,8 +1,12 @@
 //! `underpass doctor`: says whether this machine is ready.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process;
 
-use underpass_supervisor::doctor::{Diagnosis, Status, diagnose};
+use underpass_selftest::Verdict;
+use underpass_supervisor::doctor::{Check, Diagnosis, Status, diagnose};
+use underpass_symbols::plain;
 
 use crate::exit::Exit;
 use crate::json;
@@ -12,10 +16,18 @@ pub struct Args {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+
+    /// Also check that accelerated programs behave as native ones do, on this kernel and CPU
+    #[arg(long)]
+    selftest: bool,
 }
 
 pub fn run(args: Args) -> Exit {
-    let diagnosis = diagnose();
+    let mut diagnosis = diagnose();
+    if args.selftest && diagnosis.ready {
+        diagnosis.checks.extend(selftest());
+        diagnosis.ready = (diagnosis.checks.iter()).all(|check| check.status != Status::Problem);
+    }
     let mut out = io::stdout().lock();
     let written = if args.json {
         json::write(&mut out, &diagnosis)
@@ -26,6 +38,52 @@ pub fn run(args: Args) -> Exit {
         Exit::Success if !diagnosis.ready => Exit::NotReady,
         exit => exit,
     }
+}
+
+/// One check for each program that has not passed, and one for those that have.
+fn selftest() -> Vec<Check> {
+    let check = |status, finding: String, fix| Check {
+        name: "selftest",
+        status,
+        finding: plain(&finding),
+        fix,
+    };
+    let elsewhere = Some("set TMPDIR to a folder from which programs may run");
+    let underpass = PathBuf::from(format!("/proc/{}/exe", process::id()));
+    let verdicts = match underpass_selftest::run_all(&underpass) {
+        Ok(verdicts) => verdicts,
+        Err(error) => {
+            return vec![check(
+                Status::Problem,
+                format!("cannot run: {error}"),
+                elsewhere,
+            )];
+        }
+    };
+    let passed = verdicts.iter().filter(|it| it.1 == Verdict::Passed).count();
+    let total = format!(
+        "{passed} of {} programs behaved as they do natively",
+        verdicts.len()
+    );
+    let mut checks = Vec::from_iter(verdicts.into_iter().filter_map(
+        |(name, verdict)| match verdict {
+            Verdict::Passed => None,
+            Verdict::Skipped(why) => Some(check(
+                Status::Note,
+                format!("{name} does not run here natively: {why}"),
+                None,
+            )),
+            Verdict::Failed(why) => {
+                let fix = Some("run `underpass off`, and report this");
+                Some(check(Status::Problem, format!("{name} failed: {why}"), fix))
+            }
+        },
+    ));
+    checks.push(match passed {
+        0 => check(Status::Problem, total, elsewhere),
+        _ => check(Status::Ok, total, None),
+    });
+    checks
 }
 
 fn write_text(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
