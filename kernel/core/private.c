@@ -2,6 +2,7 @@
 /* Finds the kernel's unexported functions. */
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
+#include <linux/nospec.h>
 
 #include "private.h"
 
