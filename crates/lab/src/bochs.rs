@@ -37,7 +37,7 @@ pub fn fetch(cache: &Cache) -> Result<PathBuf, root::Error> {
         suite: "trixie",
         has_backports: false,
         names: names.map(ToString::to_string).collect(),
-        tools: &["bochs", "xorriso"],
+        tools: &["bochs-bin", "xorriso"],
     };
     root::fetch(&cache.path("bochs"), &packages, |_| Ok(()))
 }
@@ -45,7 +45,7 @@ pub fn fetch(cache: &Cache) -> Result<PathBuf, root::Error> {
 fn make_disc(machine: &Machine, boot: &Boot, folder: &Path) -> Result<PathBuf, host::Error> {
     let (root, files) = (boot.emulator, folder.join("files"));
     let arguments = launch::kernel_arguments(machine, ARGUMENTS);
-    let menu = format!("default lab\nlabel lab\nlinux kernel\ninitrd files\nappend {arguments}\n");
+    let menu = format!("default lab\nlabel lab\nlinux kernel\nappend initrd=files {arguments}\n");
     let fill = || {
         fs::create_dir(&files)?;
         for loader in ["ISOLINUX/isolinux.bin", "syslinux/modules/bios/ldlinux.c32"] {
@@ -82,7 +82,7 @@ pub fn guest_command(
     let folder = TempDir::with_prefix("underpass-bochs.").cannot("write to", env::temp_dir())?;
     make_disc(machine, boot, folder.path())?;
     let (root, memory_mib, cpus) = (boot.emulator, boot.memory_mib, machine.cpus);
-    let mut command = launch::command(&root::tools(root).join("bochs"));
+    let mut command = launch::command(&root::tools(root).join("bochs-bin"));
     let console = launch::inherit(&mut command, console);
     let port = launch::inherit(&mut command, port);
     let model = match machine.cpu.as_str() {
