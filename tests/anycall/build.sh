@@ -33,7 +33,7 @@ compile sizes "$examples/sizes_main.c" "$examples/sizes.c"
 
 cd "$out"
 for source in "$tests"/probe.c "$tests"/libc.c "$tests"/counter.c "$tests"/guarded.c \
-	"$tests"/rejected/*.c \
+	"$tests"/null_buffers.c "$tests"/rejected/*.c \
 	"$examples"/empty.c "$examples"/sizes.c "$top"/bench/getpids.c; do
 	"$underpass" anycall build "$source" -- -Werror
 done

@@ -1,28 +1,6 @@
 /* What the verifier accepts and the module must cope with. The number of words chooses. */
 #include <anycall/program.h>
 
-struct {
-	int (*type)[2];
-	int (*max_entries)[2];
-	uint32_t *key;
-	uint64_t (*value)[6];
-} table __attribute__((section(".maps"), used));
-
-/* The lookup fails, and nothing checks. */
-static long null_buffers(uint32_t key)
-{
-	void *(*const lookup)(void *, const void *) = (void *)1;
-	uint64_t *none = lookup(&table, &key);
-	uint64_t user = (uint64_t)anycall_scratch();
-
-	return (up_anycall_copy_in(none, 8, user) == -EFAULT) +
-	       (up_anycall_copy_in(none, 24, user) == -EFAULT) +
-	       (up_anycall_copy_out(none, 4, user) == -EFAULT) +
-	       (up_anycall_copy_out(none, 24, user) == -EFAULT) +
-	       (up_anycall_string_in(none, 24, user) == -EFAULT) +
-	       (up_anycall_syscall6(none, 48, __NR_getpid) == -EFAULT);
-}
-
 static long add_at(uint64_t offset)
 {
 	uint64_t address = (((uint64_t)anycall_scratch() + 64) & ~63UL) + offset, *word;
@@ -65,9 +43,7 @@ ANYCALL_PROGRAM(guarded, struct anycall_words, arguments)
 		return add_at(56);
 	case 1:
 		return add_at(62);
-	case 2:
-		return first_byte_of_uname();
 	default:
-		return null_buffers(arguments->count);
+		return first_byte_of_uname();
 	}
 }

@@ -6,6 +6,9 @@ use crate::lines::{Lines, SourceLine};
 
 const MAX_REASON_LINES: usize = 3;
 
+/// After its reason, Linux 7.3 explains at length, with excerpts that look like the log itself.
+const ESSAY: &str = "Verification failed: ";
+
 /// Lines that are the verifier's bookkeeping.
 const NOISE: [&str; 8] = [
     ";",
@@ -86,7 +89,8 @@ fn instruction(line: &str) -> Option<usize> {
 impl Rejection {
     /// None if the log gives no reason.
     pub(crate) fn from_log(log: String, lines: &Lines) -> Option<Self> {
-        let all: Vec<_> = log.lines().collect();
+        let all = log.lines().take_while(|line| !line.starts_with(ESSAY));
+        let all: Vec<_> = all.collect();
         let last = all.iter().rposition(|line| instruction(line).is_some());
         let ending = all[last.map_or(0, |last| last + 1)..].iter().copied();
         let is_noise = |line: &str| line.is_empty() || NOISE.iter().any(|it| line.starts_with(it));
@@ -165,6 +169,14 @@ mod tests {
     fn a_refused_loop_has_its_line() {
         let text = explain("153: a.c:5: *p = 4;\nback-edge from insn 153 to 154\n").unwrap();
         assert!(text.starts_with("a.c:5: ") && text.ends_with("anycall_loop()"));
+    }
+
+    #[test]
+    fn the_explanation_of_a_new_kernel_is_no_reason() {
+        let log = "; a.c:5: *p = 4;\n8: (63) *(u32 *)(r0 +0) = r1\nR0 is bad\n\n\
+                   Verification failed: Memory Safety\n\nAt:\n  3 | a.c:3: p = map();\n";
+        let expected = "a.c:5: the verifier rejected the program: R0 is bad\n    *p = 4;";
+        assert_eq!(explain(log).unwrap(), expected);
     }
 
     #[test]

@@ -108,16 +108,21 @@ const REFUSED: [(&str, &str); 3] = [
 ];
 
 fn what_the_verifier_lets_through() -> Case {
-    let script = "underpass anycall load --shared-state $BUILT/guarded.bpf.o
+    let script = "underpass anycall load $BUILT/guarded.bpf.o
         record aligned underpass anycall run guarded
         record split underpass anycall run guarded 1
         record fresh underpass anycall run guarded 1 2
-        record null underpass anycall run guarded 1 2 3
+        record load underpass anycall load --shared-state $BUILT/null_buffers.bpf.o
+        record null underpass anycall run null_buffers 1 2 3
         record typed underpass anycall load $BUILT/typed_pointer.bpf.o
         record release uname -r";
     case("what_the_verifier_lets_through", script, |outcome| {
-        let statuses = ["aligned", "split", "fresh", "null"].map(|name| outcome.run(name).status);
-        assert_eq!(statuses, [42, 1, b'L'.into(), 6]);
+        let statuses = ["aligned", "split", "fresh"].map(|name| outcome.run(name).status);
+        assert_eq!(statuses, [42, 1, b'L'.into()]);
+        match outcome.stdout("release").starts_with("6.") {
+            true => assert_eq!(outcome.run("null").status, 6),
+            false => fails(outcome, "load", 125, "NULL"),
+        }
         // 6.1 has no such kfunc.
         let is_old = outcome.stdout("release").starts_with("6.1.");
         fails(
@@ -157,7 +162,10 @@ fn kfunc_arguments() -> Case {
             "SCALARS",
             "HANDLE",
         ];
-        if !outcome.stdout("release").starts_with("6.1.") {
+        let release = outcome.stdout("release");
+        if !release.starts_with("6.") {
+            expected.retain(|kind| !kind.starts_with("UNCHECKED") && *kind != "NO_BUFFER");
+        } else if !release.starts_with("6.1.") {
             expected.push("SIZE_ZERO");
         }
         assert_eq!(accepted, expected, "{}", outcome.stdout("check"));

@@ -196,7 +196,8 @@ fn boot(guest: Guest, cases: &[Case]) -> (Option<Vec<Outcome>>, Option<String>) 
         command.arg("--with").arg(file);
     }
     // A guest that hangs as a whole cannot end its case, and must not use up all of CI's time.
-    let most = if Guest::boots_debian() { 2 } else { usize::MAX };
+    let is_slow = !Guest::boots_debian() || Guest::is_bochs();
+    let most = if is_slow { usize::MAX } else { 2 };
     let seconds = CASE_SECONDS * cases.len().min(most);
     command.args(["--timeout", &seconds.to_string(), "--"]);
     command.arg(common.join("cases.sh"));
