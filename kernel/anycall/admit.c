@@ -57,8 +57,8 @@ static bool admit_calls(const struct bpf_prog *bpf, bool *calls_module, char *re
 }
 
 /*
- * A kfunc that the verifier has inlined leaves no call. What it gave the program
- * shows in the loads, which the verifier has made into ones that may fault.
+ * A helper or kfunc that the verifier has inlined leaves no call. It shows in the address of
+ * a CPU's variable, or in loads that the verifier has made into ones that may fault.
  */
 static bool admit_accesses(struct up_program *program, char *reason)
 {
@@ -66,8 +66,12 @@ static bool admit_accesses(struct up_program *program, char *reason)
 	u32 i;
 
 	for (i = 0; i < bpf->len; i++) {
-		u8 class = BPF_CLASS(bpf->insnsi[i].code), mode = BPF_MODE(bpf->insnsi[i].code);
+		const struct bpf_insn *insn = &bpf->insnsi[i];
+		u8 class = BPF_CLASS(insn->code), mode = BPF_MODE(insn->code);
 
+		if (insn->code == (BPF_ALU64 | BPF_MOV | BPF_X) && insn->off == UP_BPF_ADDR_PERCPU)
+			return refuse(reason, "it calls an inlined helper, %s",
+				      "which is not among the permitted helpers");
 		if (class == BPF_STX && mode == BPF_ATOMIC)
 			program->has_atomics = true;
 		else if ((class == BPF_LDX || class == BPF_STX || class == BPF_ST) &&

@@ -164,7 +164,8 @@ static int take(struct up_extent *extent, kuid_t user, const char **refusal)
 	first = bitmap_find_next_zero_area(granules, total, 0, count, 0);
 	if (first >= total) {
 		*refusal = "the arena is full";
-	} else if (share->used + extent->size > arena_size * READ_ONCE(user_share) / 100) {
+	} else if (uid_valid(user) &&
+		   share->used + extent->size > arena_size * READ_ONCE(user_share) / 100) {
 		*refusal = "the user's share of the arena is full";
 	} else {
 		bitmap_set(granules, first, count);
@@ -179,7 +180,7 @@ static int take(struct up_extent *extent, kuid_t user, const char **refusal)
 	return err;
 }
 
-/* Sets @refusal when it fails with ENOSPC. */
+/* Sets @refusal when it fails with ENOSPC. No share limits INVALID_UID, the module itself. */
 struct up_extent *up_arena_reserve(size_t size, kuid_t user, const char **refusal)
 {
 	struct up_extent *extent = kzalloc(sizeof(*extent), GFP_KERNEL);

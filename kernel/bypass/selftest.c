@@ -3,6 +3,7 @@
  * Runs two traces as the module is loaded, so that a kernel on which they go wrong is refused.
  * The first makes a call, and the second keeps its result and then faults.
  */
+#include <linux/audit.h>
 #include <linux/mman.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -77,12 +78,13 @@ static int __init install_all(struct up_process *process)
 	return err;
 }
 
-/* In a worker, since the loader's own call may be audited or filtered. */
+/* In a worker, since the loader's own call may be filtered, and has an audit record open. */
 static void run(struct work_struct *work)
 {
 	struct rig *rig = container_of(work, struct rig, work);
 	struct pt_regs regs = { .flags = X86_EFLAGS_IF | X86_EFLAGS_FIXED };
 	struct up_chain *chain = &rig->thread.chain;
+	struct audit_context *audit = audit_context();
 
 	*chain = (struct up_chain){
 		.task = current,
@@ -92,7 +94,10 @@ static void run(struct work_struct *work)
 		.shortcut_work = UP_NO_SHORTCUTS,
 		.left = ARRAY_SIZE(samples),
 	};
+	/* Nothing would close a worker's record. */
+	audit_set_context(current, NULL);
 	up_loop(chain);
+	audit_set_context(current, audit);
 	rig->has_passed = chain->in_code && chain->path.exit == UP_EXIT_FAULT &&
 			  regs.ip == FAULT_IP && regs.bx == task_pid_vnr(current) && !in_atomic();
 }
@@ -109,6 +114,7 @@ int __init up_selftest_run(void)
 	xa_init(&rig->session.images);
 	spin_lock_init(&rig->process.lock);
 	rig->process.session = &rig->session;
+	rig->process.user = INVALID_UID;
 	rig->thread.session = &rig->session;
 	rig->thread.process = &rig->process;
 	INIT_WORK(&rig->work, run);

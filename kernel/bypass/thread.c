@@ -354,7 +354,7 @@ void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 	up_thread_put(thread);
 }
 
-/* exit_mm() has a full barrier between setting PF_EXITING and this. */
+/* do_exit() counts down the live threads, a full barrier, between setting PF_EXITING and this. */
 void up_thread_exited(void *data, struct task_struct *task)
 {
 	struct up_thread *thread;

@@ -144,6 +144,8 @@ static inline int up_lease_conflict(struct file *file, int type)
 #define UP_BPF_MEMSX				0x80
 #define up_bpf_is_plain_mode(class, mode) \
 	((class) == BPF_ST ? (mode) == BPF_NOSPEC : (class) == BPF_LDX && (mode) == UP_BPF_MEMSX)
+/* The offset of a move that only the verifier emits, from 6.10 on: it makes a CPU's own address. */
+#define UP_BPF_ADDR_PERCPU			(-1)
 
 #if defined(UP_HAS_HOT_AREA)
 #define UP_CPU_OFFSETS() do {					\

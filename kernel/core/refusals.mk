@@ -19,6 +19,9 @@ endif
 ifdef CONFIG_UNWINDER_GUESS
 $(call up_refuse,it has UNWINDER_GUESS and an interrupt has to find the trace that it has stopped)
 endif
+ifdef CONFIG_ARCH_SUPPORTS_SYSCALL_USER_DISPATCH
+$(call up_require,SYSCALL_USER_DISPATCH)
+endif
 $(foreach option,X86_64 SMP KPROBES KALLSYMS DYNAMIC_FTRACE_WITH_DIRECT_CALLS TRACEPOINTS \
 	SECCOMP_FILTER AUDITSYSCALL PERF_EVENTS MMU_NOTIFIER FILE_LOCKING FSNOTIFY CGROUPS MEMBARRIER, \
 	$(call up_require,$(option)))

@@ -6,6 +6,7 @@
 #define SWEEPERS 8
 #define REGION (256L << 20)
 #define HUGE_PAGE (2L << 20)
+#define INSTALL_GUARD 102
 /* A page of code lies here, between two regions. */
 #define CODE_ADDRESS 0x200000000000L
 
@@ -30,8 +31,11 @@ static char *map_region(long address)
 
 	check(region != MAP_FAILED);
 	madvise(region, REGION, MADV_NOHUGEPAGE);
-	for (long offset = 0; offset < REGION; offset += HUGE_PAGE)
+	for (long offset = 0; offset < REGION; offset += HUGE_PAGE) {
 		check(!*(volatile char *)(region + offset));
+		/* The kernels that free an empty table have guard pages, which no sweep removes. */
+		madvise(region + offset + PAGE, PAGE, INSTALL_GUARD);
+	}
 	return region;
 }
 

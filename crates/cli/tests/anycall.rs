@@ -101,7 +101,8 @@ const MISUSES: [(&str, &str); 7] = [
     ("user_pointer", "must be copied or mapped"),
 ];
 
-const REFUSED: [(&str, &str); 3] = [
+const REFUSED: [(&str, &str); 4] = [
+    ("current_task", "not among the permitted helpers"),
     ("kernel_memory", "it calls bpf_probe_read_kernel"),
     ("hash_map", "its map table is not an array"),
     ("undefined", "puts"),

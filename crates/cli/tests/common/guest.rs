@@ -13,6 +13,8 @@ const MACHINE: &str = "UNDERPASS_TEST_MACHINE";
 const ISA: &str = "UNDERPASS_TEST_ISA";
 /// Added to every guest's kernel command line.
 const APPEND: &str = "UNDERPASS_TEST_APPEND";
+/// Tests change their own code through /proc/self/mem, which Debian's newest kernel forbids.
+const WRITABLE_CODE: &str = " proc_mem.force_override=always";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Guest {
@@ -30,6 +32,8 @@ pub struct Guest {
     pub disk: bool,
     /// The kernel may be preempted anywhere, unless `make test-debug` chooses the model.
     pub preempt: bool,
+    /// Every task has an audit context, the kernel's own threads too.
+    pub audit: bool,
 }
 
 impl Guest {
@@ -45,6 +49,7 @@ impl Guest {
         needs_debug_kernel: false,
         disk: false,
         preempt: false,
+        audit: false,
     };
     pub const OLD: Self = Self {
         kernel: "6.1",
@@ -149,9 +154,10 @@ impl Guest {
             (None, Err(_)) => command.args(["--kernel", self.kernel]),
         };
         let preempt = self.preempt.then(|| "preempt=full".into());
-        if let Some(text) = env::var_os(APPEND).or(preempt) {
-            command.arg("--append").arg(text);
-        }
+        let mut append = env::var(APPEND).ok().or(preempt).unwrap_or_default();
+        append += WRITABLE_CODE;
+        append += if self.audit { " audit=1" } else { "" };
+        command.arg("--append").arg(append);
         command.args(["--pti", if self.pti { "on" } else { "off" }]);
         command.args(["--cpus", &self.cpus.to_string()]);
         if self.intel && !Self::is_bochs() {
@@ -174,6 +180,7 @@ impl fmt::Display for Guest {
             (self.cpus > 1, "-smp"),
             (self.intel, "-intel"),
             (self.preempt, "-preempt"),
+            (self.audit, "-audit"),
             (self.icount, "-icount"),
             (self.isa, "-isa"),
             (!self.module, "-nomodule"),

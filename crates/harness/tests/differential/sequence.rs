@@ -123,7 +123,7 @@ impl Generator {
 
     fn block(&mut self, functions: &[u64], depth: u32) {
         for _ in 0..self.rng.u8(1..5) {
-            match self.rng.u8(..if depth == 0 { 24 } else { 36 }) {
+            match self.rng.u8(..if depth == 0 { 24 } else { 41 }) {
                 0..7 => {
                     let form = self.common_form();
                     self.instance(&form);
@@ -138,6 +138,11 @@ impl Generator {
                 27..29 => self.repeat(functions, depth - 1),
                 29..31 => self.pushed(functions, depth - 1),
                 31 => self.switch(functions, depth - 1),
+                32..35 => {
+                    self.compare_known();
+                    self.choice(functions, depth - 1);
+                }
+                35..37 => self.use_unless_null(),
                 _ => self.call(functions),
             }
         }
@@ -200,6 +205,67 @@ impl Generator {
             self.instance(&form);
         }
         self.emit(Instruction::with2(Code::Sub_rm64_imm32, RSP, distance));
+    }
+
+    /// Compares a register that was just set, or just found equal to a number, in any size.
+    fn compare_known(&mut self) {
+        use Code::*;
+        let [left, right] = self.two_scratch();
+        let value = word(&mut self.rng);
+        let other = [value, value ^ 1 << self.rng.u32(..64), word(&mut self.rng)];
+        let other = other[self.rng.usize(..3)];
+        // The byte registers are not in a row: %ah to %bh lie among them.
+        let byte =
+            |it: Register| Register::AL + (it.number() + 4 * usize::from(it.number() > 3)) as u32;
+        let half = |it: Register| Register::AX + it.number() as u32;
+        let low = Register::full_register32;
+        self.emit(Instruction::with2(Mov_r64_imm64, right, other));
+        match self.rng.u8(..5) {
+            0 => self.emit(Instruction::with2(Mov_r64_imm64, left, value)),
+            1 => self.emit(Instruction::with2(Mov_r32_imm32, low(left), value as u32)),
+            2 => self.emit(Instruction::with2(Xor_rm32_r32, low(left), low(left))),
+            3 => self.emit(Instruction::with2(Movzx_r32_rm8, low(left), byte(right))),
+            _ => {
+                self.load_opaque(left, value);
+                self.emit(Instruction::with2(
+                    Cmp_rm8_imm8,
+                    byte(left),
+                    value as i8 as i32,
+                ));
+                let skip = self.branch_ahead(Jne_rel32_64);
+                self.emit(Instruction::with2(Cmp_rm32_imm32, low(left), value as i32));
+                self.land(skip);
+            }
+        }
+        if self.rng.u8(..4) == 0 {
+            self.any_of(&CATALOGUE.integer);
+        }
+        let comparison = match self.rng.u8(..8) {
+            0 => Instruction::with2(Cmp_rm64_r64, left, right),
+            1 => Instruction::with2(Cmp_rm64_imm32, left, other as i32),
+            2 => Instruction::with2(Cmp_rm32_imm8, low(left), other as i8 as i32),
+            3 => Instruction::with2(Cmp_r16_rm16, half(left), half(right)),
+            4 => Instruction::with2(Cmp_rm8_r8, byte(left), byte(right)),
+            5 => Instruction::with2(Test_rm64_r64, left, left),
+            6 => Instruction::with2(Test_rm32_imm32, low(left), other as i32),
+            _ => Instruction::with2(Test_rm8_r8, byte(left), byte(right)),
+        };
+        self.emit(comparison);
+    }
+
+    fn use_unless_null(&mut self) {
+        let [pointer, to] = self.two_scratch();
+        let address = self.data_pointer();
+        let address = self.poisoned(address).unwrap_or(address);
+        let is_null = self.rng.u8(..4) == 0;
+        self.load_opaque(pointer, if is_null { 0 } else { address });
+        self.emit(Instruction::with2(Code::Test_rm64_r64, pointer, pointer));
+        let conditions = [Code::Je_rel32_64, Code::Jle_rel32_64, self.condition()];
+        let condition = conditions[self.rng.usize(..3)];
+        let skip = self.branch_ahead(condition);
+        let field = MemoryOperand::with_base_displ(pointer, self.rng.i64(0..200));
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, to, field));
+        self.land(skip);
     }
 
     fn condition(&mut self) -> Code {
