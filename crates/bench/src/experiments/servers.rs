@@ -101,12 +101,12 @@ pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe>
     serve_in(context, service, bytes, None)
 }
 
-/// The requests before a count, and those in it. The model's account grows with a server's time, so
-/// dearer requests need be fewer.
+/// The requests before a count, and those in it. The model's account grows with a server's time, and
+/// fastest in its first two billion instructions, so dearer requests need be fewer.
 fn counted_requests(policy: Policy, service: Service, bytes: usize) -> [u64; 2] {
     let requests = match (policy, service) {
         (Policy::Eager, _) => return [2_000, 1_000],
-        (Policy::Model, Service::Postgres) => [15_000, 2_000],
+        (Policy::Model, Service::Postgres) => [18_000, 3_000],
         (Policy::Paper, Service::Postgres) => [4_000, 2_000],
         (Policy::Model, Service::Memcached) => [200_000, 20_000],
         (Policy::Model, Service::Nginx { .. }) => [120_000, 10_000],
