@@ -74,14 +74,14 @@ install_rust() {
 	fi
 }
 
-have apt-get || die "this script needs Debian 12; elsewhere, use a Debian 12 container"
+have apt-get || die "this script needs apt; elsewhere, use a Debian container"
 
 mapfile -t missing < <(missing_packages "$@")
 if ((${#missing[@]})); then
 	install_packages "${missing[@]}"
 fi
 
-# The lab downloads its kernels through apt, and container images come without package lists.
+# Sources are downloaded through apt, and container images come without package lists.
 # shellcheck disable=SC2016 # apt expands the field.
 if [[ -z $(apt-get indextargets --format '$(FILENAME)' 'Created-By: Packages') ]]; then
 	as_root apt-get update -qq

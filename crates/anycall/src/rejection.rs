@@ -21,11 +21,11 @@ const NOISE: [&str; 8] = [
     "from ",
 ];
 
-const HINTS: [(&str, &str); 10] = [
-    (
-        "up_anycall_mapping",
-        "the mapping has failed, or has ended already",
-    ),
+const NO_MAPPING: &str = "the mapping has failed, or has ended already";
+
+const HINTS: [(&str, &str); 11] = [
+    ("up_anycall_mapping", NO_MAPPING),
+    ("up_anycall_unmap expects", NO_MAPPING),
     (
         "back-edge",
         "Linux 6.1 refuses some plain loops; unroll it, or use anycall_loop()",

@@ -185,7 +185,7 @@ fn tracers() -> Vec<Case> {
         .on(&[Guest::NEW_SMP])
         .with("gdb")
         // gdb starts its embedded Python whether or not a command needs it.
-        .with("/usr/lib/python3.11/encodings"),
+        .with(common::python_library().join("encodings")),
         case("attach_strace", "attach_strace", |outcome| {
             let batch = outcome.file("trace").split("access(").nth(1).unwrap();
             for call in ["pread64(", "pwrite64("] {

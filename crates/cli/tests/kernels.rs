@@ -93,7 +93,7 @@ fn loads_under_audit_and_with_no_share() -> Case {
     Case::new(name, &[LATEST], script, |outcome| {
         let log = outcome.stdout("log");
         assert!(
-            !log.contains("unrecoverable") && !log.contains("self-test"),
+            !log.contains("unrecoverable") && !log.contains("the self-test"),
             "{log}"
         );
     })

@@ -156,9 +156,9 @@ fn python() -> Case {
         long_run_is_bypassed(&outcome.same_as_native())
     })
     .with("/usr/bin/python3")
-    .with("/usr/lib/python3.11/os.py")
-    .with("/usr/lib/python3.11/encodings")
-    .with("/usr/lib/python3.11/lib-dynload")
+    .with(common::python_library().join("os.py"))
+    .with(common::python_library().join("encodings"))
+    .with(common::python_library().join("lib-dynload"))
     .with(source)
 }
 

@@ -1,5 +1,7 @@
 //! `underpass vm`, as a user runs it. Boots are slow, so each one checks several things.
 
+mod common;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -81,7 +83,8 @@ fn the_default_guest_is_a_usable_system() {
         /usr/bin/python3 -c 'import sqlite3; print(sqlite3.connect(\"\").execute(\"select 7\").fetchone())'
         kill -TERM $$";
     let mut options = vec!["--with", "dd", "--with", "/usr/bin/python3"];
-    options.extend(["--with", "/usr/lib/python3.11"]);
+    let library = common::python_library();
+    options.extend(["--with", library.to_str().unwrap()]);
     let output = expect(&mut shell(&options, script), 128 + 15);
     let lines = "6.12\nunderpass\npti\ncoreutils\ncoreutils\nnobody\nlo\n(7,)\n";
     assert_eq!(text(&output.stdout), lines);

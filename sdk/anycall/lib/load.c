@@ -13,6 +13,7 @@
 
 #define CONTROL "/dev/underpass"
 /* Untouched unless the program is rejected. */
+#define ESSAY "Verification failed: "
 #define LOG_SIZE (64 << 20)
 
 /* FNV-1a, as in the Rust crate. It tells builds apart, and secures nothing. */
@@ -52,6 +53,9 @@ static int reject(char *log, int error)
 	const char *source = "", *reason = NULL;
 
 	for (char *line; (line = strsep(&log, "\n"));) {
+		/* Linux 7.3 goes on to explain at length. */
+		if (!strncmp(line, ESSAY, strlen(ESSAY)))
+			break;
 		if (!strncmp(line, "; ", 2))
 			source = line + 2;
 		else if (*line && strncmp(line, "processed ", 10))

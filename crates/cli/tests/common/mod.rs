@@ -42,3 +42,9 @@ pub fn repository(path: impl AsRef<Path>) -> PathBuf {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
     top.expect("the crate is in crates/").join(path)
 }
+
+/// The folder of the standard library of the host's `/usr/bin/python3`.
+pub fn python_library() -> PathBuf {
+    let python = std::fs::canonicalize("/usr/bin/python3").expect("Python is installed");
+    Path::new("/usr/lib").join(python.file_name().unwrap_or_default())
+}
