@@ -9,6 +9,7 @@
 #include <linux/module.h>
 #include <linux/sort.h>
 
+#include "../core/layout.h"
 #include "../core/private.h"
 #include "anycall.h"
 
@@ -51,39 +52,31 @@ static int __init compare_ids(const void *a, const void *b)
 	return *(const s32 *)a - *(const s32 *)b;
 }
 
-static u32 same_id(const struct btf *btf, u32 id)
-{
-	return id;
-}
-
-DEFINE_STATIC_CALL(up_btf_relocate, same_id);
-
 /*
  * A module's BTF may have been built on a small base of its own. The kernel then numbers
  * it anew, with higher ids, and does the same to the ids that are registered.
  */
-static u32 __init as_built(const struct btf *btf, u32 id)
+static u32 __init as_built(const u32 *new_ids, u32 id)
 {
 	u32 built = 1;
 
-	while (built < id && static_call(up_btf_relocate)(btf, built) != id)
+	while (built < id && new_ids[built] != id)
 		built++;
 	return built;
 }
 
 static bool __init look_up_ids(const struct btf *btf)
 {
-	unsigned long relocate = up_private_lookup("btf_relocate_id");
+	long offset = up_offset_of("btf", "base_id_map");
+	const u32 *new_ids = offset < 0 ? NULL : *(const u32 **)((void *)btf + offset);
 	unsigned int i;
 
-	if (relocate)
-		static_call_update(up_btf_relocate, (typeof(&same_id))relocate);
 	for (i = 0; i < ARRAY_SIZE(kfuncs); i++) {
 		s32 id = up_private(btf_find)(btf, kfuncs[i].name, BTF_KIND_FUNC);
 
 		if (id < 0)
 			return false;
-		ids.set.pairs[i].id = as_built(btf, id);
+		ids.set.pairs[i].id = new_ids ? as_built(new_ids, id) : id;
 		ids.set.pairs[i].flags = kfuncs[i].flags;
 	}
 	ids.set.cnt = ARRAY_SIZE(kfuncs);
