@@ -4,7 +4,7 @@
 //! a million. So the executable has a fixed address, and holds the libraries that have archives.
 //! With `UNDERPASS_HARDENED` set, as for Debian's packages, it is linked in the usual way.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -19,26 +19,37 @@ fn archive(library: &str) -> Option<PathBuf> {
     Some(PathBuf::from(path.trim())).filter(|path| path.is_absolute())
 }
 
-/// Those of libbpf and all that it needs, unless one is missing.
+/// Whether an empty program links with these flags.
+fn links(flags: &str) -> bool {
+    let [rustc, folder] = ["RUSTC", "OUT_DIR"].map(|name| env::var(name).unwrap_or_default());
+    let source = format!("{folder}/empty.rs");
+    let flags = format!("-Clink-args=-no-pie {flags}");
+    fs::write(&source, "fn main() {}").is_ok()
+        && output(&rustc, &[&source, "--out-dir", &folder, &flags]).is_some()
+}
+
+/// Whole archives take the place of the shared libraries that other crates ask for.
+fn whole(archive: &Path) -> String {
+    let path = archive.display();
+    format!("-Wl,--whole-archive,{path},--no-whole-archive")
+}
+
+/// Those of libbpf and all that it needs, unless one is missing or, as Debian 13's libelf, incomplete.
 fn libbpf_archives() -> Option<Vec<PathBuf>> {
     let flags = output("pkg-config", &["--static", "--libs-only-l", "libbpf"])?;
     let libraries = flags.split_whitespace();
-    libraries
-        .map(|flag| archive(flag.strip_prefix("-l")?))
-        .collect()
+    let archives = libraries.map(|flag| archive(flag.strip_prefix("-l")?));
+    archives.collect::<Option<Vec<_>>>().filter(|archives| {
+        let flags = Vec::from_iter(archives.iter().map(|path| whole(path)));
+        links(&format!("-Wl,--no-gc-sections {} -lc", flags.join(" ")))
+    })
 }
 
 /// The flag that moves the executable away from the usual fixed address. `underpass bench translation`
 /// maps other programs into itself at their own addresses. Each linker has its own name for the flag.
 fn base_flag() -> Option<String> {
-    let (rustc, folder) = (env::var("RUSTC").ok()?, env::var("OUT_DIR").ok()?);
-    let source = format!("{folder}/empty.rs");
-    fs::write(&source, "fn main() {}").ok()?;
     let flags = ["--image-base", "-Ttext-segment"].map(|name| format!("-Wl,{name}=0x60000000"));
-    flags.into_iter().find(|flag| {
-        let arguments = format!("-Clink-args=-no-pie {flag}");
-        output(&rustc, &[&source, "--out-dir", &folder, &arguments]).is_some()
-    })
+    flags.into_iter().find(|flag| links(flag))
 }
 
 fn main() {
@@ -56,11 +67,7 @@ fn main() {
         .flatten()
         .chain(archive("gcc_eh"))
     {
-        let path = path.display();
-        println!("cargo::rerun-if-changed={path}");
-        // Whole archives take the place of the shared libraries that other crates ask for.
-        println!(
-            "cargo::rustc-link-arg-bin=underpass=-Wl,--whole-archive,{path},--no-whole-archive"
-        );
+        println!("cargo::rerun-if-changed={}", path.display());
+        println!("cargo::rustc-link-arg-bin=underpass={}", whole(&path));
     }
 }

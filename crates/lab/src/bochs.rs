@@ -15,8 +15,9 @@ use crate::root::{self, Packages};
 
 /// It has IBT and AVX-512. `arrow_lake` has IBT and LASS.
 const DEFAULT_CPU: &str = "tigerlake";
-/// The guest's clock advances by its instructions alone, at this rate.
-const INSTRUCTIONS_PER_SECOND: u64 = 400_000_000;
+/// The guest's clock advances by its instructions alone, at this rate. A higher one makes each sleep,
+/// and each byte of output, take longer.
+const INSTRUCTIONS_PER_SECOND: u64 = 100_000_000;
 /// Bochs can only stop at a triple fault, and a guest that waits with `tpause` never goes on.
 const ARGUMENTS: &str = "reboot=triple clearcpuid=waitpkg";
 

@@ -120,10 +120,13 @@ impl Guest {
     }
 
     /// The guests for a case. Another kernel replaces all of Debian's, so the first is then enough.
+    /// Bochs runs its CPUs in turn, so it takes the first with only one, if there is such.
     pub fn chosen(guests: &[Self]) -> &[Self] {
+        let is_quick = |guest: &Self| guest.cpus == 1 && Self::is_bochs();
+        let first = guests.iter().position(is_quick).unwrap_or(0);
         match Self::boots_debian() && env::var_os(MACHINE).is_none() {
             true => guests,
-            false => &guests[..guests.len().min(1)],
+            false => &guests[first..guests.len().min(first + 1)],
         }
     }
 
