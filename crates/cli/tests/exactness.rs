@@ -14,6 +14,9 @@ const TWO_CPUS: &[Guest] = &[PREEMPTED];
 const BOTH_SMP: &[Guest] = &[PREEMPTED, Guest::OLD_SMP];
 const INTEL: &[Guest] = &[PREEMPTED, Guest::OLD];
 
+const STEPS_INTO_A_CALL: &str =
+    "Bochs traps in the kernel after a step over `syscall`, with or without the module";
+
 /// `ROUNDS` in tests/common/harness.h.
 const ROUNDS: u64 = 500;
 
@@ -196,7 +199,8 @@ fn registers() -> Vec<Case> {
         case("gs_base", |r| r.bypassed_at_least(hot(4)).stopped_by("gs")),
         case("trap_flag", |r| {
             r.bypassed_at_least(hot(2)).declined("flags", 29)
-        }),
+        })
+        .not_in_bochs(STEPS_INTO_A_CALL),
         case("direction_flag", |r| {
             r.bypassed_at_least(hot(1)).declined("flags", hot(1))
         }),
@@ -322,7 +326,8 @@ fn observers() -> Vec<Case> {
     vec![
         case("ptrace_step", |r| {
             r.bypassed_at_least(hot(1)).declined("traced", 1)
-        }),
+        })
+        .not_in_bochs(STEPS_INTO_A_CALL),
         case("ptrace_breakpoint", |r| {
             r.bypassed_at_least(hot(1)).invalidated()
         }),

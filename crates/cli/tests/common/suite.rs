@@ -32,7 +32,8 @@ pub struct Case {
     files: Vec<PathBuf>,
     check: Check,
     skip_reason: fn(&Outcome) -> Option<&'static str>,
-    debian_only: Option<&'static str>,
+    /// Why the chosen machine cannot run it.
+    obstacle: Option<&'static str>,
 }
 
 impl Case {
@@ -50,7 +51,7 @@ impl Case {
             files: Vec::new(),
             check: Arc::new(check),
             skip_reason: |_| None,
-            debian_only: None,
+            obstacle: None,
         }
     }
 
@@ -74,7 +75,12 @@ impl Case {
 
     /// For a case that the debug kernel cannot run, for this reason.
     pub fn debian_only(mut self, reason: &'static str) -> Self {
-        self.debian_only = Some(reason);
+        self.obstacle = self.obstacle.or((!Guest::boots_debian()).then_some(reason));
+        self
+    }
+
+    pub fn not_in_bochs(mut self, reason: &'static str) -> Self {
+        self.obstacle = self.obstacle.or(Guest::is_bochs().then_some(reason));
         self
     }
 
@@ -93,7 +99,7 @@ pub fn run_cases(cases: impl IntoIterator<Item = Case>) -> ExitCode {
     let mut selected: HashMap<Guest, Vec<Case>> = HashMap::new();
     let mut skipped = Vec::new();
     for case in cases {
-        if let Some(reason) = case.debian_only.filter(|_| !Guest::boots_debian()) {
+        if let Some(reason) = case.obstacle {
             let skip = move || Ok(Completion::ignored_with(reason));
             skipped.push(Trial::ignorable_test(case.name, skip));
             continue;
