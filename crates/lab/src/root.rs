@@ -2,8 +2,9 @@
 //! without root. Their programs are made to run from there, whatever system the host has.
 
 use std::fs;
-use std::io::Read;
-use std::os::unix::fs::symlink;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -101,7 +102,7 @@ pub fn find(dir: &Path, start: &str, end: &str) -> Result<PathBuf, host::Error> 
     };
     let found = entries(dir)?.into_iter().find(is_it);
     found
-        .ok_or(std::io::ErrorKind::NotFound)
+        .ok_or(io::ErrorKind::NotFound)
         .cannot("find", dir.join(format!("{start}*{end}")))
 }
 
@@ -112,7 +113,8 @@ fn is_elf_program(path: &Path) -> bool {
     host::is_program(path) && !is_library && read.is_ok() && magic == *b"\x7fELF"
 }
 
-/// Makes the tools in `staging` use the loader and the libraries that will be in `root`.
+/// Puts a script in the place of each tool in `staging`, which starts it with the loader and the
+/// libraries that will be in `root`.
 fn relocate(packages: &Packages, staging: &Path, root: &Path) -> Result<(), host::Error> {
     let tools = tools(staging);
     fs::create_dir(&tools).cannot("create", &tools)?;
@@ -131,7 +133,7 @@ fn relocate(packages: &Packages, staging: &Path, root: &Path) -> Result<(), host
             .iter()
             .any(|it| path.to_string_lossy().starts_with(it));
         if (is_tool || is_helper) && entry.file_type().is_file() && is_elf_program(entry.path()) {
-            programs.push(entry.into_path());
+            programs.push(path.to_owned());
         }
     }
     // Before Debian 13, the C library is in /lib.
@@ -139,14 +141,33 @@ fn relocate(packages: &Packages, staging: &Path, root: &Path) -> Result<(), host
     let [new, old] = [LIBRARIES, old_libraries].map(|dir| root.join(dir));
     let is_old = staging.join(old_libraries).exists();
     let loader = if is_old { &old } else { &new }.join("ld-linux-x86-64.so.2");
-    let patchelf = host::require("patchelf", "patchelf")?;
-    let patch = |option: &str, value: &std::ffi::OsStr| {
-        let mut command = Command::new(&patchelf);
-        // Unlike a run path, the older kind also serves the libraries' own needs.
-        command.args(["--force-rpath", option]).arg(value);
-        host::run(command.args(&programs)).map(drop)
-    };
-    patch("--set-interpreter", loader.as_os_str())?;
-    let path = std::env::join_paths([new, old]).map_err(std::io::Error::other);
-    patch("--set-rpath", &path.cannot("use", root)?)
+    let libraries = std::env::join_paths([new, old]).map_err(io::Error::other);
+    let libraries = PathBuf::from(libraries.cannot("use", root)?);
+    for program in programs {
+        let mut real = program.clone().into_os_string();
+        real.push(".real");
+        let wrap = || {
+            let [loader, libraries, target] =
+                [&loader, &libraries, &root.join(&real)].map(|it| quoted(it));
+            let script = [
+                &b"#!/bin/sh\nexec "[..],
+                &loader?,
+                b" --argv0 \"$0\" --library-path ",
+                &libraries?,
+                b" ",
+                &target?,
+                b" \"$@\"\n",
+            ];
+            fs::rename(staging.join(&program), staging.join(&real))?;
+            fs::write(staging.join(&program), script.concat())?;
+            fs::set_permissions(staging.join(&program), fs::Permissions::from_mode(0o755))
+        };
+        wrap().cannot("wrap", &program)?;
+    }
+    Ok(())
+}
+
+fn quoted(path: &Path) -> io::Result<Vec<u8>> {
+    let word = shlex::bytes::try_quote(path.as_os_str().as_bytes());
+    Ok(word.map_err(io::Error::other)?.into_owned())
 }
