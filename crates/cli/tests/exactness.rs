@@ -137,7 +137,8 @@ fn faults() -> Vec<Case> {
         fault_case("fault_arithmetic"),
         fault_case("tagged_pointers"),
         fault_case("string_fault"),
-        fault_case("protection_keys"),
+        fault_case("protection_keys")
+            .not_in_bochs("Bochs lets ring 0 use a page that its key denies"),
         case("fault_odd_accesses", |r| {
             r.translated_probes_but(common::UNTRANSLATED_ACCESSES)
         }),

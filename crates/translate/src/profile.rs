@@ -295,4 +295,15 @@ impl Profile {
             _ => self.number(place),
         }
     }
+
+    /// Where the branch `from` goes on if it is not taken, and if it is. A way that no path has taken
+    /// has no node, unless it leads to where a path starts.
+    pub(crate) fn ways(&self, from: usize) -> [(Place, Option<u32>); 2] {
+        let node = &self.nodes[from];
+        [(node.next(), node.ways[0]), (node.taken(), node.ways[1])].map(|(place, is_seen)| {
+            let to = self.number_after(from, place);
+            let to = to.filter(|&to| is_seen || self.nodes[to].is_start);
+            (place, to.map(|to| to as u32))
+        })
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! The nodes go in reverse postorder, with a node's likeliest successor straight after it, so only
 //! the edges that close a cycle point backwards. An edge that no path has taken becomes an exit,
-//! even to code that the trace has, since ways that join lose what is known along each. An indirect branch is compared with each target that was learned, and any other
+//! even to code that the trace has, since ways that join lose what is known along each.
+//! An indirect branch is compared with each target that was learned, and any other
 //! target leaves before the branch, when nothing has been pushed or popped.
 
 use std::cmp::Reverse;
@@ -91,14 +92,7 @@ impl Graph {
             _ if vertex.cut.is_some() => {}
             Kind::SystemCall | Kind::Unsupported => {}
             Kind::Jump => self.edges.push(edge(node.taken())),
-            Kind::Branch => {
-                let ways = [node.next(), node.taken()].into_iter().zip(node.ways);
-                let way = |(place, is_seen)| {
-                    let is_known = |&to: &u32| is_seen || profile.nodes[to as usize].is_start;
-                    (place, edge(place).1.filter(is_known))
-                };
-                self.edges.extend(ways.map(way));
-            }
+            Kind::Branch => self.edges.extend(profile.ways(number as usize)),
             Kind::Call | Kind::IndirectCall | Kind::IndirectJump | Kind::Return => {
                 self.edges.extend(node.targets.iter().copied().map(edge));
             }

@@ -12,15 +12,15 @@ const ROUNDS: usize = 4;
 /// The most instructions in a loop that is unrolled, besides its branch.
 const MAX_LENGTH: usize = 12;
 
-/// If the node `branch` closes such a loop: the numbers of the loop's other nodes.
-fn short_loop(profile: &Profile, branch: u32) -> Option<Vec<u32>> {
-    let branch = &profile.nodes[branch as usize];
+/// If the node `number` closes such a loop: the numbers of the loop's other nodes.
+fn short_loop(profile: &Profile, number: u32) -> Option<Vec<u32>> {
+    let branch = &profile.nodes[number as usize];
     if branch.step.kind != Kind::Branch || branch.taken().ip > branch.place.ip {
         return None;
     }
-    let after = profile.number(branch.next());
-    let ends = after.map_or(1, |number| profile.nodes[number].visits);
-    if branch.visits / (ROUNDS as u32) < ends {
+    let [(_, after), (_, back)] = profile.ways(number as usize);
+    let ends = after.map_or(1, |after| profile.nodes[after as usize].visits);
+    if back.is_none() || branch.visits / (ROUNDS as u32) < ends {
         return None;
     }
     let mut members = Vec::new();
@@ -67,9 +67,9 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
 fn more_rounds(input: &Input<'_>, number: u32, positions: &[Option<usize>]) -> Option<Vec<Op>> {
     let members = short_loop(input.profile, number)?;
     let branch = input.node(number);
-    let end = input.profile.number(branch.next());
+    let [(_, end), _] = input.profile.ways(number as usize);
     // The way out has to lead forwards, and no member may have been cut.
-    if end.is_some_and(|end| positions[end] < positions[number as usize])
+    if end.is_some_and(|end| positions[end as usize] < positions[number as usize])
         || members.iter().any(|&it| positions[it as usize].is_none())
     {
         return None;
@@ -77,7 +77,7 @@ fn more_rounds(input: &Input<'_>, number: u32, positions: &[Option<usize>]) -> O
     let stays = branch.step.instruction.code().as_near_branch();
     let leaves = stays.negate_condition_code();
     let mut round = match end {
-        Some(end) => vec![Op::Jump(leaves, end as u32)],
+        Some(end) => vec![Op::Jump(leaves, end)],
         None => vec![
             Op::At(branch.next()),
             Op::Exit(leaves, UP_EXIT_UNKNOWN_TARGET, None),
