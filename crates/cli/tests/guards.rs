@@ -172,7 +172,9 @@ fn translating_takes_a_quarter_of_the_time() -> Case {
             &format!("a busy supervisor that takes under {most_ns} ns"),
         );
     };
-    Case::new("rate_limit", TWO_CPUS, script, check).program(program("restless"))
+    Case::new("rate_limit", TWO_CPUS, script, check)
+        .program(program("restless"))
+        .not_in_bochs("its ten seconds take Bochs too long")
 }
 
 fn limits() -> Vec<Case> {
