@@ -18,8 +18,8 @@
 #include <asm/nospec-branch.h>
 #include <asm/percpu.h>
 
-#include "../core/compat_asm.h"
 #include ".offsets.inc"
+#include "../core/compat_asm.h"
 
 .macro CALL_KEEPING_REGS function
 	FRAME_BEGIN
@@ -33,7 +33,7 @@
 
 SYM_TYPED_FUNC_START(up_hook_entry)
 	UP_CALL_DEPTH_ACCOUNT
-	UP_PREEMPT(inc)
+	UP_PREEMPT_SIZED(inc) UP_PREEMPT_COUNT
 	mov	UP_CURRENT, %rax
 	imul	$HASH_FACTOR, %eax, %ecx
 	shr	$(32 - THREAD_BITS), %ecx
@@ -72,7 +72,7 @@ SYM_TYPED_FUNC_START(up_hook_entry)
 	mov	THREAD_TOTALS(%rsi), %rax
 	incq	%gs:TOTALS_ENTERED(%rax)
 	/* The count is zero only if the scheduler wants the CPU. */
-	UP_PREEMPT(dec)
+	UP_PREEMPT_SIZED(dec) UP_PREEMPT_COUNT
 	jz	.Lyield
 	RET
 

@@ -82,7 +82,7 @@ static bool is_due(const struct up_trace *fragment)
 	u32 ask_at = READ_ONCE(fragment->runs.ask_at);
 
 	return READ_ONCE(fragment->site->asks_at_link) ||
-	       (ask_at && data_race(fragment->runs.hits) >= ask_at - 1);
+	       (ask_at && READ_ONCE(fragment->runs.hits) >= ask_at - 1);
 }
 
 /*
@@ -129,7 +129,7 @@ struct up_trace *up_link_follow(struct up_thread *thread, struct up_path *path,
 		/* The question cannot be asked with preemption off, so the chain asks it later. */
 		ask(path, UP_QUESTION_LINK, trace, stop, target);
 		path->cause.linked = next->id;
-		path->cause.hits = data_race(next->runs.hits) + 1;
+		path->cause.hits = READ_ONCE(next->runs.hits) + 1;
 		WRITE_ONCE(next->runs.ask_at, path->cause.hits <= U32_MAX / 2 ? 2 * path->cause.hits : 0);
 	}
 	up_link_count(path, next);
@@ -153,7 +153,7 @@ int up_link_census(struct up_process *process, struct up_link_census *census)
 		return -ENOMEM;
 	spin_lock(&process->lock);
 	hlist_for_each_entry(fragment, &site->fragments, in_site) {
-		u32 hits = data_race(fragment->runs.hits);
+		u32 hits = READ_ONCE(fragment->runs.hits);
 
 		if (hits >= least && count < UP_MAX_LINK_COUNTS)
 			rows[count++] = (struct up_link_count){

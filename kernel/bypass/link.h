@@ -44,12 +44,14 @@ static __always_inline void up_link_count(struct up_path *path, struct up_trace 
 {
 	path->links++;
 	this_cpu_inc(next->tally->links);
+	/* Threads count without a lock. */
 	data_race(next->runs.hits++);
 }
 
 /* Whether the next run of @fragment is one at which it may ask. */
 static __always_inline bool up_link_may_ask(const struct up_trace *fragment)
 {
+	/* An old count only delays a question. */
 	return data_race(fragment->runs.hits) % UP_LINK_STRIDE == UP_LINK_STRIDE - 1;
 }
 

@@ -21,8 +21,8 @@
 #include <asm/percpu.h>
 #include <asm/unwind_hints.h>
 
-#include "../core/compat_asm.h"
 #include ".offsets.inc"
+#include "../core/compat_asm.h"
 
 #define FRAME_CHAIN	(FRAME_REGS + 8)
 #define FRAME_BP	(FRAME_REGS + 16)
@@ -51,11 +51,11 @@
 #else
 	movq	$0, running(TASK)
 	/* Not yet preemptible, or a softirq that is waiting could be left on this CPU. */
-	UP_PREEMPT(sub, $(RUN_COUNT - 1),)
+	UP_PREEMPT_SIZED(sub) $(RUN_COUNT - 1), UP_PREEMPT_COUNT
 	cmpw	$0, UP_SOFTIRQ_PENDING
 	jne	\late\()_softirq
 	/* The count is zero only if the scheduler wants the CPU. */
-	UP_PREEMPT(dec)
+	UP_PREEMPT_SIZED(dec) UP_PREEMPT_COUNT
 	jz	\late
 #endif
 .endm
@@ -63,9 +63,9 @@
 .macro CATCH_UP late, then
 #if !RUNS_ARE_TRACKED
 \late:
-	UP_PREEMPT(inc)
+	UP_PREEMPT_SIZED(inc) UP_PREEMPT_COUNT
 \late\()_softirq:
-	UP_PREEMPT(add, $(RUN_COUNT - 1),)
+	UP_PREEMPT_SIZED(add) $(RUN_COUNT - 1), UP_PREEMPT_COUNT
 	call	up_run_end
 	jmp	\then
 #endif
@@ -91,7 +91,7 @@
 	mov	%rax, REGS_ORIG_AX(%r15)
 	mov	SITE_IP(%r14), %rdx
 	mov	%rdx, REGS_IP(%r15)
-	UP_IF_FRED(1f)
+	UP_IF_FRED 1f
 	mov	%rdx, REGS_CX(%r15)
 	mov	REGS_FLAGS(%r15), %rdx
 	mov	%rdx, REGS_R11(%r15)
@@ -198,7 +198,7 @@ UP_CALLED_CODE_START(up_loop_body)
 #if RUNS_ARE_TRACKED
 	call	up_run_begin
 #else
-	UP_PREEMPT(add, $RUN_COUNT,)
+	UP_PREEMPT_SIZED(add) $RUN_COUNT, UP_PREEMPT_COUNT
 	mov	%r12, running(TASK)
 #endif
 	mov	SITE_TRACE(%r14), %rax

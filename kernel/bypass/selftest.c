@@ -23,15 +23,14 @@ struct sample {
 	u8 code[17];
 };
 
-#define LEAVE	0xc7, 0x04, 0x24, 1, 0, 0, 0	/* movl $1, UP_SLOT_EXIT(%rsp) */
-
+/* Each ends with movl $1, UP_SLOT_EXIT(%rsp). */
 static const struct sample samples[] __initconst = {
 	/* mov $__NR_gettid, %eax; nopl 0(%rax, %rax) */
 	{ { .ip = SECOND_SITE, .kind = UP_POINT_CALL, .x87_opcode = NO_GUESS },
-	  { 0xb8, __NR_gettid, 0, 0, 0, 0x0f, 0x1f, 0x44, 0, 0, LEAVE } },
+	  { 0xb8, __NR_gettid, 0, 0, 0, 0x0f, 0x1f, 0x44, 0, 0, 0xc7, 0x04, 0x24, 1, 0, 0, 0 } },
 	/* mov %rax, %rbx; mov 0, %eax */
 	{ { .ip = FAULT_IP, .kind = UP_EXIT_FAULT },
-	  { 0x48, 0x89, 0xc3, 0x8b, 0x04, 0x25, 0, 0, 0, 0, LEAVE } },
+	  { 0x48, 0x89, 0xc3, 0x8b, 0x04, 0x25, 0, 0, 0, 0, 0xc7, 0x04, 0x24, 1, 0, 0, 0 } },
 };
 
 /* Stand-ins that nothing else can find. */

@@ -39,7 +39,7 @@
 #define up_seccomp_permits(function)		(function() != -1)
 #endif
 
-#define UP_PTRACE_READS_DISPATCH		IS_ENABLED(UP_HAS_DISPATCH_CONFIG)
+#define UP_PTRACE_READS_DISPATCH		__is_defined(UP_HAS_DISPATCH_CONFIG)
 
 #ifdef PF_USER_WORKER
 #define UP_PF_NO_USER_CODE			(PF_KTHREAD | PF_USER_WORKER)

@@ -32,19 +32,20 @@
 #define UP_CALLED_CODE_START(name)	SYM_CODE_START(name)
 #endif
 
-/* As up_syscall_sets_registers(): jumps to @label if not. */
+/* As up_syscall_sets_registers(): jumps to the label if not. */
+.macro UP_IF_FRED label
 #ifdef CONFIG_X86_FRED
-#define UP_IF_FRED(label)		ALTERNATIVE "", __stringify(jmp label), X86_FEATURE_FRED
-#else
-#define UP_IF_FRED(label)
+	ALTERNATIVE "", "jmp \label", X86_FEATURE_FRED
 #endif
+.endm
 
 /* The whole of the preemption count is zero only if the scheduler wants the CPU. */
-#define UP_PREEMPT(operation, ...)					\
-	.if PREEMPT_COUNT_SIZE == 8;					\
-	operation##q __VA_ARGS__ UP_PREEMPT_COUNT;			\
-	.else;								\
-	operation##l __VA_ARGS__ UP_PREEMPT_COUNT;			\
-	.endif
+#if PREEMPT_COUNT_SIZE == 8
+#define UP_PREEMPT_SIZED(operation)	operation##q
+#elif PREEMPT_COUNT_SIZE == 4
+#define UP_PREEMPT_SIZED(operation)	operation##l
+#else
+#error "the offsets have to be included first"
+#endif
 
 #endif

@@ -15,6 +15,7 @@
 #include <asm/insn.h>
 #include <asm/syscall.h>
 #include <asm/text-patching.h>
+#include <asm/tlbflush.h>
 
 #include "compat.h"
 

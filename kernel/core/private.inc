@@ -15,6 +15,9 @@ PRIVATE(return_notifiers, fire_user_return_notifiers);
 #define SAME(name) PRIVATE(name, name)
 SAME(__audit_syscall_entry);
 SAME(__audit_syscall_exit);
+#ifdef UP_WITH_JMPS
+SAME(__flush_tlb_all);
+#endif
 SAME(insn_decode);
 SAME(perf_event_overflow);
 SAME(pidfd_get_pid);

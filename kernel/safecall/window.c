@@ -10,6 +10,7 @@
 #include <linux/mutex.h>
 #include <asm/tlbflush.h>
 
+#include "../core/private.h"
 #include "safecall.h"
 
 #define TABLE_FLAGS	(_PAGE_PRESENT | _PAGE_RW | _PAGE_ACCESSED | _PAGE_DIRTY)
@@ -99,7 +100,7 @@ int up_safe_window_map(unsigned long address, struct page *page, enum up_safe_ri
 
 static void flush_here(void *unused)
 {
-	__flush_tlb_all();
+	up_private(__flush_tlb_all)();
 }
 
 /* The range must be mapped. */

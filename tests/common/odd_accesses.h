@@ -27,3 +27,9 @@ PROBE(string_backwards, "mov %rbx, %rdi; std; rep stosq; cld");
 PROBE(string_from_fs, "mov %r13, %rsi; movsq %fs:(%rsi), (%rdi); mov $0, %esi");
 PROBE(gs_load, "mov %gs:(%rbx), %rax");
 PROBE(ss_prefix, ".byte 0x36; mov (%rbx), %rax");
+
+/* In Bochs, MXCSR outlives an exec. */
+static __attribute__((constructor)) void reset_mxcsr(void)
+{
+	__builtin_ia32_ldmxcsr(0x1f80);
+}

@@ -6,8 +6,6 @@ int main(void)
 	const uint64_t end = PLAYGROUND + PLAYGROUND_PAGES * PAGE;
 	const uint64_t targets[] = { 0, end, end - 1, HARMLESS + 1, HARMLESS | 1UL << 62 };
 
-	/* In Bochs, MXCSR outlives an exec. */
-	__builtin_ia32_ldmxcsr(0x1f80);
 	for_each_probe(probe)
 		check(run_aimed(probe, targets, COUNT(targets)) >= 2);
 }
