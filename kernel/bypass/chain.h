@@ -35,6 +35,6 @@ struct up_trace *up_run_ran(struct up_chain *chain, u32 exit, u64 target);
 struct up_trace *up_run_held(struct up_chain *chain);
 
 /* gate.c. It returns the same. */
-struct up_trace *up_gate_reached(struct up_chain *chain, u32 exit, unsigned long call);
+struct up_trace *up_gate_reached(struct up_chain *chain, unsigned long call);
 
 #endif

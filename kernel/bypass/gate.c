@@ -8,14 +8,17 @@
 #include "../safecall/run.h"
 #include "run.h"
 
+/* Unlike a trace's address it is positive. The loop then goes on to up_run_ran(). */
+#define OTHER_IOCTL	((struct up_trace *)1)
+
 /* For a thread that has no signal, seccomp or audit. */
-notrace struct up_trace *up_gate_reached(struct up_chain *chain, u32 exit, unsigned long call)
+notrace struct up_trace *up_gate_reached(struct up_chain *chain, unsigned long call)
 {
 	struct pt_regs *regs = chain->regs;
 	struct up_safe_target function;
 
 	if (unlikely(!up_safe_match_ioctl(regs, &function)))
-		return up_run_ran(chain, exit, 0);
+		return OTHER_IOCTL;
 	reach_call(chain, regs, call);
 	up_safe_enter(function.cpu, UP_SAFE_DIRECT);
 	end_run();

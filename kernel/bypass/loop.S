@@ -231,14 +231,15 @@ SYM_INNER_LABEL(up_loop_ioctl, SYM_L_GLOBAL)
 	cmp	%rdx, TASK_WORK(%r12)
 	jne	.Lran
 	mov	%r13, %rdi
-	mov	SLOT_EXIT(%rsp), %esi
-	mov	%rcx, %rdx
+	mov	%rcx, %rsi
 	call	up_gate_reached
 	mov	FRAME_REGS(%rsp), %r15
 	mov	UP_CURRENT, %r12
 	test	%rax, %rax
-	jnz	.Lenter
-	jmp	.Lleave
+	js	.Lenter
+	jz	.Lleave
+	mov	FRAME_CHAIN(%rsp), %r13
+	jmp	.Lran
 
 SYM_INNER_LABEL(up_loop_ran, SYM_L_GLOBAL)
 	AFTER_IMAGE

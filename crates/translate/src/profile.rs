@@ -297,12 +297,14 @@ impl Profile {
     }
 
     /// Where the branch `from` goes on if it is not taken, and if it is. A way that no path has taken
-    /// has no node, unless it leads to where a path starts.
+    /// has no node, unless it leads to where a path starts, or to an indirect branch: an exit at one
+    /// has to have its target.
     pub(crate) fn ways(&self, from: usize) -> [(Place, Option<u32>); 2] {
         let node = &self.nodes[from];
         [(node.next(), node.ways[0]), (node.taken(), node.ways[1])].map(|(place, is_seen)| {
             let to = self.number_after(from, place);
-            let to = to.filter(|&to| is_seen || self.nodes[to].is_start);
+            let is_open = |node: &Node| node.is_start || node.step.is_indirect();
+            let to = to.filter(|&to| is_seen || is_open(&self.nodes[to]));
             (place, to.map(|to| to as u32))
         })
     }
