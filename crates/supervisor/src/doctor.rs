@@ -8,7 +8,7 @@ use underpass_abi::{Device, Error};
 use underpass_model::Costs;
 
 const OLDEST: (u32, u32) = (6, 1);
-/// The series on which `make test-kernels` has passed, in Debian's builds.
+/// The series whose Debian builds `make test-kernels` covers.
 const TESTED: [(u32, u32); 3] = [(6, 1), (6, 12), (7, 3)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
