@@ -32,6 +32,9 @@
 
 extern struct workqueue_struct *up_workqueue;
 
+/* For memory that serves one process. Its cgroup pays, and at its limit the code stays native. */
+#define UP_GFP_PROCESS	(GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN)
+
 /* The hook's quick way searches the tables of threads and of sites. Their keys have 32 bits. */
 #define UP_THREAD_BITS	12
 #define UP_SITE_BITS	7
@@ -66,6 +69,8 @@ struct up_session {
 	struct list_head threads;
 	struct list_head events;
 	unsigned int thread_count, event_count;
+	enum up_mode mode;
+	u64 detached_ns;		/* the CPU time of the threads that have left */
 
 	wait_queue_head_t event_wait;
 	wait_queue_head_t answer_wait;
@@ -122,6 +127,9 @@ struct up_process {
 	unsigned int mapping_count;
 	struct up_mapping *mappings;
 	struct up_changes changes;
+	struct xarray generated;	/* by page number */
+	unsigned int generated_count;
+	u64 drops, quiet_drops;		/* as the generations, for traces of generated code */
 
 	unsigned long reading;		/* bit 0: a worker is waiting for one of its pages */
 	struct mutex code_mutex;	/* for adding mappings, and for these: */
@@ -186,7 +194,7 @@ struct up_stop {
 struct up_image {
 	refcount_t refs;
 	void *entry;
-	bool fpu, x87, has_links;
+	bool fpu, x87, has_links, has_frame_pointer;
 	u32 code_size, landings, epilogue, stop_count, call_count, last_call;
 	u8 *code;
 	u64 number;
@@ -222,6 +230,8 @@ struct up_trace {
 	struct up_site *site;
 	struct up_site_tally __percpu *tally;	/* the site's */
 	struct up_key key;
+	u64 *pages;			/* of its generated code */
+	u32 page_count;
 	struct up_tally runs;		/* these four only for a fragment */
 	u32 from;			/* as in struct up_link_count */
 	struct hlist_node node, in_site;
@@ -292,6 +302,8 @@ struct up_thread {
 	s64 first_debt_ns;		/* when its latest rest began */
 	struct up_rate rate, window;	/* of its latest whole window, and of the present one */
 	bool coarse, resting;
+	bool only_counts;		/* see enum up_mode */
+	u64 followed_at;		/* its CPU time then */
 	enum up_release release;	/* set only while it sleeps */
 
 	spinlock_t lock;		/* for these: */
@@ -373,6 +385,13 @@ unsigned long up_fault_land(unsigned long ip);
 u32 up_fault_stop(const struct up_image *image, unsigned long ip);
 void up_fault_hide_x87_pointer(const struct up_image *image);
 
+/* generated.c */
+extern atomic_t up_generated_traces;
+int up_generated_get_page(struct up_process *process, unsigned long address, bool may_wait,
+			  struct page **page);
+bool up_generated_is_current(struct up_process *process, const struct up_trace *trace);
+bool up_generated_forget(struct up_process *process, unsigned long start, unsigned long end);
+
 /* handlers.c */
 void up_handlers_init(void);
 unsigned long up_handler_shortcut(unsigned int nr);
@@ -391,6 +410,9 @@ void up_image_put(struct up_image *image);
 int up_interrupt_init(void);
 void up_interrupt_exit(void);
 bool up_interrupt_leave(const struct up_stop *stop, struct pt_regs *regs);
+
+/* meter.c */
+int up_meter_read(struct up_session *session, struct up_meter *meter);
 
 /* pace.c */
 void up_pace_charge(struct up_thread *thread);
@@ -411,6 +433,8 @@ struct up_process *up_process_find(struct up_session *session, u32 id);
 int up_process_forget(struct up_process *process);
 void up_process_end(struct up_process *process);
 void up_process_put(struct up_process *process);
+struct mem_cgroup *up_process_begin_charge(struct up_process *process);
+void up_process_end_charge(struct mem_cgroup *former);
 void up_process_unlist_all(struct up_session *session);
 
 /* profile.c */
@@ -424,6 +448,10 @@ void up_profile_run(struct up_thread *thread, struct up_site *site, u64 ns, bool
 int up_reader_init(void);
 void up_reader_exit(void);
 int up_reader_read(struct up_process *process, struct up_read *read);
+
+/* sampler.c */
+int up_sampler_init(void);
+void up_sampler_exit(void);
 
 /* selftest.c */
 int up_selftest_run(void);
@@ -444,6 +472,8 @@ struct up_site *up_site_find(struct up_process *process, unsigned long ip);
 struct up_site *up_site_get(struct up_process *process, unsigned long ip);
 void up_site_set_trace(struct up_process *process, struct up_site *site, struct up_trace *trace);
 void up_site_drop_all(struct up_process *process);
+bool up_site_drop_unless(struct up_process *process,
+			 bool (*stays)(struct up_process *process, const struct up_trace *trace));
 void up_site_count(const struct up_site *site, struct up_counts *sum);
 void up_site_count_all(struct up_process *process, struct up_counts *sum);
 int up_site_decide(struct up_process *process, const struct up_decide *decide);
@@ -456,8 +486,8 @@ void up_sleeper_leave(const struct up_thread *thread, struct pt_regs *regs);
 
 /* thread.c */
 struct up_thread *up_thread_get(const struct task_struct *task);
-void up_thread_put(struct up_thread *thread);
 void up_thread_retire(struct up_thread *thread);
+void up_thread_request_wake(struct up_thread *thread);
 int up_thread_enrol(struct up_session *session);
 int up_thread_attach(struct up_session *session, struct task_struct *task);
 void up_thread_detach(struct up_thread *thread);
@@ -469,10 +499,17 @@ void up_thread_executed(void *data, struct task_struct *task, pid_t old_pid,
 			struct linux_binprm *binary);
 void up_thread_exited(void *data, struct task_struct *task);
 
+static __always_inline void up_thread_put(struct up_thread *thread)
+{
+	if (unlikely(refcount_dec_and_test(&thread->refs)))
+		up_thread_retire(thread);
+}
+
 /* trace.c */
 int up_trace_install(struct up_process *process, struct up_fragment *request);
 int up_trace_answer(struct up_process *process, struct up_install *install);
 void up_trace_unlink(struct up_process *process, struct up_trace *fragment);
+int up_trace_withdraw(struct up_process *process, const struct up_unlink *request);
 int up_trace_init(void);
 void up_trace_exit(void);
 void up_trace_await_retired(void);

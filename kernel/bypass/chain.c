@@ -14,6 +14,7 @@
 
 #include "chain.h"
 #include "hook.h"
+#include "tracepoints.h"
 
 #define HARMLESS_FLAGS		(UP_IMAGE_FLAGS & ~(X86_EFLAGS_IF | X86_EFLAGS_FIXED))
 #define NO_OBJECTION		UP_DECLINE_KINDS
@@ -94,7 +95,7 @@ static bool finish_call(struct up_chain *chain)
 	up_call_finish(chain->regs);
 	/* A restart, a signal that has only just come, or a tracer may have moved the thread. */
 	return chain->regs->ip == site->ip && thread->process->mm == current->mm &&
-	       !READ_ONCE(thread->detached) && may_go_on(chain, chain->regs);
+	       !READ_ONCE(thread->detached) && !thread->only_counts && may_go_on(chain, chain->regs);
 }
 
 /* Everything that can stand between a call and its trace. False ends the chain. */
@@ -164,6 +165,7 @@ static void after_run(struct up_chain *chain, unsigned int made)
 		chain->regs->orig_ax = -1;
 		chain->finished = true;
 		count_exit(chain->site, chain->path.exit);
+		trace_underpass_exit(chain);
 	}
 	if (chain->path.asker) {
 		up_event_ask(up_chain_thread(chain), chain->path.asker, &chain->path.cause);
@@ -171,10 +173,9 @@ static void after_run(struct up_chain *chain, unsigned int made)
 	}
 }
 
-/* An audited call has exit work even when no flag says so. */
-static __always_inline bool is_audited(const struct up_chain *chain)
+static __always_inline bool is_observed(const struct up_chain *chain)
 {
-	return chain->work & SYSCALL_WORK_SYSCALL_AUDIT;
+	return chain->work & UP_CALL_OBSERVERS;
 }
 
 /* Follows no more than @most paths, timed or not. Returns how many have made their call. */
@@ -188,7 +189,7 @@ static unsigned int run_any(struct up_thread *thread, unsigned int most)
 	if (is_timed)
 		made = run_timed(thread);
 	else
-		made = run_untimed(thread, is_audited(chain) ? 1 : min(thread->until_timed, most));
+		made = run_untimed(thread, is_observed(chain) ? 1 : min(thread->until_timed, most));
 	after_run(chain, made);
 	if (is_timed && chain->timed_ns != U64_MAX)
 		up_profile_run(thread, site, chain->timed_ns, !chain->in_code);
@@ -217,7 +218,7 @@ static noinline void follow(struct up_thread *thread, unsigned int calls, bool i
 static noinline void follow_first_call(struct up_thread *thread)
 {
 	struct up_chain *chain = &thread->chain;
-	bool is_ready = rcu_access_pointer(chain->site->trace) && !is_audited(chain);
+	bool is_ready = rcu_access_pointer(chain->site->trace) && !is_observed(chain);
 
 	follow(thread, 1, is_ready || prepare(chain));
 }
@@ -252,7 +253,7 @@ static __always_inline bool enter(struct up_thread *thread, struct pt_regs *regs
 	chain->site = site;
 	up_call_make(regs, regs->orig_ax, chain->work);
 	if (unlikely(!rcu_access_pointer(chain->site->trace) || !thread->until_timed ||
-		     is_audited(chain))) {
+		     is_observed(chain))) {
 		follow_first_call(thread);
 		return true;
 	}

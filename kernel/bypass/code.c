@@ -6,7 +6,8 @@
  * read-only file mapping that were never copied on write, while nobody has the
  * file open for writing. Changing such code takes a change to the page tables,
  * which the MMU notifier reports, or opening the file, which writer.c reports.
- * Both watches are in place before the page is checked and copied.
+ * Both watches are in place before the page is checked and copied. Any other code
+ * is for generated.c.
  */
 #include <linux/mount.h>
 #include <linux/pagemap.h>
@@ -16,6 +17,7 @@
 
 #include "../core/compat.h"
 #include "bypass.h"
+#include "tracepoints.h"
 
 /* The processes that have mappings, for up_code_file_written(). */
 static LIST_HEAD(watched);
@@ -64,13 +66,16 @@ static void note_change(struct up_changes *changes, unsigned long sequence, unsi
 	*changes = (struct up_changes){ sequence, start, end };
 }
 
-/* Drops every trace if a mapping has the watch, or else overlaps the change to the range. */
+/*
+ * Drops every trace if a mapping has the watch, or else overlaps the change to the range.
+ * Of generated code, it drops only the traces in that range.
+ */
 static void invalidate(struct up_process *process, const struct up_writer_watch *watch,
 		       unsigned long sequence, unsigned long start, unsigned long end)
 {
-	bool stale = false, quiet;
+	bool stale = false, dropped, quiet;
 	unsigned int i, count;
-	u64 generation;
+	u64 generation, drops;
 
 	spin_lock(&process->lock);
 	if (!watch)
@@ -84,16 +89,22 @@ static void invalidate(struct up_process *process, const struct up_writer_watch 
 		stale |= (start < mapping->end && end > mapping->start) ||
 			 (watch && watch == mapping->watch);
 	}
+	dropped = up_generated_forget(process, start, end);
+	process->drops += dropped;
 	if (stale) {
-		if (process->trace_count)
-			this_cpu_inc(process->session->totals->invalidations);
+		dropped |= process->trace_count;
 		process->generation++;
 		up_site_drop_all(process);
 		release_files_soon(process);
 	}
+	if (dropped) {
+		this_cpu_inc(process->session->totals->invalidations);
+		trace_underpass_invalidate(process, start, end);
+	}
 	/* Another change may have dropped the traces, and still be waiting for their runs. */
 	generation = process->generation;
-	quiet = process->quiet_generation == generation;
+	drops = process->drops;
+	quiet = process->quiet_generation == generation && process->quiet_drops == drops;
 	spin_unlock(&process->lock);
 	if (quiet)
 		return;
@@ -101,6 +112,7 @@ static void invalidate(struct up_process *process, const struct up_writer_watch 
 	wait_for_runs(process->mm);
 	spin_lock(&process->lock);
 	process->quiet_generation = max(process->quiet_generation, generation);
+	process->quiet_drops = max(process->quiet_drops, drops);
 	spin_unlock(&process->lock);
 }
 
@@ -216,7 +228,7 @@ static int start_watching(struct up_process *process, bool may_wait)
 	/* A first notifier takes the lock of every mapping, and of every file that is mapped. */
 	if (!may_wait)
 		return -EWOULDBLOCK;
-	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), GFP_KERNEL);
+	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), UP_GFP_PROCESS);
 	if (!mappings)
 		return -ENOMEM;
 	INIT_WORK(&process->stale_work, stale_work);
@@ -387,6 +399,8 @@ static int get_page_locked(struct up_process *process, const struct up_read *rea
 	if (status)
 		return status;
 	forget_stale_mappings(process);
+	if (code && (read->flags & UP_READ_GENERATED))
+		return up_generated_get_page(process, read->address, may_wait, page);
 	for (;;) {
 		if (may_wait)
 			mmap_read_lock(process->mm);

@@ -19,6 +19,8 @@ union request {
 	struct up_census census;
 	struct up_link_census links;
 	struct up_times times;
+	struct up_meter meter;
+	struct up_unlink unlink;
 	u32 process;
 	s32 pidfd;
 };
@@ -27,10 +29,12 @@ union request {
 static int process_request(struct up_session *session, unsigned int cmd, union request *request)
 {
 	struct up_process *process = up_process_find(session, request->process);
+	struct mem_cgroup *former;
 	int err;
 
 	if (!process)
 		return -ESRCH;
+	former = up_process_begin_charge(process);
 	switch (cmd) {
 	case UP_IOC_READ:
 		err = up_reader_read(process, &request->read);
@@ -40,6 +44,9 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 		break;
 	case UP_IOC_FRAGMENT:
 		err = up_trace_install(process, &request->fragment);
+		break;
+	case UP_IOC_UNLINK:
+		err = up_trace_withdraw(process, &request->unlink);
 		break;
 	case UP_IOC_STEER:
 		err = up_pace_steer(process, &request->steer);
@@ -59,6 +66,7 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 	default:
 		err = up_process_forget(process);
 	}
+	up_process_end_charge(former);
 	up_process_put(process);
 	return err;
 }
@@ -78,6 +86,8 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	case UP_IOC_TIMES:
 		up_pace_times(session, &request->times);
 		return 0;
+	case UP_IOC_METER:
+		return up_meter_read(session, &request->meter);
 	case UP_IOC_ENROL:
 		return up_thread_enrol(session);
 	case UP_IOC_ATTACH:
@@ -96,6 +106,7 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	case UP_IOC_DECIDE:
 	case UP_IOC_SITE:
 	case UP_IOC_FRAGMENT:
+	case UP_IOC_UNLINK:
 	case UP_IOC_STEER:
 	case UP_IOC_CENSUS:
 	case UP_IOC_LINKS:

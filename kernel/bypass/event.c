@@ -17,7 +17,7 @@ struct up_queued_event {
 
 static struct up_queued_event *event_create(struct up_process *process, u32 kind)
 {
-	struct up_queued_event *queued = kzalloc(sizeof(*queued), GFP_KERNEL | __GFP_NOWARN);
+	struct up_queued_event *queued = kzalloc(sizeof(*queued), UP_GFP_PROCESS);
 
 	if (queued) {
 		queued->question.event.kind = kind;

@@ -11,7 +11,7 @@
 /* Unlike a trace's address it is positive. The loop then goes on to up_run_ran(). */
 #define OTHER_IOCTL	((struct up_trace *)1)
 
-/* For a thread that has no signal, seccomp or audit. */
+/* For a thread that has no signal, seccomp, audit or tracepoint. */
 notrace struct up_trace *up_gate_reached(struct up_chain *chain, unsigned long call)
 {
 	struct pt_regs *regs = chain->regs;

@@ -32,10 +32,10 @@ void up_hook_arm(struct task_struct *task)
 	set_task_syscall_work(task, SYSCALL_USER_DISPATCH);
 }
 
-bool up_hook_is_foreign(void)
+bool up_hook_is_foreign(struct task_struct *task)
 {
-	return test_syscall_work(SYSCALL_USER_DISPATCH) &&
-	       current->syscall_dispatch.len != UP_ARMED_LENGTH;
+	return test_task_syscall_work(task, SYSCALL_USER_DISPATCH) &&
+	       task->syscall_dispatch.len != UP_ARMED_LENGTH;
 }
 
 void up_hook_disarm(void)

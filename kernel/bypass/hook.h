@@ -12,7 +12,7 @@ int up_hook_enter(struct pt_regs *regs, struct up_thread *thread);
 void up_hook_yield(void);
 void up_hook_arm(struct task_struct *task);
 void up_hook_disarm(void);
-bool up_hook_is_foreign(void);
+bool up_hook_is_foreign(struct task_struct *task);
 
 /* The hook begins with preemption off. Unlike preempt_enable(), this undoes that on every kernel. */
 static __always_inline void up_hook_allow_preemption(void)
@@ -27,8 +27,7 @@ static __always_inline void up_hook_leave(struct up_thread *thread, struct pt_re
 	if (unlikely(thread->release))
 		up_sleeper_leave(thread, regs);
 	thread->inside = false;
-	if (unlikely(refcount_dec_and_test(&thread->refs)))
-		up_thread_retire(thread);
+	up_thread_put(thread);
 }
 
 #endif

@@ -5,7 +5,7 @@
  * The quick way only counts a call, if its site has no trace and is not being
  * sampled. To leave a call native is right in any state, and the thread's state is
  * looked at again by the end of its window. A site with a trace goes to chain.c, and
- * all else to hook.c.
+ * all else to hook.c, unless the thread only counts its calls.
  *
  *	%rdi	the task's pt_regs
  *	%rsi	its thread, or 0
@@ -45,7 +45,7 @@ SYM_TYPED_FUNC_START(up_hook_entry)
 	jne	.Lnext_thread
 	mov	THREAD_STAGE_CALLS(%rsi), %eax
 	cmp	THREAD_QUICK_UNTIL(%rsi), %eax
-	jae	.Lslow
+	jae	.Lnot_quick
 	cmpl	$NR_PRCTL, REGS_ORIG_AX(%rdi)
 	je	.Lslow
 
@@ -71,6 +71,7 @@ SYM_TYPED_FUNC_START(up_hook_entry)
 	incq	THREAD_ENTERED(%rsi)
 	mov	THREAD_TOTALS(%rsi), %rax
 	incq	%gs:TOTALS_ENTERED(%rax)
+.Lcounted:
 	/* The count is zero only if the scheduler wants the CPU. */
 	UP_PREEMPT_SIZED(dec) UP_PREEMPT_COUNT
 	jz	.Lyield
@@ -83,6 +84,14 @@ SYM_TYPED_FUNC_START(up_hook_entry)
 .Lnext_site:
 	mov	(%rdx), %rdx
 	jmp	.Lsite
+
+.Lnot_quick:
+	cmpb	$0, THREAD_ONLY_COUNTS(%rsi)
+	je	.Lslow
+	mov	THREAD_SESSION(%rsi), %rax
+	mov	SESSION_TIMES(%rax), %rax
+	incq	%gs:TIMES_COUNTED(%rax)
+	jmp	.Lcounted
 
 .Lyield:
 	CALL_KEEPING_REGS up_hook_yield

@@ -185,6 +185,7 @@ static int place(struct build *build)
 	image->code = start + UP_IMAGE_CODE;
 	image->landings = build->verdict.landings;
 	image->fpu = build->verdict.fpu;
+	image->has_frame_pointer = build->verdict.registers & BIT(UP_RBP);
 	image->x87 = build->verdict.x87;
 	image->entry = start + up_image_link(build->bytes, image->code_size, &build->verdict, &link);
 	up_arena_write(extent, build->bytes, size);
@@ -220,7 +221,7 @@ struct up_image *up_image_create(struct up_process *process, struct up_fragment 
 	if (err)
 		return ERR_PTR(err);
 
-	image = kvmalloc(struct_size(image, stops, install->point_count + 1), GFP_KERNEL);
+	image = kvmalloc(struct_size(image, stops, install->point_count + 1), UP_GFP_PROCESS);
 	if (!image)
 		return ERR_PTR(-ENOMEM);
 	*image = (struct up_image){

@@ -106,15 +106,23 @@ static notrace struct pt_regs *interrupted_image(void)
 	return NULL;
 }
 
+/*
+ * An interrupt is how another thread makes this one see new code, as membarrier does.
+ * A trace of generated code may have compared the old bytes already, so its run ends.
+ */
 static notrace void after_interrupt(void)
 {
 	struct pt_regs *regs;
 
-	if (likely(!this_cpu_read(up_running.task)) || !has_work())
+	if (likely(!this_cpu_read(up_running.task)) ||
+	    !(has_work() || atomic_read(&up_generated_traces)))
 		return;
 	regs = interrupted_image();
-	if (regs)
-		steer(regs);
+	if (!regs)
+		return;
+	if (__this_cpu_read(up_running.trace)->page_count)
+		set_thread_flag(TIF_NOTIFY_SIGNAL);
+	steer(regs);
 }
 
 static notrace void on_irq_exit(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,

@@ -27,6 +27,10 @@ static void __used offsets(void)
 	OFFSET(THREAD_STAGE_CALLS, up_thread, stage_calls);
 	OFFSET(THREAD_QUICK_UNTIL, up_thread, quick_until);
 	OFFSET(THREAD_ENTERED, up_thread, entered);
+	OFFSET(THREAD_ONLY_COUNTS, up_thread, only_counts);
+	OFFSET(THREAD_SESSION, up_thread, session);
+	OFFSET(SESSION_TIMES, up_session, times);
+	OFFSET(TIMES_COUNTED, up_times, counted);
 	DEFINE(THREAD_BITS, UP_THREAD_BITS);
 	OFFSET(TOTALS_ENTERED, up_totals, entered);
 	OFFSET(TALLY_BYPASSED, up_site_tally, counts.bypassed);

@@ -177,5 +177,6 @@ void up_pace_times(struct up_session *session, struct up_times *times)
 		times->starts += part->starts;
 		times->sampled += part->sampled;
 		times->wakes += part->wakes;
+		times->counted += part->counted;
 	}
 }

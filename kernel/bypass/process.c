@@ -3,6 +3,7 @@
  * One address space in a session. It ends with its last thread, and stays listed
  * for the sake of its counts until the supervisor forgets it.
  */
+#include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
@@ -17,6 +18,7 @@ static void process_free(struct work_struct *work)
 
 	up_code_release(process);
 	up_site_free_all(process);
+	xa_destroy(&process->generated);
 	kvfree(process->links);
 	kfree(process->last_event);
 	mmdrop(process->mm);
@@ -30,9 +32,20 @@ void up_process_put(struct up_process *process)
 		queue_work(freeing, &process->free_work);
 }
 
+/* From here on, the current task's UP_GFP_PROCESS memory is charged to this process's cgroup. */
+struct mem_cgroup *up_process_begin_charge(struct up_process *process)
+{
+	return set_active_memcg(get_mem_cgroup_from_mm(process->mm));
+}
+
+void up_process_end_charge(struct mem_cgroup *former)
+{
+	mem_cgroup_put(set_active_memcg(former));
+}
+
 static struct up_process *process_create(struct up_session *session)
 {
-	struct up_process *process = kzalloc(sizeof(*process), GFP_KERNEL | __GFP_NOWARN);
+	struct up_process *process = kzalloc(sizeof(*process), UP_GFP_PROCESS);
 
 	lockdep_assert_held(&session->mutex);
 	if (!process)
@@ -51,6 +64,7 @@ static struct up_process *process_create(struct up_session *session)
 	process->call_ns = session->pace.call_ns;
 	process->gain_ns = session->pace.gain_ns;
 	spin_lock_init(&process->lock);
+	xa_init(&process->generated);
 	mutex_init(&process->code_mutex);
 	INIT_WORK(&process->free_work, process_free);
 	hash_add(session->by_mm, &process->by_mm, (unsigned long)process->mm);

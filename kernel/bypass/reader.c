@@ -77,8 +77,10 @@ static void slow_read_work(struct work_struct *work)
 {
 	struct slow_read *slow = container_of(work, struct slow_read, work);
 	struct up_process *process = slow->process;
+	struct mem_cgroup *former = up_process_begin_charge(process);
 
 	slow->status = get_page_of(process, &slow->read, true, &slow->page);
+	up_process_end_charge(former);
 	clear_bit_unlock(0, &process->reading);
 	complete(&slow->done);
 	slow_read_put(slow);
@@ -132,7 +134,8 @@ int up_reader_read(struct up_process *process, struct up_read *read)
 	void *bytes;
 	int status;
 
-	if (read->reserved || (read->flags & ~UP_READ_CODE) || offset_in_page(read->address))
+	if (read->reserved || offset_in_page(read->address) ||
+	    (read->flags > UP_READ_CODE && read->flags != (UP_READ_CODE | UP_READ_GENERATED)))
 		return -EINVAL;
 	status = get_page_of(process, read, false, &page);
 	if (status == -EWOULDBLOCK)

@@ -26,7 +26,7 @@ struct up_site *up_site_get(struct up_process *process, unsigned long ip)
 
 	if (likely(site) || READ_ONCE(process->site_count) == UP_MAX_SITES)
 		return site;
-	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL | __GFP_NOWARN);
+	fresh = kzalloc(sizeof(*fresh), UP_GFP_PROCESS);
 	if (!fresh)
 		return NULL;
 	fresh->ip = ip;
@@ -58,17 +58,41 @@ void up_site_set_trace(struct up_process *process, struct up_site *site, struct 
 			up_trace_unlink(process, fragment);
 }
 
-/* Each site that loses its trace is sampled afresh. */
+/* A site that loses its trace is sampled afresh. */
+static void drop(struct up_process *process, struct up_site *site)
+{
+	if (rcu_access_pointer(site->trace))
+		site->samples = (struct up_samples){ 0 };
+	up_site_set_trace(process, site, NULL);
+}
+
 void up_site_drop_all(struct up_process *process)
 {
 	struct up_site *site;
 	unsigned int bucket;
 
+	for_each_site(process, bucket, site)
+		drop(process, site);
+}
+
+/* Returns whether any trace or fragment has gone. */
+bool up_site_drop_unless(struct up_process *process,
+			 bool (*stays)(struct up_process *process, const struct up_trace *trace))
+{
+	unsigned int bucket, count = process->trace_count + process->fragment_count;
+	struct hlist_node *next;
+	struct up_trace *trace;
+	struct up_site *site;
+
 	for_each_site(process, bucket, site) {
-		if (rcu_access_pointer(site->trace))
-			site->samples = (struct up_samples){ 0 };
-		up_site_set_trace(process, site, NULL);
+		trace = rcu_dereference_protected(site->trace, lockdep_is_held(&process->lock));
+		if (trace && !stays(process, trace))
+			drop(process, site);
+		hlist_for_each_entry_safe(trace, next, &site->fragments, in_site)
+			if (!stays(process, trace))
+				up_trace_unlink(process, trace);
 	}
+	return count != process->trace_count + process->fragment_count;
 }
 
 void up_site_count(const struct up_site *site, struct up_counts *sum)

@@ -75,10 +75,20 @@ void up_thread_retire(struct up_thread *thread)
 		queue_rcu_work(up_workqueue, &thread->free_work);
 }
 
-void up_thread_put(struct up_thread *thread)
+/* For the current thread, or a child that has not run yet. */
+static void follow_mode(struct up_thread *thread)
 {
-	if (refcount_dec_and_test(&thread->refs))
-		up_thread_retire(thread);
+	enum up_mode mode = READ_ONCE(thread->session->mode);
+	bool counted = thread->only_counts;
+
+	thread->only_counts = thread->resting ? mode != UP_MODE_USUAL : mode == UP_MODE_NATIVE;
+	thread->quick_until = 0;
+	if (!thread->resting || up_hook_is_foreign(thread->task))
+		return;
+	if (thread->only_counts)
+		up_hook_arm(thread->task);
+	else if (counted)
+		up_hook_disarm();
 }
 
 static void rest_again(struct up_thread *thread)
@@ -91,6 +101,7 @@ static void rest_again(struct up_thread *thread)
 	thread->resting = true;
 	thread->rest_ms = clamp_t(s64, ms, config->rest_ms, config->max_rest_ms);
 	mod_timer(&thread->timer, jiffies + msecs_to_jiffies(thread->rest_ms));
+	follow_mode(thread);
 }
 
 /* Unhooks the current thread for a while. */
@@ -104,31 +115,36 @@ void up_thread_rest(struct up_thread *thread)
 static void arm(struct up_thread *thread)
 {
 	thread->resting = false;
-	thread->quick_until = 0;
 	up_hook_arm(thread->task);
+	follow_mode(thread);
 }
 
-/* Runs in the thread, on its way to user space. */
+static void end_rest(struct up_thread *thread)
+{
+	if (current->ptrace || up_hook_is_foreign(current) || !up_pace_wake(thread))
+		return rest_again(thread);
+	up_profile_restart(thread);
+	arm(thread);
+}
+
+/* Runs in the thread, on its way to user space, when its rest is over or the mode has changed. */
 static void wake(struct callback_head *head)
 {
 	struct up_thread *thread = container_of(head, struct up_thread, wake);
 
-	WRITE_ONCE(thread->waking, false);
-	if (current->ptrace || up_hook_is_foreign()) {
-		rest_again(thread);
-	} else if (!READ_ONCE(thread->detached) && !test_syscall_work(SYSCALL_USER_DISPATCH)) {
-		if (up_pace_wake(thread)) {
-			up_profile_restart(thread);
-			arm(thread);
-		} else {
-			rest_again(thread);
-		}
+	/* Pairs with up_meter_read(). */
+	smp_store_mb(thread->waking, false);
+	if (!READ_ONCE(thread->detached)) {
+		if (thread->resting && !timer_pending(&thread->timer))
+			end_rest(thread);
+		else
+			follow_mode(thread);
 	}
 	up_thread_put(thread);
 }
 
 /* TWA_RESUME interrupts no call, so a thread that sleeps wakes when it would anyway. */
-static void request_wake(struct up_thread *thread)
+void up_thread_request_wake(struct up_thread *thread)
 {
 	spin_lock_bh(&thread->lock);
 	if (!thread->detached && !READ_ONCE(thread->waking)) {
@@ -142,7 +158,7 @@ static void request_wake(struct up_thread *thread)
 
 static void rest_ended(struct timer_list *timer)
 {
-	request_wake(container_of(timer, struct up_thread, timer));
+	up_thread_request_wake(container_of(timer, struct up_thread, timer));
 }
 
 static bool is_same(struct callback_head *work, void *other)
@@ -158,6 +174,8 @@ static void detach(struct up_thread *thread)
 	if (thread->detached)
 		return;
 	list_del(&thread->in_session);
+	thread->session->detached_ns += READ_ONCE(thread->task->se.sum_exec_runtime) -
+					thread->followed_at;
 	WRITE_ONCE(thread->session->thread_count, thread->session->thread_count - 1);
 	spin_lock_bh(&thread->lock);
 	WRITE_ONCE(thread->detached, true);
@@ -263,7 +281,7 @@ static void start_child(struct up_thread *child, const struct up_thread *parent)
 static int follow(struct up_session *session, struct task_struct *task, bool running,
 		  const struct up_thread *parent, gfp_t gfp)
 {
-	struct up_thread *thread = kzalloc(sizeof(*thread), gfp | __GFP_NOWARN);
+	struct up_thread *thread = kzalloc(sizeof(*thread), gfp | __GFP_ACCOUNT | __GFP_NOWARN);
 	int err;
 
 	if (!thread)
@@ -271,6 +289,7 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 	refcount_set(&thread->refs, 1);
 	thread->resting = true;
 	thread->charged_at = READ_ONCE(task->se.sum_exec_runtime);
+	thread->followed_at = thread->charged_at;
 	up_chain_init(&thread->chain, task);
 	spin_lock_init(&thread->lock);
 	timer_setup(&thread->timer, rest_ended, 0);
@@ -288,7 +307,7 @@ static int follow(struct up_session *session, struct task_struct *task, bool run
 			detach(thread);
 			err = -ESRCH;
 		} else {
-			request_wake(thread);
+			up_thread_request_wake(thread);
 		}
 	} else if (parent) {
 		start_child(thread, parent);

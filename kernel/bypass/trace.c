@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gives a process an image, as a site's trace or as a fragment, and takes it away again. */
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "link.h"
+#include "tracepoints.h"
 
 /* Ordered, since all who write to the arena take one mutex, and each who waited would be a thread. */
 static struct workqueue_struct *retired;
 
 static void trace_free(struct up_trace *trace)
 {
+	if (trace->page_count)
+		atomic_dec(&up_generated_traces);
 	up_image_put(trace->image);
 	kvfree(trace);
 }
@@ -48,8 +52,9 @@ static struct up_trace *trace_create(struct up_image *image, struct up_site *sit
 {
 	struct up_trace *trace;
 	size_t sites_end = struct_size(trace, sites, image->call_count);
+	size_t tallies_end = sites_end + (image->stop_count + 1) * sizeof(*trace->tallies);
 
-	trace = kvzalloc(sites_end + (image->stop_count + 1) * sizeof(*trace->tallies), GFP_KERNEL);
+	trace = kvzalloc(tallies_end + request->page_count * sizeof(*trace->pages), UP_GFP_PROCESS);
 	if (!trace) {
 		up_image_put(image);
 		return NULL;
@@ -61,6 +66,10 @@ static struct up_trace *trace_create(struct up_image *image, struct up_site *sit
 			  (image->fpu ? _TIF_NEED_FPU_LOAD : 0);
 	trace->image = image;
 	trace->tallies = (void *)trace + sites_end;
+	trace->pages = (void *)trace + tallies_end;
+	trace->page_count = request->page_count;
+	if (trace->page_count)
+		atomic_inc(&up_generated_traces);
 	trace->site = site;
 	trace->key = request->key;
 	trace->id = request->id;
@@ -90,7 +99,7 @@ static int make_room(struct up_process *process, struct up_site *site, bool has_
 	struct up_links *links;
 
 	if (!READ_ONCE(site->tally)) {
-		tally = alloc_percpu(struct up_site_tally);
+		tally = alloc_percpu_gfp(struct up_site_tally, UP_GFP_PROCESS);
 		if (!tally)
 			return -ENOMEM;
 		/* Its barrier pairs with the dependent loads in up_site_count(). */
@@ -98,7 +107,7 @@ static int make_room(struct up_process *process, struct up_site *site, bool has_
 			free_percpu(tally);
 	}
 	if (has_links && !READ_ONCE(process->links)) {
-		links = kvzalloc(sizeof(*links), GFP_KERNEL);
+		links = kvzalloc(sizeof(*links), UP_GFP_PROCESS);
 		if (!links)
 			return -ENOMEM;
 		if (cmpxchg(&process->links, NULL, links))
@@ -115,7 +124,7 @@ static int publish(struct up_process *process, struct up_trace *trace, struct up
 	lockdep_assert_held(&process->lock);
 	if (process->ended)
 		return up_refuse(install, -ESRCH, "the process has ended");
-	if (process->generation != install->generation)
+	if (process->generation != install->generation || !up_generated_is_current(process, trace))
 		return up_refuse(install, -ESTALE, "the code has changed");
 	if (process->point_count + trace->image->stop_count > UP_MAX_PROCESS_POINTS)
 		return up_refuse(install, -ENOSPC, "the process's traces have too many points");
@@ -146,10 +155,11 @@ static bool is_well_formed(const struct up_fragment *request)
 	const struct up_key *key = &request->key;
 
 	return !request->reserved && !key->reserved && (key->link || !key->ip) &&
-	       ((key->link & UP_LINK_TARGET) || !key->target);
+	       ((key->link & UP_LINK_TARGET) || !key->target) &&
+	       request->page_count <= UP_MAX_TRACE_PAGES;
 }
 
-int up_trace_install(struct up_process *process, struct up_fragment *request)
+static int try_install(struct up_process *process, struct up_fragment *request)
 {
 	struct up_install *install = &request->install;
 	struct up_site *site = up_site_find(process, install->site);
@@ -171,7 +181,9 @@ int up_trace_install(struct up_process *process, struct up_fragment *request)
 	trace = trace_create(image, site, request);
 	if (!trace)
 		return -ENOMEM;
-	err = find_sites(process, trace, install);
+	err = copy_from_user(trace->pages, u64_to_user_ptr(request->pages),
+			     trace->page_count * sizeof(*trace->pages)) ? -EFAULT : 0;
+	err = err ?: find_sites(process, trace, install);
 	err = err ?: make_room(process, site, image->has_links || request->key.link);
 	if (!err) {
 		trace->tally = READ_ONCE(site->tally);
@@ -182,6 +194,31 @@ int up_trace_install(struct up_process *process, struct up_fragment *request)
 	if (err)
 		trace_free(trace);
 	return err;
+}
+
+int up_trace_install(struct up_process *process, struct up_fragment *request)
+{
+	int err = try_install(process, request);
+
+	trace_underpass_install(request, err);
+	return err;
+}
+
+int up_trace_withdraw(struct up_process *process, const struct up_unlink *request)
+{
+	struct up_site *site = up_site_find(process, request->site);
+	struct up_trace *fragment;
+
+	if (request->reserved || request->key.reserved)
+		return -EINVAL;
+	if (!site)
+		return -ENOENT;
+	spin_lock(&process->lock);
+	fragment = READ_ONCE(process->links) ? up_link_find(process, site, &request->key) : NULL;
+	if (fragment)
+		up_trace_unlink(process, fragment);
+	spin_unlock(&process->lock);
+	return 0;
 }
 
 /* A site's own trace, which also answers its question. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The steps of a call, in the entry code's order: seccomp, audit, and the handler. */
+/* The steps of a call, in the entry code's order: seccomp, the tracepoint, audit, and the handler. */
 #include <linux/sched/signal.h>
 
 #include "call.h"
@@ -47,7 +47,7 @@ static __always_inline bool filter(struct pt_regs *regs, unsigned long work)
 /* Opens the call's audit record, and runs its handler with @ax in that register. */
 static __always_inline void dispatch(struct pt_regs *regs, unsigned long ax)
 {
-	/* For SECCOMP_RET_TRACE, a tracer may have changed it. */
+	/* A tracer may have changed it, for SECCOMP_RET_TRACE or at the tracepoint. */
 	unsigned int nr = syscall_get_nr(current, regs);
 
 	if (audit_context())
@@ -58,13 +58,30 @@ static __always_inline void dispatch(struct pt_regs *regs, unsigned long ax)
 	}
 }
 
-/* Makes the thread's own call. Its exit work closes the audit record and takes any SIGSYS. */
+static void trace_entry(struct pt_regs *regs)
+{
+	unsigned long nr = regs->orig_ax;
+
+	up_fire_entry(up_private(trace_entry), regs, syscall_get_nr(current, regs));
+	/* A probe has put another call in this one's place, so our caller has to look afresh. */
+	if (regs->orig_ax != nr)
+		set_thread_flag(TIF_NOTIFY_RESUME);
+}
+
+/*
+ * Makes the thread's own call. Its exit work closes the audit record, fires the other
+ * tracepoint and takes any SIGSYS.
+ */
 void up_call_make_checked(struct pt_regs *regs)
 {
+	unsigned long work = READ_ONCE(current_thread_info()->syscall_work);
 	unsigned long filtered = up_call_filtered(current);
 
-	if (filter(regs, READ_ONCE(current_thread_info()->syscall_work)))
-		dispatch(regs, filtered);
+	if (!filter(regs, work))
+		return;
+	if (work & SYSCALL_WORK_SYSCALL_TRACEPOINT)
+		trace_entry(regs);
+	dispatch(regs, filtered);
 }
 
 /* The calls that nothing may nest. One that is on neither list counts as unknown. */
@@ -138,10 +155,14 @@ static void do_exit_work(struct pt_regs *regs)
 {
 	unsigned long flags;
 
-	if (test_syscall_work(SYSCALL_USER_DISPATCH) && current->syscall_dispatch.on_dispatch)
+	if (test_syscall_work(SYSCALL_USER_DISPATCH) && current->syscall_dispatch.on_dispatch) {
 		current->syscall_dispatch.on_dispatch = false;
-	else if (audit_context())
-		up_private(__audit_syscall_exit)(is_syscall_success(regs), regs->ax);
+	} else {
+		if (audit_context())
+			up_private(__audit_syscall_exit)(is_syscall_success(regs), regs->ax);
+		if (test_syscall_work(SYSCALL_TRACEPOINT))
+			up_fire(up_private(trace_exit), regs, regs->ax);
+	}
 	local_irq_disable();
 	flags = read_thread_flags();
 	if (flags & EXIT_TO_USER_MODE_WORK)
@@ -154,9 +175,9 @@ static void do_exit_work(struct pt_regs *regs)
 #endif
 
 /*
- * Does what is due before user code runs again: the audit record, rseq, task work, a
- * reschedule. A signal may be delivered, and then @regs are its handler's. The task has
- * no syscall_work beyond UP_CALL_WORK.
+ * Does what is due before user code runs again: the audit record, the tracepoint, rseq,
+ * task work, a reschedule. A signal may be delivered, and then @regs are its handler's.
+ * The task has no syscall_work beyond UP_CALL_WORK.
  */
 void up_call_finish(struct pt_regs *regs)
 {

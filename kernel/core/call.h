@@ -16,7 +16,10 @@
 
 /* The entry work that up_call_make() does. Any other is for the entry code. */
 #define UP_CALL_WORK (SYSCALL_WORK_SYSCALL_USER_DISPATCH | SYSCALL_WORK_SECCOMP | \
-		      SYSCALL_WORK_SYSCALL_AUDIT)
+		      UP_CALL_OBSERVERS)
+
+/* The part of it that calls for up_call_finish() after each call, though no thread flag says so. */
+#define UP_CALL_OBSERVERS (SYSCALL_WORK_SYSCALL_AUDIT | SYSCALL_WORK_SYSCALL_TRACEPOINT)
 
 /* The thread flags that call for up_call_finish(). KVM restores TSC_AUX in a return notifier. */
 #define UP_CALL_EXIT_WORK (EXIT_TO_USER_MODE_WORK | _TIF_USER_RETURN_NOTIFY)

@@ -39,6 +39,36 @@
 #define up_seccomp_permits(function)		(function() != -1)
 #endif
 
+/* The tracepoints of a call's entry and exit. up_fire() takes the function for one of them. */
+#ifdef UP_HAS_TRACE_CALL
+#define UP_TRACE_ENTRY				trace_syscall_enter
+#define UP_TRACE_EXIT				trace_syscall_exit
+#define up_fire(function, regs, value)		function(regs, value)
+#else
+#include <linux/rcupdate_trace.h>
+#include <trace/events/syscalls.h>
+#define UP_TRACE_ENTRY				__traceiter_sys_enter
+#define UP_TRACE_EXIT				__traceiter_sys_exit
+#ifdef UP_HAS_FAULTABLE_TRACEPOINTS
+#define up_probes_lock				rcu_read_lock_trace
+#define up_probes_unlock			rcu_read_unlock_trace
+#else
+#define up_probes_lock()			preempt_disable_notrace()
+#define up_probes_unlock()			preempt_enable_notrace()
+#endif
+#define up_fire(function, regs, value) do {	\
+	up_probes_lock();			\
+	function(NULL, regs, value);		\
+	up_probes_unlock();			\
+} while (0)
+#endif
+
+#if defined(UP_HAS_TRACE_CALL) && !defined(UP_HAS_TRACE_CALL_NUMBER)
+#define up_fire_entry(function, regs, nr)	function(regs)
+#else
+#define up_fire_entry				up_fire
+#endif
+
 #define UP_PTRACE_READS_DISPATCH		__is_defined(UP_HAS_DISPATCH_CONFIG)
 
 #ifdef PF_USER_WORKER
@@ -58,6 +88,7 @@
 #endif
 #define up_first_argument(fregs)		(((struct pt_regs *)(fregs))->di)
 #define up_second_argument(fregs)		(((struct pt_regs *)(fregs))->si)
+#define up_fourth_argument(fregs)		(((struct pt_regs *)(fregs))->cx)
 
 #ifdef UP_HAS_DIRECT_MULTI
 #define up_register_direct			register_ftrace_direct_multi

@@ -56,6 +56,7 @@ static const struct part {
 	{ UP_BYPASS, up_fault_init, up_fault_exit },
 	{ UP_BYPASS, up_interrupt_init, up_interrupt_exit },
 	{ UP_BYPASS, up_usertime_init, up_usertime_exit },
+	{ UP_BYPASS, up_sampler_init, up_sampler_exit },
 	{ UP_BYPASS, up_selftest_run },
 	{ UP_BYPASS, up_hook_init, up_hook_exit },
 #ifdef UP_WITH_JMPS

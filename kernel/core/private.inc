@@ -3,9 +3,11 @@
 PRIVATE(seccomp, UP_SECCOMP);
 PRIVATE(poke_sync, UP_POKE_SYNC);
 PRIVATE(vmalloc_range, UP_VMALLOC_RANGE);
+PRIVATE(trace_entry, UP_TRACE_ENTRY);
 #ifdef UP_HAS_EXIT_WORK
 PRIVATE(exit_work, syscall_exit_to_user_mode_work);
 #else
+PRIVATE(trace_exit, UP_TRACE_EXIT);
 PRIVATE(exit_loop, exit_to_user_mode_loop);
 #ifdef CONFIG_USER_RETURN_NOTIFIER
 PRIVATE(return_notifiers, fire_user_return_notifiers);

@@ -9,6 +9,14 @@
 #define UP_MAX_FRAGMENTS	16384		/* linked traces in a process */
 #define UP_MAX_PROCESS_POINTS	(4096 * 1024)	/* points in all its traces */
 #define UP_MAX_LINKS		1024		/* links between two calls */
+#define UP_MAX_GENERATED_PAGES	4096		/* pages of generated code in a process */
+#define UP_MAX_TRACE_PAGES	256		/* and in a trace */
+
+/*
+ * With UP_READ_CODE: read any executable page that is mapped, though its bytes can
+ * change unseen. A trace has to compare them before it runs their translation.
+ */
+#define UP_READ_GENERATED	2
 
 /*
  * Pacing
@@ -66,6 +74,10 @@ struct up_key {
  * With an image's number the request needs no code, points or links, and fails
  * with ENOKEY if that is gone, or belongs to another user. Whether it is a
  * translation of this process's code is for the supervisor to know.
+ *
+ * A trace of generated code names the pages of that code, each of which has been read
+ * with UP_READ_GENERATED. It is refused with ESTALE if the mapping of one has changed
+ * since, and dropped when that happens later. Any interrupt ends its run.
  */
 struct up_fragment {
 	struct up_install install;
@@ -74,7 +86,16 @@ struct up_fragment {
 	__u64 image;		/* in: 0, or one to share; out: the one installed */
 	__u32 id;		/* the supervisor's name for it */
 	__u32 ask_at;		/* ask UP_QUESTION_LINK at this many runs; 0 never */
-	__u64 reserved;
+	__u64 pages;		/* the address of a __u64 for each page of generated code */
+	__u32 page_count;
+	__u32 reserved;
+};
+
+struct up_unlink {
+	__u32 process;
+	__u32 reserved;
+	__u64 site;
+	struct up_key key;
 };
 
 /*
@@ -140,6 +161,24 @@ struct up_times {
 	__u64 wakes;
 	__u64 sampled;		/* gaps between calls that were timed */
 	__u64 entered;		/* as in struct up_totals */
+	__u64 counted;		/* as in struct up_meter */
+};
+
+enum up_mode {
+	UP_MODE_USUAL,
+	UP_MODE_COUNT,		/* a resting thread stays hooked, only to count its calls */
+	UP_MODE_NATIVE,		/* every thread does that; its traces are kept for later */
+	UP_MODES,
+};
+
+/* Sets the mode, which a thread takes on when it next leaves the kernel. The rest are totals. */
+struct up_meter {
+	__u32 mode;
+	__u32 threads;		/* out: those that the session follows now */
+	__u64 cpu_ns;		/* out: of all threads up to now, while they were followed */
+	__u64 entered;		/* out: these two as in struct up_totals */
+	__u64 bypassed;
+	__u64 counted;		/* out: the calls that were only counted, and are in neither */
 };
 
 /* Once, before UP_IOC_CONFIGURE. */
@@ -149,5 +188,8 @@ struct up_times {
 #define UP_IOC_CENSUS		_IOWR(UP_IOC_MAGIC, 16, struct up_census)
 #define UP_IOC_TIMES		_IOR(UP_IOC_MAGIC, 17, struct up_times)
 #define UP_IOC_LINKS		_IOWR(UP_IOC_MAGIC, 18, struct up_link_census)
+#define UP_IOC_METER		_IOWR(UP_IOC_MAGIC, 19, struct up_meter)
+/* Drops the fragment that has this site and key, if there is one. */
+#define UP_IOC_UNLINK		_IOW(UP_IOC_MAGIC, 20, struct up_unlink)
 
 #endif /* _UAPI_BYPASS_LEARNING_H */

@@ -4,6 +4,7 @@
 
 mod common;
 
+use std::env;
 use std::process::ExitCode;
 
 use common::{Case, Guest, Outcome, Program, Report};
@@ -111,6 +112,11 @@ fn events() -> Vec<Case> {
         }),
         event_case("ring_work_before_wait.c", |native, output, report| {
             assert_eq!(native, output);
+            report.bypassed_percent(50);
+        }),
+        event_case("profilers.c", |_, output, report| {
+            let shares = numbers(output);
+            assert!(shares.len() == 2 && shares.iter().all(|it| it.abs_diff(75) <= 10), "{shares:?}");
             report.bypassed_percent(50);
         }),
         event_case("user_clock_timer.c", |native, output, report| {
@@ -233,6 +239,19 @@ fn control_flow() -> Vec<Case> {
     ]
 }
 
+/// `UNDERPASS_PATCHES` says how many patches of each kind it makes.
+fn patch_storm() -> Case {
+    let patches = env::var("UNDERPASS_PATCHES").map_or(20_000, |it| it.parse().unwrap());
+    let script = format!("compare code_patch_storm {patches}");
+    Case::new("code_patch_storm", TWO_CPUS, script, move |outcome| {
+        // Of each kind, half leave the translated code as it was.
+        let report = outcome.same_as_native();
+        report.bypassed_at_least(patches).exited("unsupported", patches);
+    })
+    .program(program("code_patch_storm"))
+    .not_in_bochs("its threads wait for each other, and Bochs runs its CPUs in turn")
+}
+
 fn changing_code() -> Vec<Case> {
     let plugin = |name, constant| program("plugin").variant(name, &["-shared", "-fPIC", constant]);
     let script = r#"compare library_swap "$(which plugin-1)" "$(which plugin-2)""#;
@@ -247,19 +266,20 @@ fn changing_code() -> Vec<Case> {
         .program(plugin("plugin-1", "-DCONSTANT=1"))
         .program(plugin("plugin-2", "-DCONSTANT=2")),
         case("mapping_end", |r| r.bypassed_at_least(hot(1))),
-        case("code_anonymous", |r| r.stopped_by("anonymous")),
-        case("code_writable", |r| r.stopped_by("writable")),
-        case("code_memfd", |r| r.stopped_by("anonymous")),
-        case("code_patched", |r| {
-            r.bypassed_at_least(hot(1))
-                .invalidated()
-                .stopped_by("modified")
+        case("code_anonymous", |r| r.bypassed_at_least(hot(3)).invalidated()),
+        case("code_writable", |r| {
+            r.bypassed_at_least(hot(2)).exited("unsupported", 2)
         }),
-        case("code_proc_mem", |r| {
-            r.bypassed_at_least(hot(1))
-                .invalidated()
-                .stopped_by("modified")
+        case("code_memfd", |r| {
+            r.bypassed_at_least(hot(2)).exited("unsupported", 2)
         }),
+        case("code_patched", |r| r.bypassed_at_least(hot(4)).invalidated()),
+        case("code_proc_mem", |r| r.bypassed_at_least(hot(3)).invalidated()),
+        case("code_protection", |r| {
+            r.bypassed_at_least(hot(8))
+                .assert(r.invalidations == 3, "one invalidation for each change")
+        }),
+        patch_storm(),
         case("code_file_write", |r| {
             r.bypassed_at_least(hot(1)).invalidated()
         }),
@@ -267,7 +287,7 @@ fn changing_code() -> Vec<Case> {
             r.bypassed_at_least(hot(3)).invalidated()
         }),
         case("code_shared_alias", |r| {
-            r.bypassed_at_least(hot(1)).stopped_by("writing")
+            r.bypassed_at_least(hot(3)).invalidated()
         }),
         case("code_mapped_twice", |r| r.bypassed_at_least(hot(2))),
         case("code_unlinked", |r| {
@@ -323,6 +343,30 @@ fn kernel_services() -> Vec<Case> {
     ]
 }
 
+/// The kernel's own tracer records dd's reads and writes, less the address of its buffer.
+fn traced_dd() -> Case {
+    let script = r#"
+        tracing=/sys/kernel/tracing
+        events() {
+            sed -En 's/^ *dd-.*: (sys_e.* NR [01] .*)/\1/p' $tracing/trace |
+                sed -E 's/\(([^,]*), [^,]*, ([^,]*),.*/\1 \2/' >"$RESULTS/$1.events"
+            echo >$tracing/trace
+        }
+        echo 4096 >$tracing/buffer_size_kb
+        echo 1 >$tracing/events/raw_syscalls/enable
+        record native dd if=/dev/zero of=/dev/null bs=3 count=1000
+        events native
+        accelerate accelerated --eager -- dd if=/dev/zero of=/dev/null bs=3 count=1000
+        echo 0 >$tracing/events/raw_syscalls/enable
+        events accelerated"#;
+    Case::new("traced_dd", GUESTS, script, |outcome| {
+        let events = ["native", "accelerated"].map(|run| outcome.file(&format!("{run}.events")));
+        assert_eq!(events[0].matches("sys_exit: NR 1 = 3\n").count(), 1000);
+        assert_eq!(events[0], events[1]);
+        outcome.report("accelerated").bypassed_percent(90);
+    })
+}
+
 fn observers() -> Vec<Case> {
     vec![
         case("ptrace_step", |r| {
@@ -342,9 +386,10 @@ fn observers() -> Vec<Case> {
             r.bypassed_at_least(hot(1)).stopped_by("ioctl")
         }),
         case("tracepoints", |r| {
-            r.bypassed_at_least(hot(1))
-                .declined("syscall_tracing", hot(2))
+            r.bypassed_at_least(hot(16))
+                .assert(r.declined["syscall_tracing"] == 0, "no call declined")
         }),
+        traced_dd(),
         case("uprobe", |r| r.bypassed_at_least(hot(1)).invalidated()).skip_for(|outcome| {
             (outcome.run("native").stdout == "no uprobes\n").then_some("the kernel has no uprobes")
         }),

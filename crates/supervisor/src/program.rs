@@ -1,8 +1,8 @@
 //! A process's code and data, read through the module.
 
-use std::collections::hash_map::Entry;
+use std::hash::Hasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use underpass_abi::sys::*;
 use underpass_abi::{Device, PAGE_SIZE, Page};
 use underpass_translate::{Step, scout};
@@ -14,7 +14,7 @@ const MAX_CACHED_STEPS: usize = 100_000;
 const FIRST_STEPS: usize = 3_500;
 const MAX_CACHED_PAGES: usize = 2_048;
 
-/// The code that has been read in one generation.
+/// The code that has been read in one generation, unless it is generated.
 #[derive(Default)]
 pub struct CodeCache {
     steps: Vec<Step>,
@@ -28,6 +28,8 @@ pub struct Program<'a> {
     device: &'a Device,
     process: u32,
     code: &'a mut CodeCache,
+    /// The pages that can change with no notice, as this question first found them.
+    generated: FxHashMap<u64, Box<Page>>,
     /// Why code was last refused.
     pub refusal: &'static str,
     /// That was because there is none.
@@ -37,11 +39,7 @@ pub struct Program<'a> {
 fn explain(status: up_page) -> &'static str {
     match status {
         UP_PAGE_NOT_EXECUTABLE => "the path leads to memory that is not executable",
-        UP_PAGE_WRITABLE => "the code is in writable memory",
-        UP_PAGE_ANONYMOUS => "the code is in anonymous memory",
-        UP_PAGE_MODIFIED => "the code was modified in memory",
-        UP_PAGE_FILE_WRITABLE => "the code's file is open for writing",
-        UP_PAGE_TOO_MANY => "the code is spread over too many mappings",
+        UP_PAGE_TOO_MANY => "the code is spread over too many mappings or pages",
         _ => "the code cannot be read",
     }
 }
@@ -55,29 +53,68 @@ impl<'a> Program<'a> {
             device,
             process,
             code,
+            generated: FxHashMap::default(),
             refusal: explain(UP_PAGE_ABSENT),
             is_no_code: false,
         }
     }
 
+    fn read_page(&mut self, start: u64) -> Option<()> {
+        let mut page = underpass_abi::zeroed_page();
+        let mut read = |flags| {
+            let status = (self.device).read(self.process, start, flags, &mut page);
+            status.unwrap_or(UP_PAGE_ABSENT)
+        };
+        let (status, pages) = match read(UP_READ_CODE) {
+            UP_PAGE_WRITABLE | UP_PAGE_ANONYMOUS | UP_PAGE_MODIFIED | UP_PAGE_FILE_WRITABLE => {
+                (read(UP_READ_CODE | UP_READ_GENERATED), &mut self.generated)
+            }
+            status => (status, &mut self.code.pages),
+        };
+        if status != UP_PAGE_OK {
+            self.refusal = explain(status);
+            self.is_no_code = status == UP_PAGE_NOT_EXECUTABLE;
+            return None;
+        }
+        pages.insert(start, page);
+        Some(())
+    }
+
     /// The code from `ip` to the end of its page.
     fn code_from(&mut self, ip: u64) -> Option<&[u8]> {
         let start = ip - ip % PAGE_SIZE;
-        let page = match self.code.pages.entry(start) {
-            Entry::Occupied(page) => page.into_mut(),
-            Entry::Vacant(room) => {
-                let mut page = underpass_abi::zeroed_page();
-                let status = (self.device).read(self.process, start, UP_READ_CODE, &mut page);
-                let status = status.unwrap_or(UP_PAGE_ABSENT);
-                if status != UP_PAGE_OK {
-                    self.refusal = explain(status);
-                    self.is_no_code = status == UP_PAGE_NOT_EXECUTABLE;
-                    return None;
-                }
-                room.insert(page)
-            }
-        };
+        if !self.code.pages.contains_key(&start) && !self.is_generated(ip) {
+            self.read_page(start)?;
+        }
+        let page = (self.code.pages.get(&start)).or_else(|| self.generated.get(&start))?;
         Some(&page[(ip - start) as usize..])
+    }
+
+    /// Whether this question has read generated code at `ip`.
+    pub fn is_generated(&self, ip: u64) -> bool {
+        !self.generated.is_empty() && self.generated.contains_key(&(ip - ip % PAGE_SIZE))
+    }
+
+    /// The pages of generated code that this question has read within `ranges`, in order.
+    pub fn generated_pages(&self, ranges: &[(u64, u32)]) -> Vec<u64> {
+        let mut pages = Vec::from_iter(self.generated.keys().copied().filter(|&page| {
+            let overlaps = |&(start, length): &(u64, u32)| {
+                start < page + PAGE_SIZE && page < start + u64::from(length)
+            };
+            ranges.iter().any(overlaps)
+        }));
+        pages.sort_unstable();
+        pages
+    }
+
+    /// A hash of the code in `ranges`, as far as each lies in its first page.
+    pub fn digest(&mut self, ranges: &[(u64, u32)]) -> u64 {
+        let mut hasher = FxHasher::default();
+        for &(start, length) in ranges {
+            let code = self.code_from(start).unwrap_or_default();
+            hasher.write(&code[..code.len().min(length as usize)]);
+        }
+        hasher.finish()
     }
 
     /// Whether these bytes are at `ip`. `None` if the code there must stay native.
@@ -111,6 +148,11 @@ impl scout::Program for Program<'_> {
             let rest = self.code_from(ip + known as u64)?;
             bytes[known..].copy_from_slice(&rest[..MAX_INSTRUCTION_SIZE - known]);
             step = Step::decode(&bytes, ip);
+        }
+        let last = ip + step.bytes().len().saturating_sub(1) as u64;
+        if self.is_generated(ip) || self.is_generated(last) {
+            step.is_generated = true;
+            return Some(step);
         }
         let CodeCache {
             steps, positions, ..

@@ -12,6 +12,10 @@ use crate::context::Context;
 use crate::listing::Names;
 use crate::program::Program;
 
+/// How often an exit that has no link is taken before it asks, and one that may mean new code.
+const ASK_ABOUT_OBSTACLE_AT: u32 = 64;
+const ASK_ABOUT_CHANGE_AT: u32 = 8;
+
 /// The module's number for a verified fragment, which lasts while some process has it.
 pub type Image = Rc<u64>;
 
@@ -66,7 +70,8 @@ impl Turn<'_> {
 
     /// Adds `walk` to the book, and returns its position.
     pub fn add_walk(&mut self, book: &mut Book, walk: Walk) -> u32 {
-        if !book.add_objects(&walk, self.layout) {
+        let missing = book.add_objects(&walk, self.layout);
+        if !missing.into_iter().all(|ip| self.program.is_generated(ip)) {
             self.read_layout();
             book.add_objects(&walk, self.layout);
         }
@@ -125,6 +130,7 @@ impl Turn<'_> {
             key: fragment.key.into(),
             id: fragment.id.0,
             ask_at: (context.policy).links_to_merge(&context.costs, fragment.size as usize, true),
+            pages: &fragment.pages,
             ..Linkage::default()
         };
         if let Some(image) = self.image(fragment) {
@@ -138,8 +144,13 @@ impl Turn<'_> {
         }
         let ask_at = context.policy.ask_at();
         let points = fragment.points.iter();
-        let points =
-            points.map(|point| point.for_module(if point.link != 0 { ask_at } else { 64 }));
+        let points = points.map(|point| match (point.link, u32::from(point.kind)) {
+            (1.., _) => point.for_module(ask_at),
+            (_, UP_EXIT_UNSUPPORTED) if !fragment.pages.is_empty() => {
+                point.for_module(ASK_ABOUT_CHANGE_AT)
+            }
+            _ => point.for_module(ASK_ABOUT_OBSTACLE_AT),
+        });
         let points = Vec::from_iter(points);
         let links = Vec::from_iter(fragment.points.iter().map(|point| point.link));
         (install.code, install.points, linkage.links) = (&fragment.code, &points, &links);

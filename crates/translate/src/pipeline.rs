@@ -7,7 +7,8 @@ use underpass_abi::sys::{UP_MAX_CODE, UP_MAX_POINTS};
 
 use crate::ir::{Body, Input, Level, check, print};
 use crate::passes::{
-    blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, reloads, unroll,
+    blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, recheck, reloads,
+    unroll,
 };
 use crate::profile::Profile;
 use crate::relocation::Objects;
@@ -17,8 +18,9 @@ use crate::trace::{Options, TooLarge, Trace, Translation};
 type Pass = fn(&mut Body, &Input<'_>);
 
 /// Those between `blocks`, which makes the IR, and `encode`. Each has the level that it leaves.
-const PASSES: [(&str, Pass, Level); 9] = [
+const PASSES: [(&str, Pass, Level); 10] = [
     ("unroll", unroll::run, Level::Original),
+    ("recheck", recheck::run, Level::Original),
     ("fold", fold::run, Level::Original),
     ("hoist", hoist::run, Level::Original),
     ("lower", lower::run, Level::Lowered),
@@ -103,7 +105,7 @@ fn run(
     }
 }
 
-/// Whether all the code lies in objects, and only indirect branches lead from one to another.
+/// Whether all the code lies in objects and is not generated, and only indirect branches lead from one to another.
 fn keeps_to_objects(profile: &Profile, objects: Objects<'_>) -> bool {
     let mut home = &(0..0);
     profile.nodes.iter().all(|node| {
@@ -114,7 +116,8 @@ fn keeps_to_objects(profile: &Profile, objects: Objects<'_>) -> bool {
             }
         }
         let is_direct = matches!(node.step.kind, Kind::Jump | Kind::Branch | Kind::Call);
-        home.contains(&node.next().ip)
+        !node.step.is_generated
+            && home.contains(&node.next().ip)
             && (!is_direct || home.contains(&node.taken().ip))
             && (node.targets.iter()).all(|target| objects.holding(target.ip).is_some())
     })

@@ -11,6 +11,8 @@ use crate::step::has_memory;
 pub(crate) enum Recipe {
     /// They are those that the trace began with, which the module has put in a slot.
     Entry,
+    /// They are in the slot for an input, as `lahf` and `seto` left them in %ax.
+    Saved,
     /// Compare anything with itself.
     Equal,
     /// This `cmp` or `test` of registers.
@@ -72,7 +74,7 @@ impl Recipe {
     /// The registers that must keep their values.
     pub fn needs(&self, own: Borrowed) -> u16 {
         match self {
-            Self::Entry | Self::Equal => 0,
+            Self::Entry | Self::Saved | Self::Equal => 0,
             Self::Repeat(instruction) => named(instruction),
             Self::Redo { operation, input } => {
                 let holder = input.holder.filter(|&it| it != Register::None);

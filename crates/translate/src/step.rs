@@ -71,6 +71,8 @@ impl Effect {
 pub struct Step {
     pub instruction: Instruction,
     pub kind: Kind,
+    /// Its bytes can change with no notice, so a trace has to compare them. Decoding leaves it false.
+    pub is_generated: bool,
     bytes: [u8; MAX_SIZE],
     /// The verifier takes its bytes as they are.
     pub(crate) verbatim: bool,
@@ -99,6 +101,7 @@ impl Step {
         let mut step = Self {
             instruction,
             kind: classify(&instruction, bytes),
+            is_generated: false,
             bytes: [0; MAX_SIZE],
             verbatim: false,
             effect: Effect::of(&instruction),
@@ -166,6 +169,14 @@ impl Step {
             _ => "",
         };
         format!("the instruction {name}{how} is not translated")
+    }
+
+    /// Whether a plain instruction may write to memory. Each that does has it as its first operand.
+    pub fn may_store(&self) -> bool {
+        let it = &self.instruction;
+        self.accesses
+            && it.op0_kind() == OpKind::Memory
+            && !matches!(it.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
     }
 
     /// Whether it is a return, or a jump or call through a pointer.

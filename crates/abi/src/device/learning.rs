@@ -15,6 +15,8 @@ pub struct Linkage<'a> {
     pub image: u64,
     pub id: u32,
     pub ask_at: u32,
+    /// The addresses of the pages of its generated code.
+    pub pages: &'a [u64],
 }
 
 impl Device {
@@ -52,11 +54,34 @@ impl Device {
             image: linkage.image,
             id: linkage.id,
             ask_at: linkage.ask_at,
+            pages: linkage.pages.as_ptr() as u64,
+            page_count: linkage.pages.len() as u32,
             ..Default::default()
         };
-        // SAFETY: the module only reads the three slices, and no further than their ends.
+        // SAFETY: the module only reads the four slices, and no further than their ends.
         let result = unsafe { self.request("install a trace", UP_IOC_FRAGMENT, &mut request) };
         with_reason(result, &request.install).map(|()| request.image)
+    }
+
+    /// Takes a fragment away from a site.
+    pub fn unlink(&self, process: u32, site: u64, key: up_key) -> Result<(), Error> {
+        let request = up_unlink {
+            process,
+            reserved: 0,
+            site,
+            key,
+        };
+        self.exchange("drop a fragment", UP_IOC_UNLINK, request)
+            .map(drop)
+    }
+
+    /// Sets the session's mode, and returns its work and its time so far.
+    pub fn meter(&self, mode: up_mode) -> Result<up_meter, Error> {
+        let request = up_meter {
+            mode,
+            ..Default::default()
+        };
+        self.exchange("count the calls", UP_IOC_METER, request)
     }
 
     /// Fills `sites` with the counts of the process's sites, and returns its CPU time.

@@ -3,6 +3,7 @@
 //! `UNDERPASS_CASES` and `UNDERPASS_SEED` choose how many random cases run, and which.
 
 mod forms;
+mod generated;
 mod generator;
 mod memory;
 mod operands;

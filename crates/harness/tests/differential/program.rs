@@ -32,7 +32,13 @@ impl Program {
 
     /// Made from random walks, so it both misses parts of the real path and has others.
     /// `moved` says where the profile is to see the instruction that has a given address here.
-    pub fn profile(&self, rng: &mut Rng, moved: impl Fn(u64) -> u64) -> Profile {
+    /// The code from the offset `generated_from` on counts as generated.
+    pub fn profile(
+        &self,
+        rng: &mut Rng,
+        moved: impl Fn(u64) -> u64,
+        generated_from: u64,
+    ) -> Profile {
         let mut steps = BTreeMap::new();
         let mut profile = Profile::new(moved(self.start.regs.ip));
         // Only a loop that seems busy is unrolled.
@@ -43,7 +49,9 @@ impl Program {
             let mut next = Some(self.start.regs.ip);
             while let Some(ip) = next.filter(|_| path.len() < 300) {
                 let decode = || (self.step(ip), Step::decode(self.bytes(ip), moved(ip)));
-                let (step, seen) = *steps.entry(ip).or_insert_with(decode);
+                let (step, mut seen) = *steps.entry(ip).or_insert_with(decode);
+                let offset = ip.wrapping_sub(self.base);
+                seen.is_generated = (generated_from..self.code.len() as u64).contains(&offset);
                 path.push(seen);
                 let instruction = step.instruction;
                 if matches!(step.kind, Kind::Call | Kind::IndirectCall) {

@@ -38,7 +38,7 @@ fn relocated_traces_behave_as_the_original() {
             continue;
         }
 
-        let profile = program.profile(&mut rng, moved);
+        let profile = program.profile(&mut rng, moved, u64::MAX);
         let translation = translate_within(&profile, Options::default(), &objects).unwrap();
         let relocations = translation.relocations.expect("no direct branch crosses");
         assert!(moves || relocations.is_empty());

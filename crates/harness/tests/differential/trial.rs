@@ -31,7 +31,7 @@ pub enum Verdict {
     UnknownTarget,
     Budget,
     Unsupported,
-    /// Not compared: the program wrote to its own code, which the module would never translate.
+    /// Not compared: the program wrote to its own code, which the rig cannot follow.
     SelfModifying,
 }
 
@@ -80,7 +80,12 @@ impl Rig {
                 _ => Masks::Shared,
             },
         };
-        let trace = translate(&program.profile(&mut rng, |ip| ip), options).unwrap();
+        let generated_from = match rng.u8(..4) {
+            0 => rng.u64(..program.code.len() as u64 / 2),
+            _ => u64::MAX,
+        };
+        let profile = program.profile(&mut rng, |ip| ip, generated_from);
+        let trace = translate(&profile, options).unwrap();
         self.try_trace(program, &trace, &format!("seed {seed}, {options:?}"))
     }
 

@@ -154,6 +154,7 @@ impl Exploration {
         let is_return = |step: &Step| step.kind == Kind::Return;
         let last = steps.iter().take(MAX_RETURN).position(is_return);
         steps.truncate(last.unwrap_or(0) + 1);
+        self.next = None;
     }
 
     /// Ends the path at the first branch after it has read memory other than the stack, if there is

@@ -126,6 +126,8 @@ pub struct Fragment {
     /// The address and the length of each run of original code, in order, and all their bytes.
     pub ranges: Vec<(u64, u32)>,
     pub bytes: Vec<u8>,
+    /// The pages in which that code is generated, so that the fragment compares it as it runs.
+    pub pages: Vec<u64>,
     #[borsh(skip)]
     pub listing: Vec<Line>,
 }
@@ -203,6 +205,7 @@ impl Fragment {
             points: points(&trace, &profile),
             relocations: relocations
                 .map(|all| all.iter().map(|it| (it.offset, it.object)).collect()),
+            pages: source.program.generated_pages(&ranges),
             ranges,
             bytes,
             listing: (source.names).map_or(Vec::new(), |(pid, names)| {
@@ -221,6 +224,11 @@ impl Fragment {
         self.ranges.iter().any(holds)
     }
 
+    /// Whether its generated code is no longer what it was translated from.
+    pub fn has_changed(&self, program: &mut Program<'_>) -> bool {
+        !self.pages.is_empty() && self.compare(program).is_err()
+    }
+
     /// Compares every original byte with the process's own. From then on the module watches them.
     pub fn compare(&self, program: &mut Program<'_>) -> Result<(), Mismatch> {
         let mut rest = &self.bytes[..];
@@ -230,6 +238,7 @@ impl Fragment {
                 return Err(Mismatch::Wrong);
             }
         }
-        Ok(())
+        let is_alike = program.generated_pages(&self.ranges) == self.pages;
+        is_alike.then_some(()).ok_or(Mismatch::Wrong)
     }
 }

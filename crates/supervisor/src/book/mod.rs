@@ -130,9 +130,9 @@ impl Book {
         self.size
     }
 
-    /// Whether the layout has all the code of `walk`.
-    pub fn add_objects(&mut self, walk: &Walk, layout: &Layout) -> bool {
-        let mut is_whole = true;
+    /// Returns the addresses in `walk` that the layout lacks.
+    pub fn add_objects(&mut self, walk: &Walk, layout: &Layout) -> Vec<u64> {
+        let mut missing = Vec::new();
         for address in walk.stretches.iter().map(|it| it.0).chain(walk.next) {
             if !self
                 .objects
@@ -141,10 +141,10 @@ impl Book {
             {
                 let mapping = layout.holding(address);
                 self.objects.extend(mapping.map(Object::from));
-                is_whole &= mapping.is_some();
+                missing.extend(mapping.is_none().then_some(address));
             }
         }
-        is_whole
+        missing
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

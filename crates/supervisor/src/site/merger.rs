@@ -5,7 +5,7 @@ use std::rc::Rc;
 use underpass_abi::sys::up_link_count;
 use underpass_model::Work;
 
-use super::Site;
+use super::{Answer, Site};
 use crate::book::{Fragment, Key};
 use crate::turn::Turn;
 
@@ -92,7 +92,8 @@ impl Site {
         }
     }
 
-    pub(super) fn merge(&mut self, turn: &mut Turn<'_>) {
+    /// Returns an answer if that needs no verdict.
+    pub(super) fn merge(&mut self, turn: &mut Turn<'_>) -> Option<Answer> {
         let (question, context) = (turn.question, turn.context);
         self.merger_ns = None;
         let least_hits = question.hits / MAX_NEGLECT;
@@ -106,51 +107,54 @@ impl Site {
         let size = |key| self.installed[&key].fragment.size;
         let busy_size: u32 = links.iter().filter(is_busy).map(|it| size(it.to)).sum();
         self.can_be_merged = busy_size <= MAX_MERGED;
-        let (Some(&link), Some(shared)) = (asker.filter(is_busy).or(busiest), self.book.clone())
-        else {
-            return;
-        };
+        let link = *asker.filter(is_busy).or(busiest)?;
         let (keys, hits) = group(link, &links, size);
         let parts = Vec::from_iter(
             keys.iter()
                 .map(|key| Rc::clone(&self.installed[key].fragment)),
         );
+        if let Some(part) = parts.iter().find(|it| it.has_changed(&mut turn.program)) {
+            return Some(self.discard(part, turn));
+        }
+        self.merge_parts(&parts, hits, turn)?;
+        self.count_anew(&keys[1..], &counts);
+        None
+    }
 
-        let first = &parts[0];
+    /// Translates `parts` as one, if `hits` of their links justify that and the funds suffice.
+    fn merge_parts(&mut self, parts: &[Rc<Fragment>], hits: u32, turn: &mut Turn<'_>) -> Option<()> {
+        let (shared, context, first) = (self.book.clone()?, turn.context, &parts[0]);
         let latest = shared.borrow().get(first.key);
         if let Some(latest) = latest.filter(|it| it.id != first.id) {
             // Another process has been here first.
             let _ = self.reuse(&latest, turn);
-            return;
+            return None;
         }
         let size = parts.iter().map(|part| part.size).sum::<u32>();
-        let walks = all_walks(&parts);
+        let walks = all_walks(parts);
         // What a site that is complete still loses, it loses by its links.
         let is_urgent = !turn.profits && self.is_settled();
         if size > MAX_MERGED
             || walks.len() == first.walks.len()
             || hits < (context.policy).links_to_merge(&context.costs, size as usize, is_urgent)
         {
-            return;
+            return None;
         }
         let cost_ns = turn.cost_ns(Work::Learn(size as usize));
         // A path that most runs lack loses more than a link.
         if turn.lacks_usual_path || !turn.pay(cost_ns) {
             self.merger_ns = Some(cost_ns).filter(|_| !turn.lacks_usual_path);
-            return;
+            return None;
         }
         let mut book = shared.borrow_mut();
-        let Ok(fragment) = turn.translate(&mut book, first.key, walks) else {
-            return;
-        };
-        if self.install(&fragment, turn).is_ok() {
-            let absorbed = keys[1..].iter().filter(|&&key| key != Key::ROOT);
-            absorbed.for_each(|&key| book.absorb(key));
-            book.add(fragment);
-            drop(book);
-            turn.publish(&shared);
-            self.count_anew(&keys[1..], &counts);
-        }
+        let fragment = turn.translate(&mut book, first.key, walks).ok()?;
+        self.install(&fragment, turn).ok()?;
+        let absorbed = parts[1..].iter().filter(|part| part.key != Key::ROOT);
+        absorbed.for_each(|part| book.absorb(part.key));
+        book.add(fragment);
+        drop(book);
+        turn.publish(&shared);
+        Some(())
     }
 }
 

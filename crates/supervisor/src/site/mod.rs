@@ -1,5 +1,6 @@
 //! What the supervisor knows of one site in one process, and how it answers the site's questions.
 
+mod churn;
 mod growth;
 mod legacy;
 mod merger;
@@ -19,6 +20,7 @@ use crate::book::{Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::{Image, Turn};
 
+use churn::Churn;
 use growth::Refusal;
 use merger::Baseline;
 use purchase::Deferral;
@@ -78,6 +80,7 @@ pub struct Site {
     /// That of all fragments that it has had.
     weight: (u64, u64),
     deferrals: FxHashMap<Key, Deferral>,
+    churn: FxHashMap<Key, Churn>,
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
@@ -119,6 +122,7 @@ impl Site {
             caught_up: 0,
             weight: (0, 0),
             deferrals: FxHashMap::default(),
+            churn: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
             merger_ns: None,
@@ -141,6 +145,13 @@ impl Site {
         self.caught_up = 0;
     }
 
+    /// For when the module no longer has this fragment.
+    fn forget_fragment(&mut self, key: Key) {
+        if let Some(old) = self.installed.remove(&key) {
+            self.keys.remove(&old.fragment.id.0);
+        }
+    }
+
     /// For when the code has changed.
     pub fn forget_code(&mut self) {
         self.forget_traces();
@@ -149,13 +160,16 @@ impl Site {
     }
 
     pub fn answer(&mut self, turn: &mut Turn<'_>) -> Answer {
-        match turn.question.event.kind {
-            UP_EVENT_HOT => return self.hot(turn),
+        let answer = match turn.question.event.kind {
+            UP_EVENT_HOT => Some(self.hot(turn)),
             UP_EVENT_EXIT => self.exit(turn),
             UP_QUESTION_LINK => self.merge(turn),
-            _ => self.review_samples = turn.context.policy.next_review(self.review_samples),
-        }
-        self.judge(turn)
+            _ => {
+                self.review_samples = turn.context.policy.next_review(self.review_samples);
+                None
+            }
+        };
+        answer.unwrap_or_else(|| self.judge(turn))
     }
 
     pub fn wanted_ns(&self) -> Option<f64> {
@@ -192,16 +206,18 @@ impl Site {
         ))
     }
 
-    fn exit(&mut self, turn: &mut Turn<'_>) {
+    /// Returns an answer if that needs no verdict.
+    fn exit(&mut self, turn: &mut Turn<'_>) -> Option<Answer> {
         let event = &turn.question.event;
         // Another thread may have asked about a fragment that has since been replaced.
-        let fragment = self.fragment(turn.question.fragment);
-        let point = fragment.and_then(|it| it.points.get(event.point as usize).copied());
-        let Some(point) = point else {
-            return;
-        };
+        let fragment = self.fragment(turn.question.fragment)?;
+        let point = *fragment.points.get(event.point as usize)?;
         if let Some(key) = point.key(event.target) {
-            if !self.installed.contains_key(&key) {
+            // The module drops a fragment of generated code by itself, if its mapping changes.
+            if (self.installed.get(&key)).is_some_and(|it| !it.fragment.pages.is_empty()) {
+                self.forget_fragment(key);
+            }
+            if !self.installed.contains_key(&key) && !self.is_barred(key) {
                 self.extend(key, turn);
                 self.catch_up(turn);
             }
@@ -209,7 +225,10 @@ impl Site {
         {
             let name = syscall_name(event.regs.ax as u32);
             self.note(format!("a call of {name} is not chained"));
+        } else {
+            return self.discard_if_replaced(&fragment, turn);
         }
+        None
     }
 
     fn install(&mut self, fragment: &Rc<Fragment>, turn: &Turn<'_>) -> Result<(), Refusal> {
@@ -232,9 +251,8 @@ impl Site {
                 site_runs: self.site_runs(),
             },
         };
-        if let Some(old) = self.installed.insert(fragment.key, installed) {
-            self.keys.remove(&old.fragment.id.0);
-        }
+        self.forget_fragment(fragment.key);
+        self.installed.insert(fragment.key, installed);
         self.keys.insert(fragment.id.0, fragment.key);
         self.weight.0 += fragment.weight.0;
         self.weight.1 += fragment.weight.1;

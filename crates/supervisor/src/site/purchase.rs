@@ -121,6 +121,10 @@ impl Site {
         let repeats = (path.steps() - path.size()) / SCOUT_SHARE;
         turn.funds_ns -= turn.scouting_ns(path.size() + repeats);
         context.has_scouted.set(true);
+        // The site's other callers then keep their traces when this one's code changes again.
+        if key == Key::ROOT && self.has_churned(key) && !turn.program.is_generated(self.ip) {
+            path.cut_at_return();
+        }
         if let Some(stop) = path.dead_end.clone() {
             self.note(stop.clone());
             if !self.takes_dead_end(key, &mut path, turn) {

@@ -36,9 +36,10 @@ impl Site {
     }
 
     /// Goes on with a copy of the book, which lacks a fragment that is not of this process's code.
-    fn leave_book(&mut self, key: Key) {
+    pub(super) fn leave_book(&mut self, key: Key) {
         let copy = self.book.as_ref().map(|book| book.borrow().without(key));
         self.book = copy.map(|book| Rc::new(RefCell::new(book)));
+        self.caught_up = self.caught_up.saturating_sub(1);
     }
 
     /// What it takes to install as much of `book` as pays. One that is unfinished would only lose,

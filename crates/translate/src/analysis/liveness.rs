@@ -41,7 +41,9 @@ pub(crate) fn liveness(ops: &[Op], labels: Label) -> Liveness {
                 let falls = position == 0 || ops[position - 1].falls_through();
                 labels[label as usize] = (demand, falls.into());
             }
-            Op::Check(_) | Op::Match(_) => (demand.dead, demand.guarded) = (false, true),
+            Op::Check(_) | Op::Match(_) | Op::Expect(_) => {
+                (demand.dead, demand.guarded) = (false, true);
+            }
             Op::Defer(_) => (demand.dead, demand.guarded) = (true, false),
             // A head is seen after the jumps back to it, so these find the flags alive.
             Op::Jump(ALWAYS, label) => demand = labels[label as usize].0,

@@ -23,7 +23,7 @@ fn levels(op: &Op) -> (Level, Level) {
         Op::Match(_) => (Lowered, Guarded),
         Op::Address(_) => (Lowered, Lowered),
         Op::Machine(machine) if machine.awaits_address => (Lowered, Lowered),
-        Op::Check(_) | Op::Defer(_) => (Original, Guarded),
+        Op::Check(_) | Op::Defer(_) | Op::Expect(_) => (Original, Guarded),
         Op::Origin(_) => (Original, Final),
         Op::Snapshot(_) | Op::Machine(_) | Op::Spend(..) => (Lowered, Final),
     }
@@ -32,7 +32,8 @@ fn levels(op: &Op) -> (Level, Level) {
 fn can_end_trace(op: &Op) -> bool {
     match op {
         Op::Machine(machine) => machine.faults,
-        Op::Exit(..) | Op::Spend(..) | Op::Address(_) | Op::Check(_) | Op::Match(_) => true,
+        Op::Exit(..) | Op::Spend(..) | Op::Address(_) => true,
+        Op::Check(_) | Op::Match(_) | Op::Expect(_) => true,
         _ => false,
     }
 }

@@ -188,17 +188,22 @@ pub(crate) fn probe(register: Register, own: Borrowed) -> [Machine; 2] {
 /// The instructions that carry out a recipe. They may use `Borrowed::value`.
 pub(crate) fn make_flags(recipe: &Recipe, own: Borrowed, mut put: impl FnMut(Machine)) {
     match *recipe {
-        Recipe::Entry => {
-            let (rax, ah) = (Register::RAX, Register::AH.into());
-            // The upper byte is 0x0a with the overflow flag, and 0x02 without.
-            let bias = Operand::Immediate(OpKind::Immediate8, 0x78);
+        Recipe::Entry | Recipe::Saved => {
+            let (rax, ah, al) = (Register::RAX, Register::AH.into(), Register::AL.into());
+            let add = |to, bias| {
+                let bias = Operand::Immediate(OpKind::Immediate8, bias);
+                Machine::reading(Code::Add_rm8_imm8, [to, bias])
+            };
             put(Machine::load(own.value, rax));
-            put(Machine::load(rax, slot(UP_SLOT_FLAGS)));
-            put(Machine::reading(Code::Add_rm8_imm8, [ah, bias]));
-            put(Machine::reading(
-                Code::Mov_r8_rm8,
-                [ah, Register::AL.into()],
-            ));
+            if *recipe == Recipe::Saved {
+                put(Machine::load(rax, input_slot()));
+                put(add(al, 0x7f));
+            } else {
+                put(Machine::load(rax, slot(UP_SLOT_FLAGS)));
+                // The upper byte is 0x0a with the overflow flag, and 0x02 without.
+                put(add(ah, 0x78));
+                put(Machine::reading(Code::Mov_r8_rm8, [ah, al]));
+            }
             put(Machine::reading(Code::Sahf, []));
             put(Machine::load(rax, own.value));
         }

@@ -49,6 +49,17 @@ pub(crate) struct Match {
     pub otherwise: Option<Label>,
 }
 
+/// Ends the trace unless some original code still has these bytes. Leaves the user's flags alone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Expect {
+    pub address: u64,
+    /// The operand for that address, once `guards` has chosen it.
+    pub memory: Option<MemoryOperand>,
+    pub bytes: u64,
+    /// 1, 2, 4 or 8.
+    pub size: u8,
+}
+
 /// What a charge to the budget pays for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Charge {
@@ -90,11 +101,24 @@ pub(crate) enum Op {
     Check(Register),
     /// Until `flags`.
     Match(Match),
+    /// Until `flags`.
+    Expect(Expect),
     /// Until `flags`: the user's flags are now those of this recipe, though nothing has made them.
     Defer(u32),
 }
 
 impl Op {
+    pub fn expect(address: u64, bytes: &[u8]) -> Self {
+        let mut value = [0; 8];
+        value[..bytes.len()].copy_from_slice(bytes);
+        Self::Expect(Expect {
+            address,
+            memory: None,
+            bytes: u64::from_le_bytes(value),
+            size: bytes.len() as u8,
+        })
+    }
+
     /// Whether control can pass from this operation to the one after it.
     pub fn falls_through(&self) -> bool {
         !matches!(self, Self::Jump(ALWAYS, _) | Self::Exit(ALWAYS, ..))

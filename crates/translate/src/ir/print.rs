@@ -90,6 +90,7 @@ fn target(target: Target) -> String {
 fn recipe(recipe: &Recipe) -> String {
     match recipe {
         Recipe::Entry => "entry".into(),
+        Recipe::Saved => "saved".into(),
         Recipe::Equal => "equal".into(),
         Recipe::Repeat(operation) => instruction(operation),
         Recipe::Redo { operation, input } => format!(
@@ -156,6 +157,12 @@ fn operation(op: &Op, body: &Body, input: &Input<'_>) -> String {
             absolute(it.expected),
             it.otherwise
                 .map_or("exit".into(), |label| format!("goto L{label}")),
+        ),
+        Op::Expect(it) => format!(
+            "unless the {} bytes at {} are {:#x}: exit",
+            it.size,
+            it.memory.map_or(format!("{:#x}", it.address), memory),
+            it.bytes,
         ),
         Op::Defer(number) => format!("flags {}", flags(number)),
     }

@@ -15,7 +15,7 @@ use crate::analysis::flow::Flow;
 use crate::analysis::loops::{Loop, is_field, loops};
 use crate::analysis::values::{Unknowns, Value, Values};
 use crate::ir::{
-    ALWAYS, Address, Body, Charge, Holder, Input, Label, Machine, Match, Op, Source, Target,
+    ALWAYS, Address, Body, Charge, Expect, Holder, Input, Label, Machine, Match, Op, Source, Target,
     set_memory,
 };
 use crate::registers::{Borrowed, at, bit, members};
@@ -98,6 +98,10 @@ impl Guards<'_> {
             Op::Snapshot(_) => return self.body.ops.push(*op),
             Op::Check(register) => return self.check(register),
             Op::Match(it) => return self.compare(it),
+            Op::Expect(it) => {
+                let memory = Some(self.operand);
+                return self.mark(Op::Expect(Expect { memory, ..it }));
+            }
             Op::Head(head, _) => return self.open_loop(head),
             Op::Address(ref address) => {
                 self.in_bundle = false;

@@ -39,7 +39,7 @@ fn is_used(register: Register, ops: &[Op], input: &Input<'_>) -> bool {
     for op in ops.iter().take(REACH) {
         let step = match *op {
             Op::Original(number) => &input.node(number).step,
-            Op::Label(_) | Op::Transfer(_) => continue,
+            Op::Label(_) | Op::Transfer(_) | Op::At(_) | Op::Expect(_) => continue,
             Op::Match(it) if it.otherwise.is_none() => continue,
             _ => return false,
         };

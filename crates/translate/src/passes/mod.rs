@@ -10,5 +10,6 @@ pub(crate) mod guards;
 pub(crate) mod hoist;
 pub(crate) mod lower;
 pub(crate) mod rebase;
+pub(crate) mod recheck;
 pub(crate) mod reloads;
 pub(crate) mod unroll;

@@ -101,6 +101,7 @@ impl Pass<'_> {
                     self.flow.jump(label, &writer.flags, |_, _| ());
                 }
             }),
+            Op::Expect(ref it) => sequences::expect(writer, it),
             Op::Defer(number) => self.defer(number),
             Op::Label(label) => self.label(label, previous.is_none_or(Op::falls_through)),
             Op::Head(..) => {

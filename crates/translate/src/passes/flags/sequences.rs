@@ -1,12 +1,14 @@
 //! The instructions for a check and for a match: short ones that change the flags, where those have
-//! a recipe, and longer ones that leave them alone.
+//! a recipe, and longer ones that leave them alone. A comparison of code gives them a recipe first.
 
 use iced_x86::{Code, MemoryOperand, OpKind, Register};
-use underpass_abi::sys::{UP_EXIT_FAULT, UP_EXIT_UNKNOWN_TARGET, UP_SLOT_LOW};
+use underpass_abi::sys::{UP_EXIT_FAULT, UP_EXIT_UNKNOWN_TARGET, UP_EXIT_UNSUPPORTED, UP_SLOT_LOW};
 
 use super::writer::Writer;
-use crate::ir::{ALWAYS, Machine, Match, Op, Operand, Target, probe};
-use crate::registers::{at, bit, slot};
+use crate::ir::{ALWAYS, Expect, Machine, Match, Op, Operand, Target, probe};
+use crate::recipe::Recipe;
+use crate::registers::{at, bit, input_slot, slot};
+use crate::relocation::Absolute;
 
 pub(super) fn check(writer: &mut Writer<'_>, register: Register) {
     let low = slot(UP_SLOT_LOW).into();
@@ -27,6 +29,41 @@ pub(super) fn check(writer: &mut Writer<'_>, register: Register) {
     writer.guard(Op::Exit(Code::Ja_rel32_64, UP_EXIT_FAULT, None));
     writer.put(Machine::reading(Code::And_r64_rm64, operands));
     writer.flags.stale = !makes_the_same;
+}
+
+fn save_flags(writer: &mut Writer<'_>) {
+    let (rax, value) = (Register::RAX, writer.own.value);
+    writer.put(Machine::load(value, rax));
+    writer.put(Machine::reading(Code::Lahf, []));
+    writer.put(Machine::reading(Code::Seto_rm8, [Register::AL.into()]));
+    writer.put(Machine::store(input_slot(), rax));
+    writer.put(Machine::load(rax, value));
+    writer.set_recipe(Some(Recipe::Saved));
+}
+
+pub(super) fn expect(writer: &mut Writer<'_>, it: &Expect) {
+    let value = writer.own.value;
+    if it.size == 8 {
+        writer.release(bit(value), true);
+    }
+    if writer.recipe().is_none() {
+        save_flags(writer);
+    }
+    let immediate = |kind| Operand::Immediate(kind, it.bytes as i64);
+    let (code, expected) = match it.size {
+        1 => (Code::Cmp_rm8_imm8, immediate(OpKind::Immediate8)),
+        2 => (Code::Cmp_rm16_imm16, immediate(OpKind::Immediate16)),
+        4 => (Code::Cmp_rm32_imm32, immediate(OpKind::Immediate32)),
+        _ => {
+            writer.put(Machine::constant(value, Absolute::fixed(it.bytes)));
+            (Code::Cmp_rm64_r64, value.into())
+        }
+    };
+    let memory = it.memory.expect("`guards` has chosen the operand");
+    writer.put(Machine::reading(code, [memory.into(), expected]));
+    writer.flags.stale = true;
+    writer.guard(Op::Exit(Code::Jne_rel32_64, UP_EXIT_UNSUPPORTED, None));
+    writer.flags.stale = writer.flags.recipe != Some(writer.equal);
 }
 
 /// `miss` is called straight after the jump that any other target takes.

@@ -13,7 +13,7 @@ use iced_x86::{Instruction, OpKind, Register};
 use underpass_abi::sys::{UP_EXIT_UNSUPPORTED, UP_SLOT_LOW, UP_SLOT_SP};
 
 use crate::analysis::flow::Flow;
-use crate::ir::{Body, Charge, Input, Label, Machine, Match, Op, Target};
+use crate::ir::{Address, Body, Charge, Input, Label, Machine, Match, Op, Target};
 use crate::profile::Node;
 use crate::registers::slot;
 use crate::step::Kind;
@@ -103,6 +103,14 @@ impl Lower<'_> {
                 self.writer.guard(Op::Match(Match { target, ..it }));
             }
             Op::Check(_) => writer.guard(*op),
+            Op::Expect(it) => {
+                let displacement = writer.relative(it.address);
+                writer.guard(Op::Address(Address {
+                    displacement,
+                    ..Address::at(Register::None)
+                }));
+                writer.guard(*op);
+            }
             _ => writer.mark(*op),
         }
     }
