@@ -2,7 +2,7 @@
 /*
  * The only calls that are made from inside another entry. Read a new kernel's
  * new call, and add it here or to outer_calls.inc. Until then it runs natively.
- * crates/estimate reads this too, and needs one on each line.
+ * The build of crates/abi reads this too, and needs one on each line.
  */
 __NR_read,
 __NR_write,

@@ -20,3 +20,5 @@ pub mod sys {
 /// The length of the system-call instruction.
 pub const SYSCALL_SIZE: u64 = 2;
 pub const PAGE_SIZE: u64 = sys::UP_PAGE_SIZE as u64;
+/// The names of the system calls that the module may make from a chain.
+pub const INNER_CALLS: &[&str] = &include!(concat!(env!("OUT_DIR"), "/inner_calls.rs"));

@@ -1,13 +1,11 @@
 //! What the machine that `bench` was started on is, and what it can do.
 
-use std::arch::x86_64::__cpuid;
 use std::path::Path;
 
 use nix::sys::utsname::uname;
 use procfs::{CpuInfo, Current};
 
 const DEVICE: &str = "/dev/underpass";
-const HYPERVISOR_LEAF: u32 = 0x4000_0000;
 
 pub struct Host {
     pub cpu: String,
@@ -32,16 +30,7 @@ impl Host {
             ),
             isolated: flags.is_some_and(|flags| flags.contains(&"pti")),
             has_module: Path::new(DEVICE).exists(),
-            emulated: hypervisor() == b"TCGTCGTCGTCG",
+            emulated: underpass_model::is_emulated(),
         }
     }
-}
-
-fn hypervisor() -> Vec<u8> {
-    #[allow(unused_unsafe)]
-    // SAFETY: `cpuid` accepts any leaf.
-    let leaf = unsafe { __cpuid(HYPERVISOR_LEAF) };
-    [leaf.ebx, leaf.ecx, leaf.edx]
-        .map(u32::to_le_bytes)
-        .concat()
 }

@@ -4,7 +4,7 @@
 //! instructions, the rest of a transition's cycles; a bypassed call does not.
 
 use serde::Serialize;
-use underpass_estimate::Calibration;
+use underpass_model::Calibration;
 
 use crate::report::Calls;
 

@@ -76,6 +76,15 @@ impl Overview<'_> {
             if let Some(saved_ns) = totals.balance.net_saved_ns {
                 writeln!(out, "  {}", net(saved_ns))?;
             }
+            if let Some(gain) = totals.measured_gain {
+                let ([low, high], percent) = (gain.interval, gain.percent);
+                let modelled = totals.modelled_gain_percent;
+                let modelled = modelled.map_or(String::new(), |it| format!("; modelled {it:+.1}%"));
+                writeln!(
+                    out,
+                    "  Gain: measured {percent:+.1}% (95% interval {low:+.1}% to {high:+.1}%){modelled}."
+                )?;
+            }
             let percent = 100.0 * totals.bypassed as f64 / totals.syscalls.max(1) as f64;
             writeln!(
                 out,

@@ -116,7 +116,10 @@ fn events() -> Vec<Case> {
         }),
         event_case("profilers.c", |_, output, report| {
             let shares = numbers(output);
-            assert!(shares.len() == 2 && shares.iter().all(|it| it.abs_diff(75) <= 10), "{shares:?}");
+            assert!(
+                shares.len() == 2 && shares.iter().all(|it| it.abs_diff(75) <= 10),
+                "{shares:?}"
+            );
             report.bypassed_percent(50);
         }),
         event_case("user_clock_timer.c", |native, output, report| {
@@ -193,7 +196,6 @@ fn registers() -> Vec<Case> {
                 "counted_loop",
                 "empty_string",
                 "pop_stack_pointer",
-                "return_and_drop",
                 "short_address",
                 "short_stack",
             ];
@@ -246,7 +248,9 @@ fn patch_storm() -> Case {
     Case::new("code_patch_storm", TWO_CPUS, script, move |outcome| {
         // Of each kind, half leave the translated code as it was.
         let report = outcome.same_as_native();
-        report.bypassed_at_least(patches).exited("unsupported", patches);
+        report
+            .bypassed_at_least(patches)
+            .exited("unsupported", patches);
     })
     .program(program("code_patch_storm"))
     .not_in_bochs("its threads wait for each other, and Bochs runs its CPUs in turn")
@@ -266,15 +270,21 @@ fn changing_code() -> Vec<Case> {
         .program(plugin("plugin-1", "-DCONSTANT=1"))
         .program(plugin("plugin-2", "-DCONSTANT=2")),
         case("mapping_end", |r| r.bypassed_at_least(hot(1))),
-        case("code_anonymous", |r| r.bypassed_at_least(hot(3)).invalidated()),
+        case("code_anonymous", |r| {
+            r.bypassed_at_least(hot(3)).invalidated()
+        }),
         case("code_writable", |r| {
             r.bypassed_at_least(hot(2)).exited("unsupported", 2)
         }),
         case("code_memfd", |r| {
             r.bypassed_at_least(hot(2)).exited("unsupported", 2)
         }),
-        case("code_patched", |r| r.bypassed_at_least(hot(4)).invalidated()),
-        case("code_proc_mem", |r| r.bypassed_at_least(hot(3)).invalidated()),
+        case("code_patched", |r| {
+            r.bypassed_at_least(hot(4)).invalidated()
+        }),
+        case("code_proc_mem", |r| {
+            r.bypassed_at_least(hot(3)).invalidated()
+        }),
         case("code_protection", |r| {
             r.bypassed_at_least(hot(8))
                 .assert(r.invalidations == 3, "one invalidation for each change")

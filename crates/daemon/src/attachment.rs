@@ -1,20 +1,24 @@
 //! One target: starts its worker, and decides what follows when that ends or stalls.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use underpass_abi::{self as abi, Device};
 use underpass_supervisor::Failure;
+use underpass_target::Error;
 
 use crate::event::{Events, Reply};
-use crate::session::{Counts, End, Progress};
+use crate::session::{Assignment, Counts, End, Progress};
 use crate::status::{self, Source, Totals};
-use crate::target::Error;
 use crate::worker::Worker;
-use crate::{Target, Tuning, log};
+use crate::{Target, Tuning, guard, log};
 
 const STARTING: &str = "it is being attached";
 const STALLED: &str =
     "its supervisor is blocked, probably on a file system that has stopped answering";
+/// A target that has measurably lost stays native for this long, and twice as long each further time.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(3_600);
+const MAX_DOUBLINGS: u32 = 5;
 
 pub struct Attachment {
     pub target: Target,
@@ -30,6 +34,11 @@ pub struct Attachment {
     pub gone: Option<String>,
     /// What the earlier workers of a pid target have counted.
     pub past: Totals,
+    /// For its next worker.
+    pub guard: guard::Settings,
+    /// While the guard keeps it native: when it is tried again.
+    pub retry_at: Option<Instant>,
+    losses: u32,
     worker: Option<Worker>,
     /// Why it is not followed. None only while a worker follows it.
     waiting: Option<String>,
@@ -44,7 +53,13 @@ fn is_module_on() -> bool {
 }
 
 impl Attachment {
-    pub fn new(target: Target, tuning: Tuning, source: Source, events: &Events) -> Self {
+    pub fn new(
+        target: Target,
+        tuning: Tuning,
+        source: Source,
+        guard: guard::Settings,
+        events: &Events,
+    ) -> Self {
         Self {
             target,
             tuning,
@@ -54,6 +69,9 @@ impl Attachment {
             clients: Vec::new(),
             gone: None,
             past: Totals::default(),
+            guard,
+            retry_at: None,
+            losses: 0,
             worker: None,
             waiting: Some(STARTING.into()),
             stalled: Vec::new(),
@@ -98,8 +116,17 @@ impl Attachment {
         // The old session must let go of the threads first.
         self.release();
         (self.waiting, self.may_retry) = (Some(STARTING.into()), false);
-        let (target, events) = (&self.target, &self.events);
-        match Worker::start(target, self.tuning, uses_profiles, after, events) {
+        self.retry_at = None;
+        let assignment = Assignment {
+            target: self.target.clone(),
+            tuning: self.tuning,
+            uses_profiles,
+            guard_interval: self
+                .guard
+                .covers(self.tuning)
+                .then_some(self.guard.interval),
+        };
+        match Worker::start(assignment, after, &self.events) {
             Ok(worker) => self.worker = Some(worker),
             Err(error) => self.not_started(&error),
         }
@@ -124,6 +151,18 @@ impl Attachment {
                 self.waiting.clone_from(&self.gone);
             }
             End::Stopped => {}
+            End::Lost(gain) => {
+                let back_off = FIRST_BACK_OFF * (1 << self.losses.min(MAX_DOUBLINGS));
+                (self.retry_at, self.losses) = (Some(Instant::now() + back_off), self.losses + 1);
+                let [least, most] = [-gain.interval[1], -gain.interval[0]];
+                let reason = format!(
+                    "the guard measured a loss of {:.1}% ({least:.1}% to {most:.1}%); it is tried again after {} h",
+                    -gain.percent,
+                    back_off.as_secs() / 3_600
+                );
+                log::warn(format_args!("{} runs natively: {reason}", self.target));
+                self.waiting = Some(reason);
+            }
             End::Failed(failure) => {
                 let message = format!("{} runs natively: {failure}", self.target);
                 self.waiting = Some(failure.to_string());
@@ -151,6 +190,9 @@ impl Attachment {
                 self.release();
                 self.ended(end);
             }
+        }
+        if self.retry_at.is_some_and(|due| due <= Instant::now()) {
+            self.start(None);
         }
         let before = self.stalled.len();
         self.stalled.retain(|progress| progress.end.get().is_none());
@@ -190,6 +232,16 @@ impl Attachment {
         status::Target {
             kind: self.target.kind().into(),
             name: self.target.name(),
+            kubernetes: match &self.target {
+                Target::Container(it) => {
+                    it.pod.clone().map(|(namespace, pod)| status::Kubernetes {
+                        namespace,
+                        pod,
+                        container: it.name.clone(),
+                    })
+                }
+                _ => None,
+            },
             policy: self.tuning.policy,
             source: self.source,
             waiting: self.waiting.clone(),

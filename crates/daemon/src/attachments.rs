@@ -9,12 +9,12 @@ use crate::isolated::{Wait, wait_for};
 use crate::state_file::{self, StateFile};
 use crate::status::{self, Source, Totals};
 use crate::worker::Worker;
-use crate::{Target, Tuning, log, target};
+use crate::{Target, Tuning, guard, log};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Target(#[from] target::Error),
+    Target(#[from] underpass_target::Error),
     #[error("at most {MAX_TARGETS} targets can be attached; attach a cgroup that holds several")]
     TooMany,
     #[error("the configuration file gives {0} another policy; change it there")]
@@ -31,6 +31,7 @@ pub struct Attachments {
     all: Vec<Attachment>,
     state_file: StateFile<(Target, Tuning)>,
     events: Events,
+    guard: guard::Settings,
     /// The metrics add all pid targets up, and a counter must not fall when one goes.
     past_pids: Totals,
 }
@@ -39,12 +40,14 @@ impl Attachments {
     /// Those of the daemon before this one wait for [`Self::resume`].
     pub fn recall(events: Events) -> Self {
         let (state_file, recalled) = StateFile::read("attached");
+        let guard = guard::Settings::default();
         let attachment =
-            |(target, tuning)| Attachment::new(target, tuning, Source::Command, &events);
+            |(target, tuning)| Attachment::new(target, tuning, Source::Command, guard, &events);
         Self {
             all: recalled.into_iter().map(attachment).collect(),
             state_file,
             events,
+            guard,
             past_pids: Totals::default(),
         }
     }
@@ -122,7 +125,10 @@ impl Attachments {
 
     /// Whether [`Self::check_for_stalls`] and [`Self::update`] are due from time to time.
     pub fn needs_checks(&self) -> bool {
-        self.workers().next().is_some() || self.state_file.is_behind()
+        self.all
+            .iter()
+            .any(|one| one.worker().is_some() || one.retry_at.is_some())
+            || self.state_file.is_behind()
     }
 
     pub fn check_for_stalls(&mut self) {
@@ -148,13 +154,27 @@ impl Attachments {
         self.update();
     }
 
+    /// New settings take the sessions away, so the targets wait for [`Self::resume`].
+    pub fn set_guard(&mut self, guard: guard::Settings) {
+        if std::mem::replace(&mut self.guard, guard) != guard {
+            wait_for(self.workers().map(Worker::stop));
+            for one in &mut self.all {
+                one.release();
+                (one.guard, one.retry_at) = (guard, None);
+            }
+        }
+    }
+
     /// A target whose rule is as before keeps its session. New ones wait for [`Self::resume`].
     pub fn configure(&mut self, rules: &[Rule]) {
         let rule_of = |one: &Attachment| rules.iter().find(|rule| rule.target == one.target);
-        self.remove_where("its rule has changed", |one| match rule_of(one) {
-            Some(rule) => rule.tuning != one.tuning,
-            None => one.source == Source::Config,
-        });
+        self.remove_where(
+            "its rule has changed, or no longer matches",
+            |one| match rule_of(one) {
+                Some(rule) => rule.tuning != one.tuning,
+                None => one.source == Source::Config,
+            },
+        );
         for Rule { target, tuning } in rules {
             match self.all.iter_mut().find(|one| one.target == *target) {
                 Some(one) => (one.source, one.is_provisional) = (Source::Config, false),
@@ -162,6 +182,7 @@ impl Attachments {
                     target.clone(),
                     *tuning,
                     Source::Config,
+                    self.guard,
                     &self.events,
                 )),
             }
@@ -179,7 +200,7 @@ impl Attachments {
         let mut after = None;
         for one in &mut self.all {
             one.may_retry = one.is_starting();
-            if one.worker().is_none() {
+            if one.worker().is_none() && one.retry_at.is_none() {
                 one.start(after.clone());
             }
             if one.target.is_process() && one.is_starting() {
@@ -195,13 +216,24 @@ impl Attachments {
         tuning: Tuning,
     ) -> Result<Option<&mut Attachment>, Error> {
         target.check_exists()?;
+        // A container that is made anew under its name has another cgroup.
+        self.remove_where("it has been replaced", |one| {
+            let is_container = matches!(target, Target::Container(_));
+            is_container && one.target.has_name_of(target) && one.target != *target
+        });
         self.catch_up(|one| one.target == *target);
         let known = self.all.iter().position(|one| one.target == *target);
         if known.is_none() {
             if self.all.len() >= MAX_TARGETS {
                 return Err(Error::TooMany);
             }
-            let mut new = Attachment::new(target.clone(), tuning, Source::Command, &self.events);
+            let mut new = Attachment::new(
+                target.clone(),
+                tuning,
+                Source::Command,
+                self.guard,
+                &self.events,
+            );
             new.is_provisional = true;
             self.all.push(new);
         }

@@ -4,8 +4,9 @@ use std::fmt::{self, Display, Formatter};
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -13,13 +14,14 @@ use underpass_anycall_tools::BUILTIN;
 use underpass_supervisor::TRANSITION_NS;
 
 use crate::published::{Code, Publication};
-use crate::{Policy, Target, Tuning};
+use crate::{Policy, Target, Tuning, guard};
 
 pub const CONFIG_PATH: &str = "/etc/underpass/underpass.toml";
 /// For the file's rules and `underpass attach` together.
 pub(crate) const MAX_TARGETS: usize = 512;
 
 const VERSION: i64 = 1;
+const GUARD_INTERVALS: RangeInclusive<f64> = 0.1..=3_600.0;
 const MAX_BYTES: u64 = 1 << 20;
 const METRICS_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9877));
 
@@ -48,6 +50,7 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub(crate) metrics: Option<SocketAddr>,
+    pub(crate) guard: guard::Settings,
     pub(crate) rules: Vec<Rule>,
     pub(crate) publications: Vec<Publication>,
 }
@@ -66,6 +69,8 @@ struct Document {
     #[serde(default)]
     metrics: Metrics,
     #[serde(default)]
+    guard: Guard,
+    #[serde(default)]
     attach: Vec<Spanned<Attach>>,
     #[serde(default)]
     anycall: Vec<Spanned<Publish>>,
@@ -78,6 +83,14 @@ struct Document {
 struct Metrics {
     enabled: Option<bool>,
     listen: Option<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, [guard]")]
+struct Guard {
+    #[serde(default)]
+    targets: guard::Scope,
+    interval_seconds: Option<Spanned<f64>>,
 }
 
 #[derive(Deserialize)]
@@ -214,6 +227,13 @@ fn interpret(text: &str) -> Result<Config, Fault> {
     config
         .metrics
         .take_if(|_| document.metrics.enabled == Some(false));
+    config.guard.scope = document.guard.targets;
+    if let Some(seconds) = &document.guard.interval_seconds {
+        if !GUARD_INTERVALS.contains(seconds.get_ref()) {
+            return Err(fault(seconds, "expected seconds, from 0.1 to 3600"));
+        }
+        config.guard.interval = Duration::from_secs_f64(*seconds.get_ref());
+    }
     for table in &document.attach {
         let rule = rule(table)?;
         if config.rules.iter().any(|other| other.target == rule.target) {
@@ -313,6 +333,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             metrics: Some(METRICS_ADDRESS),
+            guard: guard::Settings::default(),
             rules: Vec::new(),
             publications: Vec::new(),
         }

@@ -10,12 +10,14 @@ mod background;
 pub mod client;
 pub mod config;
 mod event;
+mod guard;
 mod isolated;
 mod latest;
 mod listen;
 pub mod loader;
 mod log;
 mod metrics;
+mod patterns;
 mod process;
 mod protocol;
 mod published;
@@ -25,13 +27,12 @@ mod state_file;
 pub mod status;
 pub mod switch;
 mod systemd;
-mod target;
 mod tuning;
 mod worker;
 
 pub use service::{Error, serve, unpublish};
-pub use target::Target;
 pub use tuning::{Policy, Tuning};
+pub use underpass_target::Target;
 
 /// Holds the socket, and what must outlast the daemon but not the boot.
 const RUNTIME_PATH: &str = "/run/underpass";

@@ -3,7 +3,7 @@
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 use underpass_symbols::plain;
 
-use crate::status::{Status, Totals};
+use crate::status::{Kubernetes, Status, Totals};
 
 /// A name, its help, and its value. A name that ends in `_total` is a counter's.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
@@ -56,7 +56,7 @@ const OF_DAEMON: [Metric<Status>; 7] = [
     }),
 ];
 
-const OF_TARGET: [Metric<Totals>; 9] = [
+const OF_TARGET: [Metric<Totals>; 13] = [
     ("threads", "Threads that are followed.", |totals| {
         Some(totals.threads as f64)
     }),
@@ -100,6 +100,26 @@ const OF_TARGET: [Metric<Totals>; 9] = [
         "The daemon's CPU time for the target.",
         |totals| totals.balance.supervisor_ns.map(|ns| ns / 1e9),
     ),
+    (
+        "modelled_gain_ratio",
+        "The gain in work for each CPU second since the target was attached, by the cost model.",
+        |totals| Some(totals.modelled_gain_percent? / 100.0),
+    ),
+    (
+        "measured_gain_ratio",
+        "The gain in work for each CPU second, as the guard has lately measured it.",
+        |totals| Some(totals.measured_gain?.percent / 100.0),
+    ),
+    (
+        "measured_gain_low_ratio",
+        "The low end of the measured gain's 95% interval.",
+        |totals| Some(totals.measured_gain?.interval[0] / 100.0),
+    ),
+    (
+        "measured_gain_high_ratio",
+        "The high end of the measured gain's 95% interval.",
+        |totals| Some(totals.measured_gain?.interval[1] / 100.0),
+    ),
 ];
 
 type Samples = Vec<(Vec<String>, f64)>;
@@ -129,6 +149,19 @@ fn register(
     }
 }
 
+const TARGET_LABELS: [&str; 5] = ["kind", "target", "namespace", "pod", "container"];
+
+/// All pid targets have the same labels, and so add up.
+fn labels(kind: &str, name: &str, kubernetes: Option<Kubernetes>) -> Vec<String> {
+    let (name, it) = (
+        if kind == "pid" { "all" } else { name },
+        kubernetes.unwrap_or_default(),
+    );
+    [kind, name, &it.namespace, &it.pod, &it.container]
+        .map(plain)
+        .into()
+}
+
 pub fn render(status: &Status) -> Result<String> {
     let registry = Registry::new();
     let version = vec![(vec![status.version.clone()], 1.0)];
@@ -144,24 +177,29 @@ pub fn render(status: &Status) -> Result<String> {
         register(&registry, name, help, &[], Vec::from_iter(samples))?;
     }
 
-    // All pid targets have the same labels, and so add up.
-    let labels =
-        |kind: &str, name: &str| vec![kind.into(), plain(if kind == "pid" { "all" } else { name })];
-    let targets = status.targets.iter();
-    let targets = targets
-        .filter_map(|target| Some((labels(&target.kind, &target.name), target.totals.as_ref()?)));
-    let targets = Vec::from_iter(targets.chain([(labels("pid", ""), &status.past_pids)]));
+    let targets = status.targets.iter().filter_map(|target| {
+        // Each pid target has a gain of its own, and those cannot be added up.
+        let totals = target.totals.clone()?;
+        let totals = match target.kind == "pid" {
+            true => Totals {
+                modelled_gain_percent: None,
+                measured_gain: None,
+                ..totals
+            },
+            false => totals,
+        };
+        Some((
+            labels(&target.kind, &target.name, target.kubernetes.clone()),
+            totals,
+        ))
+    });
+    let past_pids = (labels("pid", "", None), status.past_pids.clone());
+    let targets = Vec::from_iter(targets.chain([past_pids]));
     for (name, help, value) in OF_TARGET {
         let samples = targets
             .iter()
             .filter_map(|(labels, totals)| Some((labels.clone(), value(totals)?)));
-        register(
-            &registry,
-            name,
-            help,
-            &["kind", "target"],
-            samples.collect(),
-        )?;
+        register(&registry, name, help, &TARGET_LABELS, samples.collect())?;
     }
 
     let (mut exits, mut declined, mut native) = (Samples::new(), Samples::new(), Samples::new());
@@ -213,11 +251,18 @@ pub fn render(status: &Status) -> Result<String> {
             &registry,
             name,
             help,
-            &["kind", "target", "reason"],
+            &[&TARGET_LABELS[..], &["reason"]].concat(),
             samples,
         )?;
     }
-    TextEncoder::new().encode_to_string(&registry.gather())
+    // To Prometheus an empty label is none, and only the targets in pods have all five.
+    let mut families = registry.gather();
+    for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
+        let mut labels = metric.take_label();
+        labels.retain(|label| !label.value().is_empty());
+        metric.set_label(labels);
+    }
+    TextEncoder::new().encode_to_string(&families)
 }
 
 #[cfg(test)]
@@ -234,6 +279,7 @@ mod tests {
         let target = |kind: &str, name: &str, bypassed| Target {
             kind: kind.into(),
             name: name.into(),
+            kubernetes: None,
             policy: crate::Policy::Model,
             source: Source::Command,
             waiting: None,

@@ -13,7 +13,7 @@ use underpass_abi::is_marked_off;
 
 use crate::attachments::Attachments;
 use crate::background::Background;
-use crate::config::{self, CONFIG_PATH, Config};
+use crate::config::{self, CONFIG_PATH, Config, Rule};
 use crate::event::{Event, Events, Reply};
 use crate::isolated::{Thread, wait_for};
 use crate::listen::{control, http};
@@ -21,12 +21,14 @@ use crate::protocol::{Request, Response, SOCKET_PATH};
 use crate::published::{Publication, Published};
 use crate::status::{self, Module, SCHEMA, Status};
 use crate::systemd::Systemd;
-use crate::{Target, log, process, switch};
+use crate::{Target, log, patterns, process, switch};
 
 /// Others than root get a status up to this old, so that they cannot keep us counting.
 const STATUS_AGE: Duration = Duration::from_millis(250);
 /// A worker that is blocked from one check to the next has stalled.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the cgroups are searched for a rule's pattern.
+const MATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// A start, a reload or `underpass on` is called done after this, even if a rule is still pending.
 const SETTLING_TIME: Duration = Duration::from_secs(25);
 
@@ -72,6 +74,9 @@ struct Service {
     metrics: Option<http::Server>,
     latest_status: Option<(Instant, Status)>,
     check_at: Instant,
+    /// The file's rules with their patterns expanded, and when that is next done if they have any.
+    rules: Vec<Rule>,
+    match_at: Option<Instant>,
     pending: Vec<(Instant, Pending)>,
 }
 
@@ -118,6 +123,8 @@ impl Service {
             metrics: None,
             latest_status: None,
             check_at: Instant::now(),
+            rules: Vec::new(),
+            match_at: None,
             pending: Vec::new(),
         })
     }
@@ -162,11 +169,18 @@ impl Service {
             self.attachments.check_for_stalls();
             self.check_at = now + CHECK_INTERVAL;
         }
+        if self.match_at.is_some_and(|due| due <= now) {
+            self.match_at = Some(now + MATCH_INTERVAL);
+            let rules = patterns::expand(&self.config.rules);
+            if rules != self.rules {
+                self.apply_rules(rules);
+            }
+        }
         self.attachments.update();
         self.announce(now);
         let check = self.attachments.needs_checks().then_some(self.check_at);
         let deadlines = self.pending.iter().map(|(deadline, _)| *deadline);
-        (deadlines.chain(check))
+        (deadlines.chain(check).chain(self.match_at))
             .chain(self.systemd.feed_watchdog(now))
             .min()
     }
@@ -240,11 +254,18 @@ impl Service {
         Ok(())
     }
 
+    fn apply_rules(&mut self, rules: Vec<Rule>) {
+        self.attachments.configure(&rules);
+        self.attachments.resume();
+        (self.rules, self.latest_status) = (rules, None);
+    }
+
     fn apply(&mut self, config: Config) {
         self.off_file
             .run(|()| switch::restore().unwrap_or_else(log::warn));
-        self.attachments.configure(&config.rules);
-        self.attachments.resume();
+        self.attachments.set_guard(config.guard);
+        self.apply_rules(patterns::expand(&config.rules));
+        self.match_at = patterns::has_any(&config.rules).then(Instant::now);
 
         self.config = config.clone();
         self.unpublished += 1;
@@ -297,6 +318,9 @@ impl Service {
                 }
             }
             Target::Cgroup(path) => reply.finish(self.attachments.detach(&target, Some(path))),
+            Target::Container(container) => {
+                reply.finish(self.attachments.detach(&target, Some(&container.cgroup)));
+            }
             _ => reply.finish(self.attachments.detach(&target, None)),
         }
     }

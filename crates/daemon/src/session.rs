@@ -3,6 +3,7 @@
 //! It reads the target's files and the profiles, so it may block for ever at any point.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -16,18 +17,23 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use underpass_abi::{self as abi, Device};
-use underpass_supervisor::report::sum_known;
+use underpass_supervisor::report::{self, sum_known};
 use underpass_supervisor::{
     Failure, Notice, PROFILES_PATH, SharedStore, Store, Supervisor, answer_promptly,
 };
+use underpass_target as target;
+use underpass_trial::Gain;
 
 use crate::event::{Event, Events};
+use crate::guard::Guard;
 use crate::latest::Latest;
 use crate::status::{Process, Totals};
-use crate::{Policy, Target, Tuning, log, target};
+use crate::{Policy, Target, Tuning, log};
 
 /// What has been learned is written this long after, so that a burst of learning is one write.
 const SAVE_DELAY: Duration = Duration::from_secs(2);
+/// How often it looks whether threads are kept native for a new reason.
+const DECLINE_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Counts {
@@ -42,6 +48,8 @@ pub enum End {
     Empty,
     /// The main thread asked for it.
     Stopped,
+    /// The guard has measured this loss.
+    Lost(Gain),
 }
 
 /// What the thread shares with the main thread.
@@ -57,10 +65,16 @@ pub struct Progress {
     pub waits: AtomicU64,
 }
 
-pub struct Task {
+pub struct Assignment {
     pub target: Target,
     pub tuning: Tuning,
     pub uses_profiles: bool,
+    /// `None` for a target that the guard leaves alone.
+    pub guard_interval: Option<Duration>,
+}
+
+pub struct Task {
+    pub assignment: Assignment,
     /// Another target's thread, which must claim its processes first.
     pub after: Option<Arc<Progress>>,
     /// A byte asks for the counts, and the end of the stream for a stop.
@@ -74,6 +88,10 @@ struct Session<'a> {
     supervisor: Supervisor,
     store: Option<&'a SharedStore>,
     save_at: Option<Instant>,
+    guard: Option<Guard>,
+    look_at: Instant,
+    /// The reasons to keep a thread native that are in the log.
+    logged: BTreeSet<String>,
     withdrawals: u64,
     warm_sites: u64,
 }
@@ -93,7 +111,11 @@ impl Task {
     pub fn run(self, device: Device) {
         answer_promptly();
         let end = catch_unwind(AssertUnwindSafe(|| {
-            let store = self.uses_profiles.then(|| self.open_store()).flatten();
+            let store = self
+                .assignment
+                .uses_profiles
+                .then(|| self.open_store())
+                .flatten();
             let end = self.supervise(device, store.as_ref());
             save(store.as_ref());
             end
@@ -117,7 +139,7 @@ impl Task {
 
     fn open_store(&self) -> Option<SharedStore> {
         let cold = |error| {
-            let target = &self.target;
+            let target = &self.assignment.target;
             log::warn(format_args!(
                 "{target} starts cold: cannot use {PROFILES_PATH}: {error}"
             ));
@@ -132,15 +154,22 @@ impl Task {
         device: Device,
         store: Option<&SharedStore>,
     ) -> Result<Option<Supervisor>, target::Error> {
-        let supervisor = Supervisor::new(device, self.tuning.choice(), store.cloned(), false)?;
+        let supervisor = Supervisor::new(
+            device,
+            self.assignment.tuning.choice(),
+            store.cloned(),
+            false,
+        )?;
         let cgroup = self.waiting(|| {
             self.after.as_ref().map(|other| other.settled.wait());
-            self.target.find_cgroup()
+            self.assignment.target.find_cgroup()
         })?;
         if self.progress.settled.get().is_some() {
             return Ok(None);
         }
-        self.target.follow(supervisor.device(), cgroup.as_deref())?;
+        self.assignment
+            .target
+            .follow(supervisor.device(), cgroup.as_deref())?;
         let _ = self.progress.following.set(cgroup);
         self.announce();
         Ok(Some(supervisor))
@@ -153,6 +182,9 @@ impl Task {
                 supervisor,
                 store,
                 save_at: None,
+                guard: self.assignment.guard_interval.map(Guard::new),
+                look_at: Instant::now() + DECLINE_INTERVAL,
+                logged: BTreeSet::new(),
                 withdrawals: 0,
                 warm_sites: 0,
             },
@@ -161,7 +193,7 @@ impl Task {
         };
         let end = session.serve().unwrap_or_else(End::Failed);
         // The metrics keep what a pid target has counted.
-        if self.target.is_process() {
+        if self.assignment.target.is_process() {
             self.progress.counts.answer(session.counts());
         }
         end
@@ -169,30 +201,49 @@ impl Task {
 }
 
 impl Session<'_> {
-    /// Saves the profiles if that is due, and returns how long until it next is.
-    fn keep_time(&mut self) -> PollTimeout {
-        if !self.store.is_some_and(|store| store.borrow().has_unsaved()) {
-            self.save_at = None;
-            return PollTimeout::NONE;
+    fn log_declines(&mut self) -> Result<(), abi::Error> {
+        for (reason, calls) in report::declined(&self.supervisor.device().totals()?) {
+            if calls > 0 && self.logged.insert(reason.clone()) {
+                let (target, cause) =
+                    (&self.task.assignment.target, report::decline_cause(&reason));
+                log::info(format_args!(
+                    "{target}: threads are kept native ({reason}): {cause}"
+                ));
+            }
         }
+        Ok(())
+    }
+
+    /// Does what is due, and returns how long until more is.
+    fn keep_time(&mut self) -> Result<PollTimeout, abi::Error> {
         let now = Instant::now();
-        let due = *self.save_at.get_or_insert(now + SAVE_DELAY);
-        if due <= now {
+        let has_unsaved = self.store.is_some_and(|store| store.borrow().has_unsaved());
+        self.save_at = has_unsaved.then(|| self.save_at.unwrap_or(now + SAVE_DELAY));
+        if self.save_at.take_if(|due| *due <= now).is_some() {
             save(self.store);
-            self.save_at = None;
-            return PollTimeout::NONE;
         }
+        if self.look_at <= now {
+            self.look_at = now + DECLINE_INTERVAL;
+            self.log_declines()?;
+        }
+        if let Some(guard) = self.guard.as_mut().filter(|guard| guard.due <= now) {
+            guard.step(&self.supervisor)?;
+        }
+        let others = self
+            .save_at
+            .into_iter()
+            .chain(self.guard.as_ref().map(|it| it.due));
         // poll() rounds down to milliseconds.
-        let wait = due - now + Duration::from_millis(1);
-        wait.try_into().unwrap_or(PollTimeout::MAX)
+        let wait = others.fold(self.look_at, Instant::min) - now + Duration::from_millis(1);
+        Ok(wait.try_into().unwrap_or(PollTimeout::MAX))
     }
 
     /// Returns whether the session is ready, and whether the main thread asks something.
     fn wait(&mut self) -> Result<[bool; 2], abi::Error> {
-        let timeout = self.keep_time();
+        let timeout = self.keep_time()?;
         // A cgroup may fill again, but a process's family cannot.
         let mut events = PollFlags::POLLIN;
-        events.set(PollFlags::POLLPRI, self.task.target.is_process());
+        events.set(PollFlags::POLLPRI, self.task.assignment.target.is_process());
         let mut sources = [
             PollFd::new(self.supervisor.as_fd(), events),
             PollFd::new(self.task.requests.as_fd(), PollFlags::POLLIN),
@@ -209,6 +260,9 @@ impl Session<'_> {
     fn serve(&mut self) -> Result<End, Failure> {
         loop {
             let [is_ready, is_asked] = self.wait()?;
+            if let Some(loss) = self.guard.as_ref().and_then(|guard| guard.loss) {
+                return Ok(End::Lost(loss));
+            }
             if is_ready {
                 for notice in self.supervisor.serve()? {
                     self.note(notice);
@@ -216,7 +270,7 @@ impl Session<'_> {
                 if let Some(store) = self.store {
                     log_warnings(&mut store.borrow_mut());
                 }
-                if self.task.target.is_process() && self.supervisor.device().is_empty() {
+                if self.task.assignment.target.is_process() && self.supervisor.device().is_empty() {
                     return Ok(End::Empty);
                 }
             }
@@ -236,7 +290,7 @@ impl Session<'_> {
                 self.withdrawals += 1;
                 log::info(format_args!(
                     "{}: withdrew the trace after {} at {} in {}, in process {pid}: {}",
-                    self.task.target,
+                    self.task.assignment.target,
                     site.syscall,
                     site.symbol,
                     site.object,
@@ -259,12 +313,15 @@ impl Session<'_> {
     fn totals(&self, processes: &[Process]) -> Result<Totals, abi::Error> {
         let ended = Some(self.supervisor.saved_by_ended_ns());
         let saved = processes.iter().map(|process| process.saved_ns);
-        let is_modelled = self.task.tuning.policy == Policy::Model;
+        let is_modelled = self.task.assignment.tuning.policy == Policy::Model;
+        let balance = self.supervisor.balance()?;
         Ok(Totals {
             withdrawals: self.withdrawals,
             warm_sites: self.warm_sites,
             saved_ns: sum_known(saved.chain([ended])).filter(|_| is_modelled),
-            balance: self.supervisor.balance()?,
+            modelled_gain_percent: balance.gain_percent().filter(|_| is_modelled),
+            measured_gain: self.guard.as_ref().and_then(|guard| guard.gain),
+            balance,
             ..self.supervisor.device().totals()?.into()
         })
     }

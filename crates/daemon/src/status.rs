@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use underpass_abi::Device;
 use underpass_abi::sys::up_totals;
 use underpass_supervisor::report::{self, Exits, Site};
+pub use underpass_trial::Gain;
 
 use crate::Policy;
 
@@ -47,6 +48,8 @@ pub enum Source {
 pub struct Target {
     pub kind: String,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<Kubernetes>,
     pub policy: Policy,
     pub source: Source,
     /// Why it is not followed now.
@@ -57,6 +60,13 @@ pub struct Target {
     /// None while it waits, and for a user who may not see all of its processes.
     pub totals: Option<Totals>,
     pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Kubernetes {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,6 +81,11 @@ pub struct Totals {
     pub warm_sites: u64,
     /// Modelled, before the costs of the hook and the supervisor.
     pub saved_ns: Option<f64>,
+    /// These two belong to one target, and are lost in a sum. The second is the guard's.
+    #[serde(default)]
+    pub modelled_gain_percent: Option<f64>,
+    #[serde(default)]
+    pub measured_gain: Option<Gain>,
     #[serde(flatten)]
     pub balance: report::Balance,
 }

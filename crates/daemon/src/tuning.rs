@@ -22,7 +22,7 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub(crate) fn choice(self) -> Choice {
+    pub fn choice(self) -> Choice {
         match self.policy {
             Policy::Model => Choice::Model {
                 transition_ns: self.transition_ns,

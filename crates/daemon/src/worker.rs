@@ -9,12 +9,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use underpass_abi::Device;
+use underpass_target::Error;
 
 use crate::event::Events;
 use crate::isolated::{Thread, Wait};
-use crate::session::{Progress, Task};
-use crate::target::Error;
-use crate::{Target, Tuning};
+use crate::session::{Assignment, Progress, Task};
 
 /// Dropping it returns the target to native execution, whatever the thread is doing.
 pub struct Worker {
@@ -30,9 +29,7 @@ pub struct Worker {
 impl Worker {
     /// It follows its target only once the worker `after` has settled.
     pub fn start(
-        target: &Target,
-        tuning: Tuning,
-        uses_profiles: bool,
+        assignment: Assignment,
         after: Option<Arc<Progress>>,
         events: &Events,
     ) -> Result<Self, Error> {
@@ -41,10 +38,9 @@ impl Worker {
         let (requests, far_end) = UnixStream::pair().map_err(Error::NoThread)?;
         let moved = [device.as_fd().as_raw_fd(), far_end.as_raw_fd()];
         let progress = Arc::<Progress>::default();
+        let uses_profiles = assignment.uses_profiles;
         let task = Task {
-            target: target.clone(),
-            tuning,
-            uses_profiles,
+            assignment,
             after,
             requests: far_end,
             progress: Arc::clone(&progress),

@@ -6,12 +6,22 @@ use std::io::ErrorKind;
 use nix::unistd::{Pid, geteuid, getpid};
 use procfs::process::{Process, StatFlags};
 
-use crate::{Error, family};
+use underpass_target::family;
+
+use crate::error::Error;
+use crate::subject::Subject;
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 
 /// Does not stop the process: opening its memory takes the same permission as tracing it.
-pub fn check(pid: Pid) -> Result<(), Error> {
+pub fn check(subject: &Subject, will_trace: bool) -> Result<(), Error> {
+    let pid = match subject {
+        Subject::Family(pid) => *pid,
+        Subject::Cgroup(path) => *subject
+            .members()
+            .first()
+            .ok_or(Error::EmptyCgroup(path.clone()))?,
+    };
     let process = Process::new(pid.as_raw()).map_err(|_| Error::NoProcess(pid))?;
     let traced = process.status().is_ok_and(|status| status.tracerpid != 0);
     let is_kernel = process
@@ -21,7 +31,7 @@ pub fn check(pid: Pid) -> Result<(), Error> {
         .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
     if !family::is_alive(pid) {
         Err(Error::ExitedEarly)
-    } else if traced || is_kernel || denied || pid == getpid() {
+    } else if (traced && will_trace) || is_kernel || denied || pid == getpid() {
         Err(refusal(pid))
     } else {
         Ok(())

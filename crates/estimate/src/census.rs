@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use libc::user_regs_struct;
+use nix::unistd::Pid;
+use underpass_abi::SYSCALL_SIZE;
 use underpass_symbols::Location;
 
 use crate::counters::{Counters, Snapshot, Thread, Usage};
@@ -26,6 +28,11 @@ impl SiteKey {
             address: regs.rip,
             call: regs.orig_rax as u32,
         }
+    }
+
+    /// This reads the process's symbols, so no thread may be waiting for it.
+    pub fn locate(self, pid: Pid) -> Location {
+        underpass_symbols::locate(pid.as_raw() as u32, self.address.wrapping_sub(SYSCALL_SIZE))
     }
 }
 
@@ -60,17 +67,18 @@ impl Open {
 
 pub struct Census<'a> {
     before: &'a Snapshot,
-    names: &'a mut BTreeMap<SiteKey, Location>,
+    /// For each site, a process that has it.
+    pub owners: BTreeMap<SiteKey, Pid>,
     open: BTreeMap<Thread, Open>,
     pub tallies: Vec<Tally>,
 }
 
 impl<'a> Census<'a> {
-    /// `before` is from the start of the undisturbed time. New sites are added to `names`.
-    pub fn new(before: &'a Snapshot, names: &'a mut BTreeMap<SiteKey, Location>) -> Self {
+    /// `before` is from the start of the undisturbed time.
+    pub fn new(before: &'a Snapshot) -> Self {
         Self {
             before,
-            names,
+            owners: BTreeMap::new(),
             open: BTreeMap::new(),
             tallies: Vec::new(),
         }
@@ -96,19 +104,14 @@ impl Observer for Census<'_> {
     fn stopped(&mut self, thread: Thread, stop: Stop) -> Next {
         match (stop, self.open.get_mut(&thread)) {
             (Stop::First, _) => return self.begin(thread).map_or(Next::Leave, |()| Next::Call),
+            // Only our own stop has broken the earlier call off, so that it has to be taken up again.
+            (Stop::Entry(regs), _) if regs.orig_rax as i64 == libc::SYS_restart_syscall => {}
             (Stop::Entry(regs), Some(open)) => {
                 let site = SiteKey::at(regs);
                 open.end_gap(thread);
                 open.calls += 1;
                 *open.tally.calls.entry(site).or_default() += 1;
-                // Now, while the process is sure to exist. The instruction has two bytes.
-                let locate = || {
-                    underpass_symbols::locate(
-                        thread.tid.as_raw() as u32,
-                        site.address.wrapping_sub(2),
-                    )
-                };
-                self.names.entry(site).or_insert_with(locate);
+                self.owners.insert(site, thread.pid);
             }
             (Stop::Exit(_), Some(open)) if open.calls < CALLS_PER_THREAD => {
                 open.returned_ns = thread.cpu_ns();

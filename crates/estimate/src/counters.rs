@@ -6,7 +6,9 @@ use std::time::Instant;
 use nix::unistd::Pid;
 use procfs::process::{Process, Task};
 
-use crate::family;
+use underpass_target::family;
+
+use crate::subject::Subject;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread {
@@ -68,6 +70,11 @@ impl Counters {
         })
     }
 
+    /// Since the thread began.
+    pub fn cpu_ns(&self) -> f64 {
+        self.totals.cpu_ns
+    }
+
     pub fn since(&self, earlier: &Self) -> Usage {
         let grown = |of: fn(&Usage) -> f64| (of(&self.totals) - of(&earlier.totals)).max(0.0);
         Usage {
@@ -81,7 +88,7 @@ impl Counters {
     }
 }
 
-/// The counters of every thread in a family.
+/// The counters of every thread of a subject.
 pub struct Snapshot {
     pub at: Instant,
     pub threads: BTreeMap<Thread, Counters>,
@@ -90,8 +97,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn take(root: Pid) -> Self {
-        let members = family::members(root);
+    pub fn take(subject: &Subject) -> Self {
+        let members = subject.members();
         let (at, mut threads, mut cpu_ns) = (Instant::now(), BTreeMap::new(), 0.0);
         for pid in members {
             let Ok(process) = Process::new(pid.as_raw()) else {

@@ -1,18 +1,23 @@
-//! The rounds of a watch.
+//! Watches with ptrace. That slows a program down many times over, so each round has three parts:
+//! the program runs untouched while the kernel's counters are read, then its calls are counted by
+//! site, and then a few paths are single-stepped. Only the first part supplies times.
 
 use std::collections::BTreeMap;
-use std::path::Path as FilePath;
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
+use underpass_model::{Calibration, Costs};
 use underpass_symbols::Location;
+use underpass_target::family;
 
-use crate::calibration::Calibration;
 use crate::census::{Census, SiteKey, Tally};
 use crate::counters::{Snapshot, Thread};
-use crate::paths::{Path, Stepper};
+use crate::error::Error;
+use crate::measurements::{Measurements, Method, Path, is_enough, median};
+use crate::paths::Stepper;
 use crate::signals::Signals;
-use crate::{Error, access, family, tracer};
+use crate::subject::Subject;
+use crate::tracer::{self, Observer};
+use crate::{access, rates};
 
 /// The undisturbed time doubles each round, so that short programs are caught too.
 const FIRST_WINDOW: Duration = Duration::from_millis(4);
@@ -24,9 +29,10 @@ const MAX_THREADS: usize = 16;
 const PATHS_PER_ROUND: usize = 4;
 const PATHS_PER_SITE: usize = 24;
 const STEPS_PER_SITE: u32 = 20_000;
-/// Either is enough to judge by: some work, or a long time with none.
-const ENOUGH_CPU_NS: f64 = 5e6;
-const ENOUGH_WALL_NS: f64 = 2e8;
+/// With no bound on stalls, one path may hold its thread up for this long.
+const MAX_WALK: Duration = Duration::from_secs(1);
+/// With one, threads are left alone for this many times as long between two spells of tracing.
+const REST_PER_STALL: u32 = 4;
 
 pub struct Round {
     pub wall_ns: f64,
@@ -44,6 +50,8 @@ pub struct Observation {
     /// Includes threads and children that ended before they could be traced.
     family_cpu_ns: f64,
     refused: Option<Thread>,
+    max_stall: Option<Duration>,
+    longest_stall: Duration,
 }
 
 impl Round {
@@ -53,26 +61,39 @@ impl Round {
     }
 }
 
-pub fn observe(root: Pid, duration: Duration) -> Result<Observation, Error> {
-    if !FilePath::new("/proc/self/schedstat").exists() {
-        return Err(Error::NoSchedstat);
-    }
-    let mut signals = Signals::hold().map_err(Error::Signals)?;
-    let mut seen = Observation::default();
-    let (start, mut window) = (Instant::now(), FIRST_WINDOW);
-    while (start.elapsed() < duration || !seen.is_enough())
-        && seen.round(root, window, &mut signals)
+pub fn observe(
+    subject: &Subject,
+    duration: Duration,
+    max_stall: Option<Duration>,
+    signals: &mut Signals,
+) -> Result<Measurements, Error> {
+    let mut seen = Observation {
+        max_stall,
+        ..Observation::default()
+    };
+    let start = Instant::now();
+    let mut window = max_stall.map_or(FIRST_WINDOW, |stall| stall * REST_PER_STALL);
+    while (start.elapsed() < duration || !seen.is_enough()) && seen.round(subject, window, signals)
     {
-        window = LAST_WINDOW.min(window * 2);
+        window = LAST_WINDOW.min(window * 2).max(window);
+    }
+    let none_traced = seen.rounds.iter().all(|round| round.tallies.is_empty());
+    if let Some(thread) = seen.refused.filter(|_| none_traced && seen.is_enough()) {
+        return Err(access::refusal(thread.pid));
     }
 
-    let none_traced = seen.rounds.iter().all(|round| round.tallies.is_empty());
-    match seen.refused {
-        Some(thread) if none_traced && seen.is_enough() => Err(access::refusal(thread.pid)),
-        _ if seen.is_enough() => Ok(seen),
-        _ if signals.interrupted() => Err(Error::Interrupted),
-        _ => Err(Error::ExitedEarly),
-    }
+    let costs = seen.calibration.finish();
+    let (calls, rates_counted) = calls_by_site(&seen, &costs);
+    Ok(Measurements {
+        wall_ns: seen.wall_ns(),
+        cpu_ns: seen.cpu_ns(),
+        calls,
+        rates_counted,
+        longest_stall_ns: seen.longest_stall.as_nanos() as f64,
+        names: seen.names,
+        paths: seen.paths,
+        ..Measurements::new(Method::Ptrace, costs)
+    })
 }
 
 impl Observation {
@@ -103,26 +124,31 @@ impl Observation {
     }
 
     fn is_enough(&self) -> bool {
-        self.cpu_ns() >= ENOUGH_CPU_NS || self.wall_ns() >= ENOUGH_WALL_NS
+        is_enough(self.cpu_ns(), self.wall_ns())
     }
 
     /// Returns false if there can be no further round.
-    fn round(&mut self, root: Pid, window: Duration, signals: &mut Signals) -> bool {
+    fn round(&mut self, subject: &Subject, window: Duration, signals: &mut Signals) -> bool {
         self.calibration.sample();
-        let before = Snapshot::take(root);
-        let end = Instant::now() + window;
-        while Instant::now() < end && !signals.interrupted() {
-            signals.wait(end);
-        }
-        let after = Snapshot::take(root);
-        if signals.interrupted() || !family::is_alive(root) {
+        let before = Snapshot::take(subject);
+        signals.sleep(window);
+        let after = Snapshot::take(subject);
+        if signals.interrupted() || !subject.is_alive() {
             return false;
         }
 
         let (threads, scale) = busiest(&before, &after);
-        let tracing = MAX_TRACING.min(window * TRACING_PER_WINDOW);
-        let mut census = Census::new(&before, &mut self.names);
-        let refused = tracer::follow(&threads, tracing, signals, &mut census);
+        // A path that is begun at the end of this time may take twice as long again.
+        let (tracing, max_walk) = match self.max_stall {
+            Some(stall) => (stall * 3 / 10, stall * 6 / 10),
+            None => (MAX_TRACING.min(window * TRACING_PER_WINDOW), MAX_WALK),
+        };
+        let mut census = Census::new(&before);
+        let (refused, stall) = timed_follow(&threads, tracing, signals, &mut census);
+        self.longest_stall = self.longest_stall.max(stall);
+        for (site, pid) in census.owners {
+            self.names.entry(site).or_insert_with(|| site.locate(pid));
+        }
         let tallies = census.tallies;
         // A thread that has just ended is refused too.
         let mut refused = refused.into_iter();
@@ -135,13 +161,13 @@ impl Observation {
             .filter(|(site, _)| self.needs_paths(site))
             .map(|(site, &calls)| (*site, PATHS_PER_ROUND.min(calls as usize)))
             .collect();
+        if !wanted.is_empty() {
+            signals.sleep(self.max_stall.unwrap_or_default() * REST_PER_STALL);
+        }
         if !wanted.is_empty() && !signals.interrupted() {
-            tracer::follow(
-                &threads,
-                tracing,
-                signals,
-                &mut Stepper::new(wanted, &mut self.paths),
-            );
+            let mut stepper = Stepper::new(&threads, wanted, &mut self.paths, max_walk);
+            let (_, stall) = timed_follow(&threads, tracing, signals, &mut stepper);
+            self.longest_stall = self.longest_stall.max(stall);
         }
 
         self.family_cpu_ns += (after.cpu_ns - before.cpu_ns).max(0.0);
@@ -152,6 +178,20 @@ impl Observation {
         });
         true
     }
+}
+
+/// Returns the threads that the kernel refused, and how long the others were traced.
+fn timed_follow(
+    threads: &[Thread],
+    duration: Duration,
+    signals: &mut Signals,
+    observer: &mut impl Observer,
+) -> (Vec<Thread>, Duration) {
+    let start = Instant::now();
+    (
+        tracer::follow(threads, duration, signals, observer),
+        start.elapsed(),
+    )
 }
 
 /// The threads to trace, and the round's scale. Idle threads are never touched.
@@ -169,4 +209,37 @@ fn busiest(before: &Snapshot, after: &Snapshot) -> (Vec<Thread>, f64) {
         busy.iter().map(|(thread, _)| *thread).collect(),
         all / total(&busy),
     )
+}
+
+/// The calls in the undisturbed time, and whether counters stand behind most of them.
+fn calls_by_site(seen: &Observation, costs: &Costs) -> (BTreeMap<SiteKey, f64>, bool) {
+    let (user, system) = seen
+        .tallies()
+        .fold((0.0, 0.0), |(user, system), (tally, _)| {
+            (
+                user + tally.free.user_ticks,
+                system + tally.free.system_ticks,
+            )
+        });
+    // Half a tick each, so that a program too short to have been sampled gets an even split.
+    let user_share = (user + 0.5) / (user + system + 1.0);
+    let path_ns = |site| match seen.paths.get(site) {
+        Some(paths) => f64::from(median(paths).instructions) * costs.instruction_ns,
+        None => costs.break_even_ns(),
+    };
+
+    let (mut by_site, mut counted_lead) = (BTreeMap::new(), 0.0);
+    for (tally, weight) in seen.tallies() {
+        let paths_ns = tally
+            .calls
+            .iter()
+            .map(|(site, &calls)| path_ns(site) * f64::from(calls));
+        let (factor, counted) = rates::factor(tally, paths_ns.sum(), user_share, costs);
+        for (&site, &calls) in &tally.calls {
+            let calls = f64::from(calls) * factor * weight;
+            *by_site.entry(site).or_default() += calls;
+            counted_lead += if counted { calls } else { -calls };
+        }
+    }
+    (by_site, counted_lead > 0.0)
 }

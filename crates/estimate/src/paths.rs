@@ -9,63 +9,42 @@ use std::time::{Duration, Instant};
 use iced_x86::Mnemonic;
 use libc::user_regs_struct;
 use procfs::process::{MMPermissions, MMapPath, Process};
-use underpass_symbols::syscall_name;
 use underpass_translate::{Kind, Step};
 
 use crate::census::SiteKey;
 use crate::counters::Thread;
+use crate::measurements::{End, Path, unchained};
 use crate::tracer::{Next, Observer, Stop};
 
 /// Several times the longest path that pays on any known machine.
 const MAX_STEPS: u32 = 10_000;
-/// The longest that one path holds its thread up.
-const MAX_WALK: Duration = Duration::from_secs(1);
 /// A repeated string instruction stops after each element. This many cost about one instruction.
 const ELEMENTS_PER_INSTRUCTION: u32 = 16;
 const MAX_INSTRUCTION_LEN: usize = 15;
 /// Results that mean that a signal is on its way: `EINTR` and the kernel's restart codes.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
 
-/// Whether the module never makes this call from a chain.
-fn is_unchained(name: &str) -> bool {
-    let lines = include_str!("../../../kernel/core/inner_calls.inc").lines();
-    let mut names = lines.filter_map(|line| line.strip_prefix("__NR_")?.strip_suffix(','));
-    !names.any(|inner| inner == name)
-}
-
-#[derive(Clone, Debug)]
-pub struct Path {
-    pub instructions: u32,
-    pub end: End,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum End {
-    Call,
-    /// We gave up, so the path is at least this long.
-    Unfinished,
-    /// What keeps the path from being bypassed.
-    Obstacle(String),
-}
-
 struct Walk {
     site: SiteKey,
     began: Instant,
     last_ip: u64,
     instructions: u32,
+    generated: u32,
     elements: u32,
 }
 
-/// What a process can run, as it was when its thread was first stopped.
+/// What a process can run, as it was before its thread was stopped.
 struct Code {
     memory: File,
-    translatable: Vec<Range<u64>>,
+    from_files: Vec<Range<u64>>,
 }
 
 pub struct Stepper<'a> {
     /// How many more paths each site needs in this round.
     wanted: BTreeMap<SiteKey, usize>,
     paths: &'a mut BTreeMap<SiteKey, Vec<Path>>,
+    /// The longest that one path holds its thread up.
+    max_walk: Duration,
     code: BTreeMap<Thread, Code>,
     walks: BTreeMap<Thread, Walk>,
 }
@@ -73,7 +52,7 @@ pub struct Stepper<'a> {
 impl Code {
     fn open(thread: Thread) -> Option<Self> {
         let maps = Process::new(thread.tid.as_raw()).ok()?.maps().ok()?;
-        let translatable = maps.into_iter().filter(|map| {
+        let from_files = maps.into_iter().filter(|map| {
             let is_file = matches!(map.pathname, MMapPath::Path(_) | MMapPath::Vdso);
             is_file
                 && !map
@@ -81,24 +60,13 @@ impl Code {
                     .intersects(MMPermissions::WRITE | MMPermissions::SHARED)
         });
         Some(Self {
-            translatable: translatable
-                .map(|map| map.address.0..map.address.1)
-                .collect(),
+            from_files: from_files.map(|map| map.address.0..map.address.1).collect(),
             memory: File::open(format!("/proc/{}/mem", thread.tid)).ok()?,
         })
     }
 
     /// How the path ends at the instruction that is about to run, if it does.
     fn end_at(&self, regs: &user_regs_struct) -> Option<End> {
-        if !self
-            .translatable
-            .iter()
-            .any(|range| range.contains(&regs.rip))
-        {
-            return Some(End::Obstacle(
-                "generated or writable code is not translated".into(),
-            ));
-        }
         let mut bytes = [0; MAX_INSTRUCTION_LEN];
         let len = self.memory.read_at(&mut bytes, regs.rip).unwrap_or(0);
         let step = Step::decode(&bytes[..len], regs.rip);
@@ -112,27 +80,28 @@ impl Code {
     }
 }
 
-fn unchained(call: u32) -> Option<End> {
-    let name = syscall_name(call);
-    is_unchained(&name).then(|| End::Obstacle(format!("{name} is never chained")))
-}
-
 impl<'a> Stepper<'a> {
     pub fn new(
+        threads: &[Thread],
         wanted: BTreeMap<SiteKey, usize>,
         paths: &'a mut BTreeMap<SiteKey, Vec<Path>>,
+        max_walk: Duration,
     ) -> Self {
+        let code = threads.iter().filter_map(|&it| Some((it, Code::open(it)?)));
         Self {
             wanted,
             paths,
-            code: BTreeMap::new(),
+            max_walk,
+            code: code.collect(),
             walks: BTreeMap::new(),
         }
     }
 
     fn begin(&mut self, thread: Thread, regs: &user_regs_struct) -> Next {
         let site = SiteKey::at(regs);
-        if !self.wanted.contains_key(&site) || INTERRUPTED.contains(&(regs.rax as i64)) {
+        // Two threads that were stepped side by side would each get half as far in their time.
+        let is_free = self.walks.is_empty() && !INTERRUPTED.contains(&(regs.rax as i64));
+        if !is_free || !self.wanted.contains_key(&site) {
             return self.carry_on();
         }
         let walk = Walk {
@@ -140,6 +109,7 @@ impl<'a> Stepper<'a> {
             began: Instant::now(),
             last_ip: 0,
             instructions: 0,
+            generated: 0,
             elements: 0,
         };
         if let Some(end) = unchained(site.call) {
@@ -158,8 +128,9 @@ impl<'a> Stepper<'a> {
             return self.record(&walk, end);
         } else {
             walk.instructions += 1;
+            walk.generated += u32::from(!code.from_files.iter().any(|it| it.contains(&regs.rip)));
         }
-        if walk.instructions + walk.elements >= MAX_STEPS || walk.began.elapsed() > MAX_WALK {
+        if walk.instructions + walk.elements >= MAX_STEPS || walk.began.elapsed() > self.max_walk {
             return self.record(&walk, End::Unfinished);
         }
         walk.last_ip = regs.rip;
@@ -174,10 +145,11 @@ impl<'a> Stepper<'a> {
             _ => drop(self.wanted.remove(&walk.site)),
         }
         let instructions = walk.instructions + walk.elements / ELEMENTS_PER_INSTRUCTION;
-        self.paths
-            .entry(walk.site)
-            .or_default()
-            .push(Path { instructions, end });
+        self.paths.entry(walk.site).or_default().push(Path {
+            instructions,
+            generated: walk.generated,
+            end,
+        });
         self.carry_on()
     }
 
@@ -194,11 +166,7 @@ impl Observer for Stepper<'_> {
     fn stopped(&mut self, thread: Thread, stop: Stop) -> Next {
         // A walk that a signal broke off is dropped here.
         match (stop, self.walks.remove(&thread)) {
-            (Stop::First, _) => {
-                self.code
-                    .extend(Code::open(thread).map(|code| (thread, code)));
-                self.carry_on()
-            }
+            (Stop::First, _) => self.carry_on(),
             (Stop::Exit(regs), _) => self.begin(thread, regs),
             (Stop::Step(regs), Some(walk)) => self.advance(thread, walk, regs),
             (Stop::Entry(_) | Stop::Step(_), _) => Next::Call,

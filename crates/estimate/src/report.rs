@@ -1,27 +1,34 @@
 //! Applies the cost model to what was seen.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 use underpass_model::Costs;
 use underpass_symbols::{Location, syscall_name};
 
 use crate::census::SiteKey;
-use crate::observe::Observation;
-use crate::paths::{End, Path};
-use crate::rates;
+use crate::measurements::{End, Measurements, Method, Path, median};
 
 const SCHEMA: u32 = 1;
 /// A smaller gain is within the error of the model.
 pub const WORTHWHILE_PERCENT: f64 = 3.0;
 /// Below this share of one CPU, there is next to no time to save.
 pub const IDLE_PERCENT: f64 = 2.0;
+/// What translated code adds to the original's time, over the model's figure, at worst and at best.
+const OVERHEAD_RANGE: [f64; 2] = [2.0, 1.0 / 3.0];
+/// What a trace executes to compare the bytes of one generated instruction.
+const INSTRUCTIONS_PER_COMPARISON: f64 = 3.0;
 
 #[derive(Debug, Serialize)]
 pub struct Estimate {
     pub schema: u32,
-    /// Measured.
+    pub method: Method,
+    /// With ptrace: the longest that threads were traced in one go, and the bound on that.
+    pub longest_stall_ms: f64,
+    pub max_stall_ms: Option<f64>,
+    /// Measured, unless it was given.
     pub transition_ns: f64,
+    pub transition_given: bool,
     /// Modelled: the longest path that pays.
     pub break_even_instructions: u32,
     /// The time for which the program was watched without being traced.
@@ -34,8 +41,10 @@ pub struct Estimate {
     pub gain_percent: f64,
     /// The same once all has been learned, as in a long run or a warm one.
     pub steady_gain_percent: f64,
+    /// The same for the slowest and the fastest translated code that is likely.
+    pub steady_gain_range: [f64; 2],
     pub worthwhile: bool,
-    /// Those whose paths were measured, the most promising first.
+    /// The most promising first.
     pub sites: Vec<Site>,
 }
 
@@ -55,41 +64,49 @@ pub struct Site {
 }
 
 impl Estimate {
-    pub(crate) fn new(seen: &Observation, costs: Costs) -> Self {
-        let (calls, rates_counted) = calls_by_site(seen, &costs);
-        let (seconds, cpu_ns) = (seen.wall_ns() / 1e9, seen.cpu_ns().max(1.0));
-        let gain_ns = |site| {
-            seen.paths
-                .get(site)
-                .map_or(0.0, |paths| mean_gain_ns(paths, &costs))
+    pub(crate) fn new(
+        seen: &Measurements,
+        given_ns: Option<f64>,
+        max_stall: Option<Duration>,
+    ) -> Self {
+        let costs = Costs {
+            transition_ns: given_ns.unwrap_or(seen.costs.transition_ns),
+            ..seen.costs
         };
-        // A call that is not bypassed goes through the module's hook.
-        let net_ns = calls.iter().map(|(site, calls)| match gain_ns(site) {
-            gain if gain > 0.0 => calls * gain,
-            _ => -calls * costs.hook_ns(),
-        });
-        let steady_ns = net_ns.sum::<f64>().max(0.0);
+        let (calls, seconds) = (&seen.calls, seen.wall_ns / 1e9);
+        let count = calls.values().fold(0.0, |sum, calls| sum + calls);
+        // On the machine to predict for, each transition takes the time that was given.
+        let own_ns = (seen.cpu_ns - count * seen.costs.transition_ns).max(seen.cpu_ns / 10.0);
+        let cpu_ns = (own_ns + count * costs.transition_ns).max(1.0);
+        let gain_ns = |site: &SiteKey| site_gain_ns(seen, site, &costs);
+        let steady_ns = steady_ns(seen, &costs);
         let paying = seen.paths.iter().filter(|(site, _)| gain_ns(site) > 0.0);
         let learned = paying
             .map(|(_, paths)| median(paths).instructions as usize)
             .sum();
         let saved_ns = costs.first_run_ns(cpu_ns, steady_ns, learned).max(0.0);
         let percent = |ns: f64| 100.0 * ns / (cpu_ns - steady_ns);
+        let steady_gain_range = OVERHEAD_RANGE.map(|factor| {
+            let slowdown = 1.0 + (costs.slowdown - 1.0) * factor;
+            let ns = self::steady_ns(seen, &Costs { slowdown, ..costs });
+            100.0 * ns / (cpu_ns - ns)
+        });
 
         let site = |(key, &calls): (&SiteKey, &f64)| {
-            let paths = seen.paths.get(key)?;
-            let (Location { object, symbol }, median) =
-                (seen.names.get(key)?.clone(), median(paths));
-            let gain = mean_gain_ns(paths, &costs);
+            let paths = seen.paths.get(key);
+            let Location { object, symbol } = seen.names.get(key)?.clone();
+            let (median, gain) = (paths.map(|paths| median(paths)), gain_ns(key));
             Some(Site {
                 object,
                 symbol,
                 syscall: syscall_name(key.call),
                 calls_per_second: calls / seconds,
-                path_instructions: median.instructions,
-                path_complete: median.end == End::Call,
+                path_instructions: median.map_or(0, |path| path.instructions),
+                path_complete: median.is_some_and(|path| path.end == End::Call),
                 gain_percent: percent(calls * gain.max(0.0)),
-                reason: (gain <= 0.0).then(|| objection(paths)),
+                reason: (gain <= 0.0).then(|| {
+                    paths.map_or("none of its paths was measured".into(), |it| objection(it))
+                }),
             })
         };
         let mut sites: Vec<_> = calls.iter().filter_map(site).collect();
@@ -99,69 +116,53 @@ impl Estimate {
         });
 
         let (cpu_percent, gain_percent) = (
-            100.0 * cpu_ns / seen.wall_ns(),
+            100.0 * seen.cpu_ns / seen.wall_ns,
             100.0 * saved_ns / (cpu_ns - saved_ns),
         );
         Self {
             schema: SCHEMA,
+            method: seen.method,
+            longest_stall_ms: seen.longest_stall_ns / 1e6,
+            max_stall_ms: max_stall
+                .filter(|_| seen.method == Method::Ptrace)
+                .map(|it| it.as_secs_f64() * 1e3),
             transition_ns: costs.transition_ns,
+            transition_given: given_ns.is_some(),
             break_even_instructions: (costs.break_even_ns() / costs.instruction_ns) as u32,
             seconds,
             cpu_percent,
-            calls_per_second: calls.values().fold(0.0, |sum, calls| sum + calls) / seconds,
-            rates_counted,
+            calls_per_second: count / seconds,
+            rates_counted: seen.rates_counted,
             gain_percent,
             steady_gain_percent: percent(steady_ns),
+            steady_gain_range,
             worthwhile: percent(steady_ns) >= WORTHWHILE_PERCENT && cpu_percent >= IDLE_PERCENT,
             sites,
         }
     }
 }
 
-/// The calls in the undisturbed time, and whether counters stand behind most of them.
-fn calls_by_site(seen: &Observation, costs: &Costs) -> (BTreeMap<SiteKey, f64>, bool) {
-    let (user, system) = seen
-        .tallies()
-        .fold((0.0, 0.0), |(user, system), (tally, _)| {
-            (
-                user + tally.free.user_ticks,
-                system + tally.free.system_ticks,
-            )
-        });
-    // Half a tick each, so that a program too short to have been sampled gets an even split.
-    let user_share = (user + 0.5) / (user + system + 1.0);
-    let path_ns = |site| match seen.paths.get(site) {
-        Some(paths) => f64::from(median(paths).instructions) * costs.instruction_ns,
-        None => costs.break_even_ns(),
-    };
-
-    let (mut by_site, mut counted_lead) = (BTreeMap::new(), 0.0);
-    for (tally, weight) in seen.tallies() {
-        let paths_ns = tally
-            .calls
-            .iter()
-            .map(|(site, &calls)| path_ns(site) * f64::from(calls));
-        let (factor, counted) = rates::factor(tally, paths_ns.sum(), user_share, costs);
-        for (&site, &calls) in &tally.calls {
-            let calls = f64::from(calls) * factor * weight;
-            *by_site.entry(site).or_default() += calls;
-            counted_lead += if counted { calls } else { -calls };
-        }
-    }
-    (by_site, counted_lead > 0.0)
+fn site_gain_ns(seen: &Measurements, site: &SiteKey, costs: &Costs) -> f64 {
+    let paths = seen.paths.get(site);
+    paths.map_or(0.0, |paths| mean_gain_ns(paths, costs))
 }
 
-fn median(paths: &[Path]) -> &Path {
-    let mut sorted: Vec<_> = paths.iter().collect();
-    sorted.sort_by_key(|path| path.instructions);
-    sorted[sorted.len() / 2]
+/// The time saved once all is learned. A call that is not bypassed goes through the module's hook.
+fn steady_ns(seen: &Measurements, costs: &Costs) -> f64 {
+    let net_ns = |(site, &calls): (_, &f64)| match site_gain_ns(seen, site, costs) {
+        gain if gain > 0.0 => calls * gain,
+        _ => -(calls * costs.hook_ns()),
+    };
+    seen.calls.iter().map(net_ns).sum::<f64>().max(0.0)
 }
 
 fn mean_gain_ns(paths: &[Path], costs: &Costs) -> f64 {
     let gain = |path: &Path| {
         let ns = f64::from(path.instructions) * costs.instruction_ns;
+        let comparing_ns =
+            f64::from(path.generated) * INSTRUCTIONS_PER_COMPARISON * costs.instruction_ns;
         match path.end {
-            End::Call if ns <= costs.break_even_ns() => costs.gain_ns(ns),
+            End::Call if costs.gain_ns(ns) >= comparing_ns => costs.gain_ns(ns) - comparing_ns,
             // A trace exits where it could no longer pay.
             _ => -costs.exit_loss_ns(ns.min(costs.break_even_ns())),
         }

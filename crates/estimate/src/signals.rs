@@ -2,7 +2,7 @@
 //! tracer does, so we must let go of it first.
 
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
@@ -36,6 +36,14 @@ impl Signals {
 
     pub fn interrupted(&self) -> bool {
         self.interrupted
+    }
+
+    /// Returns after `time`, or sooner if the watch is interrupted.
+    pub fn sleep(&mut self, time: Duration) {
+        let end = Instant::now() + time;
+        while Instant::now() < end && !self.interrupted {
+            self.wait(end);
+        }
     }
 
     /// Returns at `deadline`, or sooner if a signal comes.

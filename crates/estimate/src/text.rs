@@ -5,6 +5,7 @@ use std::fmt;
 use comfy_table::{CellAlignment, Table, presets};
 use underpass_symbols::plain;
 
+use crate::measurements::Method;
 use crate::report::{Estimate, IDLE_PERCENT, Site, WORTHWHILE_PERCENT};
 
 const MAX_SITES: usize = 12;
@@ -26,9 +27,10 @@ impl Estimate {
 
     fn verdict(&self) -> String {
         let (gain, first) = (self.steady_gain_percent, self.gain_percent);
+        let [low, high] = self.steady_gain_range;
         if self.worthwhile {
             format!(
-                "worthwhile: the modelled gain is {first:.1}% in a first run of this length, and {gain:.1}% once all is learned"
+                "worthwhile: the modelled gain is {first:.1}% in a first run of this length, and {gain:.1}% ({low:.1}% to {high:.1}%) once all is learned"
             )
         } else if self.cpu_percent < IDLE_PERCENT {
             "not worth it: the program was almost idle; try again while it is under load".into()
@@ -36,7 +38,7 @@ impl Estimate {
             "not worth it: no path from one system call to the next was seen".into()
         } else {
             format!(
-                "not worth it: the modelled gain is {gain:.1}%, which is below {WORTHWHILE_PERCENT}%"
+                "not worth it: the modelled gain is {gain:.1}% ({low:.1}% to {high:.1}%), which is below {WORTHWHILE_PERCENT}%"
             )
         }
     }
@@ -58,13 +60,24 @@ impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(
             f,
-            "A transition costs {:.0} ns here (measured), so paths of up to {} instructions pay (modelled).",
-            self.transition_ns, self.break_even_instructions
+            "A transition costs {:.0} ns {}, so paths of up to {} instructions pay (modelled).",
+            self.transition_ns,
+            if self.transition_given {
+                "(given)"
+            } else {
+                "here (measured)"
+            },
+            self.break_even_instructions
         )?;
         writeln!(
             f,
-            "In {:.2} s untraced, the program used {:.0}% of a CPU and made {:.0} calls a second ({}).",
+            "In {:.2} s{}, the program used {:.0}% of a CPU and made {:.0} calls a second ({}).",
             self.seconds,
+            if self.method == Method::Ptrace {
+                " untraced"
+            } else {
+                ""
+            },
             self.cpu_percent,
             self.calls_per_second,
             if self.rates_counted {
@@ -73,6 +86,18 @@ impl fmt::Display for Estimate {
                 "inferred"
             }
         )?;
+        match (self.method, self.max_stall_ms) {
+            (Method::Perf, _) => writeln!(
+                f,
+                "No thread was stopped. Paths were timed, and their code was not looked at."
+            )?,
+            (_, Some(bound)) => writeln!(
+                f,
+                "Threads were traced for at most {:.0} ms at a time, against a bound of {bound:.0} ms.",
+                self.longest_stall_ms
+            )?,
+            _ => {}
+        }
         if !self.sites.is_empty() {
             writeln!(f, "\n{}", self.table().trim_fmt())?;
         }

@@ -59,3 +59,15 @@ pub fn pext_is_slow() -> bool {
     let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
     matches!(family, 0x15 | 0x17 | 0x18)
 }
+
+/// Whether QEMU emulates this CPU, so that its clock says nothing about speed.
+pub fn is_emulated() -> bool {
+    const HYPERVISOR_LEAF: u32 = 0x4000_0000;
+    #[allow(unused_unsafe)]
+    // SAFETY: `cpuid` accepts any leaf.
+    let leaf = unsafe { __cpuid(HYPERVISOR_LEAF) };
+    [leaf.ebx, leaf.ecx, leaf.edx]
+        .map(u32::to_le_bytes)
+        .concat()
+        == b"TCGTCGTCGTCG"
+}

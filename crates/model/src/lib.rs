@@ -3,9 +3,12 @@
 
 mod account;
 mod calibrate;
+mod calibration;
 mod work;
 
 pub use account::Account;
+pub use calibrate::is_emulated;
+pub use calibration::Calibration;
 pub use work::{EXIT_INSTRUCTIONS, Runs, Work};
 
 /// What the chain executes for each call, besides the trace and the call's handler.

@@ -203,6 +203,12 @@ fn module() -> Check {
     }
 }
 
+fn leases() -> Option<Check> {
+    let finding = "fs.leases-enable is 0, so all code counts as generated, and few paths will pay";
+    (read("/proc/sys/fs/leases-enable") == "0")
+        .then(|| check("leases", Status::Note, finding).fix("run `sysctl fs.leases-enable=1`"))
+}
+
 fn transition(costs: &Costs) -> Check {
     let instructions = costs.break_even_ns() / costs.instruction_ns;
     let status = if instructions >= 1.0 {
@@ -220,7 +226,7 @@ fn transition(costs: &Costs) -> Check {
 pub fn diagnose() -> Diagnosis {
     let costs = Costs::measure();
     let loaded = fs::exists("/sys/module/underpass").unwrap_or(false);
-    let checks = vec![
+    let mut checks = vec![
         kernel(),
         cpu(&costs),
         mitigations(),
@@ -228,6 +234,7 @@ pub fn diagnose() -> Diagnosis {
         module(),
         transition(&costs),
     ];
+    checks.extend(leases());
     Diagnosis {
         schema: 1,
         ready: checks.iter().all(|check| check.status != Status::Problem),

@@ -60,6 +60,12 @@ pub struct Balance {
 }
 
 impl Balance {
+    /// Modelled: how much more work the same CPU time has done than it would have natively.
+    pub fn gain_percent(&self) -> Option<f64> {
+        let spent_ns = self.cpu_ns? + self.supervisor_ns?;
+        (spent_ns > 0.0).then_some(100.0 * self.net_saved_ns? / spent_ns)
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.net_saved_ns = sum_known([self.net_saved_ns, other.net_saved_ns]);
         self.supervisor_ns = sum_known([self.supervisor_ns, other.supervisor_ns]);
@@ -162,6 +168,26 @@ impl Exits {
 pub fn declined(totals: &up_totals) -> BTreeMap<String, u64> {
     let named = DECLINE_NAMES.map(|(kind, name)| (name.into(), totals.declined[kind as usize]));
     named.into()
+}
+
+/// For an operator, what lies behind one of the names in [`declined`].
+pub fn decline_cause(name: &str) -> &'static str {
+    let kind = DECLINE_NAMES.iter().find(|it| it.1 == name);
+    match kind.map_or(UP_DECLINE_KINDS, |it| it.0) {
+        UP_DECLINE_TRACED => "a debugger or strace is attached",
+        UP_DECLINE_SYSCALL_TRACING => "the kernel does other work at each call, as for a tracer",
+        UP_DECLINE_FLAGS => "the trap, direction or alignment flag is set",
+        UP_DECLINE_BREAKPOINT => "a hardware breakpoint is set",
+        UP_DECLINE_TSC => "the program has switched rdtsc off",
+        UP_DECLINE_VIRTUAL_TIMER => {
+            "a profiler samples user mode alone with a hardware counter, or a CPU has no tick"
+        }
+        UP_DECLINE_SHADOW_STACK => "the program has a shadow stack",
+        UP_DECLINE_SEGMENT_BASE => "its thread-local storage lies above 2^47",
+        UP_DECLINE_OWN_DISPATCH => "the program intercepts its own system calls",
+        UP_DECLINE_COMPAT => "the program makes 32-bit calls",
+        _ => "the module gives no more than this name",
+    }
 }
 
 /// None if no figure is known.

@@ -112,6 +112,16 @@ impl Supervisor {
         &self.context.device
     }
 
+    /// The CPU time that answering has taken so far.
+    pub fn spent_ns(&self) -> f64 {
+        self.ledger.spent_ns
+    }
+
+    /// One of the processes that have asked anything.
+    pub fn any_pid(&self) -> Option<u32> {
+        self.processes.values().map(|process| process.pid).next()
+    }
+
     /// Answers the questions that are waiting.
     pub fn serve(&mut self) -> Result<Vec<Notice>, Failure> {
         catch_unwind(AssertUnwindSafe(|| self.serve_batch())).map_err(|_| Failure::Panic)??;

@@ -171,6 +171,14 @@ impl Step {
         format!("the instruction {name}{how} is not translated")
     }
 
+    /// The bytes of arguments that a return takes off the stack, after its address.
+    pub(crate) fn dropped_bytes(&self) -> u16 {
+        match self.instruction.code() {
+            Code::Retnq_imm16 => self.instruction.immediate16(),
+            _ => 0,
+        }
+    }
+
     /// Whether a plain instruction may write to memory. Each that does has it as its first operand.
     pub fn may_store(&self) -> bool {
         let it = &self.instruction;
@@ -269,7 +277,7 @@ fn classify(instruction: &Instruction, bytes: &[u8]) -> Kind {
         Code::Call_rel32_64 => Kind::Call,
         Code::Jmp_rm64 => Kind::IndirectJump,
         Code::Call_rm64 => Kind::IndirectCall,
-        Code::Retnq => Kind::Return,
+        Code::Retnq | Code::Retnq_imm16 => Kind::Return,
         code if code.is_jcc_short_or_near() => Kind::Branch,
         _ => return Kind::Plain,
     };

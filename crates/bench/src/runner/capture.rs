@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use nix::unistd::Pid;
-use underpass_estimate::family;
 use underpass_harness::{Figures, Limits, Recording};
+use underpass_target::family;
 
 use super::client::{CONNECTIONS, Client};
 use super::running::Running;

@@ -11,7 +11,7 @@ use std::thread;
 
 use nix::unistd::Pid;
 use serde::Deserialize;
-use underpass_estimate::family;
+use underpass_target::family;
 
 use super::census::Census;
 use super::client::{CONNECTIONS, Client};

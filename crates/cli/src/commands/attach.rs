@@ -2,9 +2,9 @@
 
 use std::error::Error;
 
-use underpass_daemon::{Policy, Target, Tuning, client};
+use underpass_daemon::{Target, client};
 
-use super::run::{PolicyName, PolicyOptions};
+use super::run::PolicyOptions;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
@@ -30,34 +30,43 @@ pub struct Named {
     /// A systemd unit, also after it restarts
     #[arg(long, value_name = "NAME")]
     unit: Option<String>,
+
+    /// A running Docker, Podman or containerd container
+    #[arg(long, value_name = "ID|NAME")]
+    container: Option<String>,
 }
 
 type Done<T> = Result<T, Box<dyn Error>>;
 
 impl Named {
-    fn target(&self, of_pid: impl FnOnce(u32) -> Done<Target>) -> Done<Target> {
-        match (self.pid, &self.cgroup) {
-            (Some(pid), _) => of_pid(pid),
-            (_, Some(path)) => Ok(Target::cgroup(path)?),
-            _ => Ok(Target::unit(self.unit.as_deref().unwrap_or_default())?),
+    pub fn running(&self) -> Done<Target> {
+        Ok(match (self.pid, &self.cgroup, &self.container) {
+            (Some(pid), ..) => Target::process(pid)?,
+            (_, Some(path), _) => Target::cgroup(path)?,
+            (.., Some(name)) => Target::container(name)?,
+            _ => Target::unit(self.unit.as_deref().unwrap_or_default())?,
+        })
+    }
+
+    /// A process or a container may have ended since it was attached.
+    fn attached(&self) -> Done<Target> {
+        match (self.pid, &self.container) {
+            (Some(pid), _) => Ok(Target::pid(pid)),
+            (_, Some(name)) => Ok(Target::former_container(name)),
+            _ => self.running(),
         }
     }
 }
 
 pub fn attach(Args { named, choice }: Args) -> Exit {
-    let tuning = Tuning {
-        policy: match choice.policy {
-            _ if choice.eager => Policy::Eager,
-            PolicyName::Model => Policy::Model,
-            PolicyName::Paper => Policy::Paper,
-        },
-        transition_ns: choice.transition_ns,
-    };
-    let target = named.target(|pid| Ok(Target::process(pid)?));
-    Exit::after_doing(target.and_then(|target| Ok(client::attach(target, tuning)?)))
+    let target = named.running();
+    Exit::after_doing(target.and_then(|target| Ok(client::attach(target, choice.tuning())?)))
 }
 
 pub fn detach(named: Named) -> Exit {
-    let target = named.target(|pid| Ok(Target::pid(pid)));
-    Exit::after_doing(target.and_then(|target| Ok(client::detach(target)?)))
+    Exit::after_doing(
+        named
+            .attached()
+            .and_then(|target| Ok(client::detach(target)?)),
+    )
 }

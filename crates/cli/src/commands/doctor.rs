@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process;
 
+use underpass_daemon::client;
 use underpass_selftest::Verdict;
 use underpass_supervisor::doctor::{Check, Diagnosis, Status, diagnose};
+use underpass_supervisor::report::decline_cause;
 use underpass_symbols::plain;
 
 use crate::exit::Exit;
@@ -24,6 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     let mut diagnosis = diagnose();
+    diagnosis.checks.extend(kept_native());
     if args.selftest && diagnosis.ready {
         diagnosis.checks.extend(selftest());
         diagnosis.ready = (diagnosis.checks.iter()).all(|check| check.status != Status::Problem);
@@ -38,6 +41,33 @@ pub fn run(args: Args) -> Exit {
         Exit::Success if !diagnosis.ready => Exit::NotReady,
         exit => exit,
     }
+}
+
+/// One note for each reason for which the daemon's targets, if there are any, are kept native.
+fn kept_native() -> Vec<Check> {
+    let mut findings = Vec::new();
+    for target in client::status()
+        .into_iter()
+        .flat_map(|status| status.targets)
+    {
+        let declined = target.totals.into_iter().flat_map(|totals| totals.declined);
+        let causes = declined
+            .filter(|it| it.1 > 0)
+            .map(|it| decline_cause(&it.0).to_owned());
+        let name = format!("{} {}", target.kind, target.name);
+        findings.extend(
+            causes
+                .chain(target.waiting)
+                .map(|cause| format!("{name}: {cause}")),
+        );
+    }
+    let note = |finding: String| Check {
+        name: "kept native",
+        status: Status::Note,
+        finding: plain(&finding),
+        fix: None,
+    };
+    findings.into_iter().map(note).collect()
 }
 
 /// One check for each program that has not passed, and one for those that have.

@@ -1,5 +1,6 @@
 //! `underpass estimate`: says what bypass would gain, without the module.
 
+use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -8,10 +9,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
-use underpass_estimate::{Pid, family};
+use underpass_daemon::Target;
+use underpass_estimate::{Method, Options, Pid, Subject, family};
 use underpass_supervisor::Inherited;
 use underpass_symbols::plain;
 
+use super::run::nanoseconds;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
@@ -29,9 +32,69 @@ pub struct Args {
     #[arg(long, group = "subject", value_parser = value_parser!(i32).range(1..))]
     pid: Option<i32>,
 
+    /// Watch all that runs in this cgroup or below it
+    #[arg(long, group = "subject", value_name = "PATH")]
+    cgroup: Option<String>,
+
+    /// Watch a running systemd unit
+    #[arg(long, group = "subject", value_name = "NAME")]
+    unit: Option<String>,
+
+    /// Watch a running Docker, Podman or containerd container
+    #[arg(long, group = "subject", value_name = "ID|NAME")]
+    container: Option<String>,
+
+    /// Predict for a machine on which a transition takes this long
+    #[arg(long, value_name = "N", value_parser = nanoseconds)]
+    transition_ns: Option<f64>,
+
+    /// How to watch [default: ptrace for a command; else perf, where that is allowed]
+    #[arg(long, value_enum)]
+    method: Option<MethodName>,
+
+    /// With ptrace, trace running threads for at most this long at a time
+    #[arg(long, value_name = "N", default_value_t = 25, value_parser = value_parser!(u64).range(1..=10_000))]
+    max_stall_ms: u64,
+
     /// Run this command to its end, and watch its start
     #[arg(group = "subject", trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MethodName {
+    /// Sample through perf events, and stop nothing; needs root
+    Perf,
+    /// Stop threads for short spells, and step through their paths
+    Ptrace,
+}
+
+impl Args {
+    /// `None` for a command.
+    fn running(&self) -> Result<Option<Subject>, Box<dyn Error>> {
+        let target = match (&self.cgroup, &self.unit, &self.container) {
+            (Some(path), ..) => Target::cgroup(path)?,
+            (_, Some(name), _) => Target::unit(name)?,
+            (.., Some(name)) => Target::container(name)?,
+            _ => return Ok(self.pid.map(Pid::from_raw).map(Subject::Family)),
+        };
+        target.check_exists()?;
+        Ok(target.find_cgroup()?.map(Subject::Cgroup))
+    }
+
+    fn options(&self) -> Options {
+        let is_live = self.command.is_empty();
+        Options {
+            duration: Duration::from_secs(self.seconds),
+            method: match self.method {
+                Some(MethodName::Perf) => Some(Method::Perf),
+                None if is_live => None,
+                _ => Some(Method::Ptrace),
+            },
+            max_stall: is_live.then(|| Duration::from_millis(self.max_stall_ms)),
+            transition_ns: self.transition_ns,
+        }
+    }
 }
 
 pub fn run(args: Args) -> Exit {
@@ -42,9 +105,10 @@ pub fn run(args: Args) -> Exit {
             return Exit::Failure.because(format_args!("cannot create the JSON file: {error}"));
         }
     };
-    let duration = Duration::from_secs(args.seconds);
-    if let Some(pid) = args.pid {
-        return watch(Pid::from_raw(pid), duration, json);
+    match args.running() {
+        Ok(Some(subject)) => return watch(&subject, args.options(), json),
+        Ok(None) => {}
+        Err(error) => return Exit::Failure.because(plain(&error.to_string())),
     }
 
     let mut command = Command::new(&args.command[0]);
@@ -61,7 +125,7 @@ pub fn run(args: Args) -> Exit {
         }
     };
     let pid = Pid::from_raw(child.id() as i32);
-    let exit = watch(pid, duration, json);
+    let exit = watch(&Subject::Family(pid), args.options(), json);
     if family::is_alive(pid) {
         exit.because("waiting for the command to end; Ctrl-C ends it");
     }
@@ -70,8 +134,8 @@ pub fn run(args: Args) -> Exit {
     exit
 }
 
-fn watch(pid: Pid, duration: Duration, json: Option<File>) -> Exit {
-    let estimate = match underpass_estimate::estimate(pid, duration) {
+fn watch(subject: &Subject, options: Options, json: Option<File>) -> Exit {
+    let estimate = match underpass_estimate::watch(subject, options) {
         Ok(estimate) => estimate,
         Err(error) => return Exit::Failure.because(error),
     };

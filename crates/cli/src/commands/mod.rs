@@ -14,6 +14,7 @@ mod safecall;
 mod status;
 mod switch;
 mod top;
+mod trial;
 mod vm;
 mod vm_init;
 
@@ -27,9 +28,9 @@ use crate::exit::Exit;
 pub enum Command {
     /// Run a command accelerated, with its threads and children
     Run(run::Args),
-    /// Accelerate a running process, cgroup or unit, without restarting it
+    /// Accelerate a running process, cgroup, unit or container, without restarting it
     Attach(attach::Args),
-    /// Return a process, cgroup or unit to native execution
+    /// Return a process, cgroup, unit or container to native execution
     Detach(attach::Named),
     /// Show what is attached, and what it gains
     Status(status::Args),
@@ -45,6 +46,8 @@ pub enum Command {
     Explain(explain::Args),
     /// Predict what a program would gain; needs no module and no root
     Estimate(estimate::Args),
+    /// Measure what a running service gains, by switching acceleration on and off
+    Trial(trial::Args),
     /// Build, load and run BPF programs that make system calls
     Anycall(anycall::Args),
     /// Compare programs run natively and accelerated
@@ -90,6 +93,7 @@ impl Command {
             Self::ManPages(args) => man_pages::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Estimate(args) => estimate::run(args),
+            Self::Trial(args) => trial::run(args),
             Self::Anycall(args) => anycall::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Doctor(args) => doctor::run(args),

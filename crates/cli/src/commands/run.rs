@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use clap::{ValueEnum, value_parser};
+use underpass_daemon::{Policy, Tuning};
 use underpass_supervisor::{
     Choice, Command, Error, LaunchError, PROFILES_PATH, Paper, Run, TRANSITION_NS, end_like,
 };
@@ -65,7 +66,7 @@ pub struct Options {
     paper: PaperOptions,
 }
 
-/// Shared with `attach`.
+/// Shared with `attach` and `trial`.
 #[derive(clap::Args)]
 pub struct PolicyOptions {
     /// Translate every repeated path, and hold the thread meanwhile; for tests and measurements
@@ -79,6 +80,19 @@ pub struct PolicyOptions {
     /// Give the model this cost of a transition instead of measuring it
     #[arg(long, value_name = "N", value_parser = nanoseconds)]
     pub transition_ns: Option<f64>,
+}
+
+impl PolicyOptions {
+    pub fn tuning(&self) -> Tuning {
+        Tuning {
+            policy: match self.policy {
+                _ if self.eager => Policy::Eager,
+                PolicyName::Model => Policy::Model,
+                PolicyName::Paper => Policy::Paper,
+            },
+            transition_ns: self.transition_ns,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -104,7 +118,7 @@ struct PaperOptions {
     paper_path: usize,
 }
 
-fn nanoseconds(text: &str) -> Result<f64, &'static str> {
+pub fn nanoseconds(text: &str) -> Result<f64, &'static str> {
     let value = text.parse().ok().filter(|ns| TRANSITION_NS.contains(ns));
     value.ok_or("expected a number of nanoseconds, from 0 to 10^12")
 }

@@ -33,8 +33,17 @@ fn every_form_that_stores_is_known_to() {
         let mut encoder = iced_x86::Encoder::new(64);
         encoder.encode(form, 0).unwrap();
         let step = Step::decode(&encoder.take_buffer(), 0);
-        let mut accesses = factory.info(form).used_memory().iter().map(|it| it.access());
-        let only_reads = |it| matches!(it, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
+        let mut accesses = factory
+            .info(form)
+            .used_memory()
+            .iter()
+            .map(|it| it.access());
+        let only_reads = |it| {
+            matches!(
+                it,
+                OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess
+            )
+        };
         if step.kind == Kind::Plain && !accesses.all(only_reads) {
             assert!(step.may_store(), "{:?}", form.code());
             stores += 1;

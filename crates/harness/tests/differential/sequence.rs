@@ -110,8 +110,13 @@ impl Generator {
             _ => self.block(callees, 1),
         }
         self.stack_access();
-        let prefixed = self.rng.u8(..8) == 0;
-        self.emit_bytes(if prefixed { &[0xf3, 0xc3] } else { &[0xc3] });
+        let form: &[u8] = match self.rng.u8(..16) {
+            0 | 1 => &[0xf3, 0xc3],
+            2 => &[0xc2, 0, 0],
+            3 => &[0xc2, 16, 0],
+            _ => &[0xc3],
+        };
+        self.emit_bytes(form);
     }
 
     /// Comes before an instruction that uses the stack implicitly.

@@ -81,7 +81,11 @@ impl Site {
         });
         if fragment.key == Key::ROOT || is_cluttered {
             self.forget_code();
-            let reason = if wait > 0 { CHANGES_TOO_OFTEN } else { "its code has changed" };
+            let reason = if wait > 0 {
+                CHANGES_TOO_OFTEN
+            } else {
+                "its code has changed"
+            };
             return self.stay_native(reason.into(), wait as u32);
         }
         // If this fails, the fragment's own comparison goes on keeping it from running.

@@ -122,7 +122,12 @@ impl Site {
     }
 
     /// Translates `parts` as one, if `hits` of their links justify that and the funds suffice.
-    fn merge_parts(&mut self, parts: &[Rc<Fragment>], hits: u32, turn: &mut Turn<'_>) -> Option<()> {
+    fn merge_parts(
+        &mut self,
+        parts: &[Rc<Fragment>],
+        hits: u32,
+        turn: &mut Turn<'_>,
+    ) -> Option<()> {
         let (shared, context, first) = (self.book.clone()?, turn.context, &parts[0]);
         let latest = shared.borrow().get(first.key);
         if let Some(latest) = latest.filter(|it| it.id != first.id) {

@@ -15,8 +15,8 @@ use crate::analysis::flow::Flow;
 use crate::analysis::loops::{Loop, is_field, loops};
 use crate::analysis::values::{Unknowns, Value, Values};
 use crate::ir::{
-    ALWAYS, Address, Body, Charge, Expect, Holder, Input, Label, Machine, Match, Op, Source, Target,
-    set_memory,
+    ALWAYS, Address, Body, Charge, Expect, Holder, Input, Label, Machine, Match, Op, Source,
+    Target, set_memory,
 };
 use crate::registers::{Borrowed, at, bit, members};
 use crate::trace::Masks;

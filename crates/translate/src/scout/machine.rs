@@ -185,7 +185,11 @@ impl<'a> Machine<'a> {
                 return callee;
             }
             Kind::IndirectJump => return self.get(instruction, 0),
-            Kind::Return => return self.pop(),
+            Kind::Return => {
+                let (address, dropped) = (self.pop(), step.dropped_bytes().into());
+                self.general[RSP] = self.general[RSP].map(|sp| sp.wrapping_add(dropped));
+                return address;
+            }
             Kind::Push => {
                 let value = self.get(instruction, 0);
                 self.push(value);

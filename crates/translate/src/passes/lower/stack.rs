@@ -59,7 +59,7 @@ fn push_constant(writer: &mut Writer<'_>, value: Absolute) {
 pub(super) fn transfer(writer: &mut Writer<'_>, node: &Node) {
     match node.step.kind {
         Kind::Call | Kind::IndirectCall => push_constant(writer, writer.relative(node.next().ip)),
-        Kind::Return => move_pointer(writer, 8),
+        Kind::Return => move_pointer(writer, 8 + i64::from(node.step.dropped_bytes())),
         _ => {}
     }
 }

@@ -1,13 +1,13 @@
 //! A running process and its descendants. A pid is trusted only once a pidfd pins it down.
 
-use std::collections::HashMap;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
-use procfs::process::{Process, all_processes};
+use procfs::process::Process;
 use underpass_abi::{self as abi, Device};
 
-use super::Error;
+use crate::Error;
+use crate::family::descendants;
 
 /// A descendant that is followed brings its own children, so later passes find next to none.
 const MAX_PASSES: usize = 4;
@@ -54,23 +54,6 @@ fn attach(device: &Device, pid: u32, started: u64) -> Result<(), Error> {
         } => Error::KernelThread(pid),
         other => other.into(),
     })
-}
-
-/// The pid and the start of each descendant, parents first.
-fn descendants(root: u32) -> Vec<(u32, u64)> {
-    let mut children: HashMap<u32, Vec<(u32, u64)>> = HashMap::new();
-    let processes = all_processes().into_iter().flatten().flatten();
-    for stat in processes.filter_map(|process| process.stat().ok()) {
-        let siblings = children.entry(stat.ppid as u32).or_default();
-        siblings.push((stat.pid as u32, stat.starttime));
-    }
-    let mut found = children.remove(&root).unwrap_or_default();
-    let mut next = 0;
-    while let Some(&(pid, _)) = found.get(next) {
-        found.extend(children.remove(&pid).unwrap_or_default());
-        next += 1;
-    }
-    found
 }
 
 pub fn attach_family(device: &Device, pid: u32, started: u64) -> Result<(), Error> {

@@ -1,14 +1,8 @@
 //! Finds the cgroup of a systemd unit.
 
 use std::collections::HashMap;
-use std::io;
-use std::os::fd::AsFd;
-use std::process::{Command, Stdio};
 
-use nix::poll::{PollFd, PollFlags, poll};
-
-use super::Error;
-use super::process::open_pidfd;
+use crate::{Error, tool};
 
 const SUFFIXES: [&str; 11] = [
     "service",
@@ -24,7 +18,6 @@ const SUFFIXES: [&str; 11] = [
     "automount",
 ];
 const MAX_NAME: usize = 255;
-const PATIENCE_MS: u16 = 20_000;
 
 pub fn normalize(given: &str) -> Result<String, Error> {
     let name = given.trim();
@@ -38,37 +31,6 @@ pub fn normalize(given: &str) -> Result<String, Error> {
         true => Ok(name),
         false => Err(Error::BadUnit(given.into())),
     }
-}
-
-fn show(name: &str) -> io::Result<String> {
-    let mut child = Command::new("systemctl")
-        .args(["show", "--property=Id,LoadState,ControlGroup,Slice"])
-        .args(["--", name])
-        .env_remove("NOTIFY_SOCKET")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .map_err(|error| io::Error::other(format!("systemctl: {error}")))?;
-    let ended = open_pidfd(child.id()).and_then(|pidfd| {
-        poll(
-            &mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)],
-            PATIENCE_MS,
-        )
-    });
-    if ended != Ok(1) {
-        child.kill()?;
-        child.wait()?;
-        return Err(ended.map_or_else(io::Error::from, |_| io::ErrorKind::TimedOut.into()));
-    }
-    let output = child.wait_with_output()?;
-    if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(
-            complaint.lines().next().unwrap_or("it failed"),
-        ));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 /// `a-b.slice` lies at `/a.slice/a-b.slice`, and `-.slice` is the root.
@@ -116,9 +78,11 @@ fn interpret(name: &str, shown: &str) -> Result<String, Error> {
 }
 
 pub fn cgroup_of(name: &str) -> Result<String, Error> {
+    let properties = "--property=Id,LoadState,ControlGroup,Slice";
+    let shown = tool::ask("systemctl", &["show", properties, "--", name]);
     interpret(
         name,
-        &show(name).map_err(|error| Error::Systemd(name.into(), error))?,
+        &shown.map_err(|error| Error::Systemd(name.into(), error))?,
     )
 }
 

@@ -1,13 +1,16 @@
 //! Paths in the unified cgroup hierarchy.
 
 use std::ffi::CString;
+use std::fs;
 use std::path::Path;
 
 use nix::errno::Errno;
+use nix::unistd::{Pid, getpid};
+use procfs::process::Process;
 use underpass_abi::sys::UP_MAX_CGROUP_PATH;
 use underpass_abi::{self as abi, Device};
 
-use super::Error;
+use crate::Error;
 
 /// Where it is mounted beside the old hierarchies, and where it is mounted alone.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
@@ -22,7 +25,7 @@ fn mount() -> Option<&'static Path> {
     })
 }
 
-pub fn normalize(given: &str) -> Result<String, Error> {
+pub(crate) fn normalize(given: &str) -> Result<String, Error> {
     let refuse = |why| Err(Error::BadCgroup(given.into(), why));
     let path = Path::new(given.trim());
     let within = mount().into_iter().chain([Path::new(MOUNTS[1])]);
@@ -45,7 +48,7 @@ pub fn normalize(given: &str) -> Result<String, Error> {
     }
 }
 
-pub fn check_exists(path: &str) -> Result<(), Error> {
+pub(crate) fn check_exists(path: &str) -> Result<(), Error> {
     let folder = mount().ok_or(Error::NoHierarchy)?;
     match folder.join(path.trim_start_matches('/')).is_dir() {
         true => Ok(()),
@@ -53,7 +56,39 @@ pub fn check_exists(path: &str) -> Result<(), Error> {
     }
 }
 
-pub fn watch(device: &Device, path: &str) -> Result<(), Error> {
+pub fn of_process(pid: u32) -> Option<String> {
+    let groups = Process::new(pid as i32).ok()?.cgroups().ok()?;
+    let unified = groups.into_iter().find(|group| group.hierarchy == 0);
+    unified.map(|group| group.pathname)
+}
+
+/// `pattern` is within the hierarchy, in the syntax of the `glob` crate.
+fn find(pattern: &str) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    let found = mount().and_then(|root| glob::glob(&format!("{}{pattern}", root.display())).ok());
+    found.into_iter().flatten().flatten()
+}
+
+/// The paths that match one in which a `*` stands for any part of one name.
+pub fn matching(pattern: &str) -> impl Iterator<Item = String> + use<> {
+    let mut parts = Vec::from_iter(pattern.split('*').map(glob::Pattern::escape));
+    let last = parts.pop().unwrap_or_default();
+    parts.retain(|part| !part.is_empty());
+    parts.push(last);
+    let folders = find(&parts.join("*")).filter(|path| path.is_dir());
+    folders.filter_map(|path| normalize(path.to_str()?).ok())
+}
+
+/// The processes in the cgroup or below it. The caller is never among them.
+pub fn members(path: &str) -> Vec<Pid> {
+    let folder = glob::Pattern::escape(path.trim_end_matches('/'));
+    let lists = find(&format!("{folder}/**/cgroup.procs")).flat_map(fs::read_to_string);
+    let pids = lists.flat_map(|list| Vec::from_iter(list.lines().flat_map(str::parse)));
+    let pids = pids.map(Pid::from_raw);
+    pids.filter(|&pid| pid != getpid() && pid.as_raw() > 0)
+        .collect()
+}
+
+pub(crate) fn watch(device: &Device, path: &str) -> Result<(), Error> {
     let text = CString::new(path).map_err(|_| Error::NoCgroup(path.into()))?;
     device.watch(&text).map_err(|error| match error {
         abi::Error::Request {

@@ -4,7 +4,7 @@
 use std::thread;
 use std::time::Duration;
 
-use underpass_model::Costs;
+use crate::Costs;
 
 const LAST_SAMPLES: usize = 10;
 const PAUSE: Duration = Duration::from_millis(10);
@@ -25,6 +25,10 @@ impl Calibration {
         self.0.instruction_ns = self.0.instruction_ns.min(costs.instruction_ns);
     }
 
+    pub fn costs(&self) -> Costs {
+        self.0
+    }
+
     /// Takes a tenth of a second.
     pub fn finish(mut self) -> Costs {
         for _ in 0..LAST_SAMPLES {
@@ -32,5 +36,10 @@ impl Calibration {
             self.sample();
         }
         self.0
+    }
+
+    /// So does this.
+    pub fn settled() -> Self {
+        Self(Self::default().finish())
     }
 }

@@ -1,55 +1,21 @@
-//! What an operator names: a process, a cgroup or a unit.
+//! What an operator names: a process, a cgroup, a unit or a container.
 
-mod cgroup;
+pub mod cgroup;
+mod container;
+mod error;
+pub mod family;
 mod process;
+mod tool;
 mod unit;
 
 use std::fmt::{self, Display, Formatter};
-use std::io;
 
-use nix::errno::Errno;
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use underpass_abi::Device;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("there is no process {0}")]
-    NoProcess(u32),
-    #[error("process {0} has ended, and another process now has its pid")]
-    Reused(u32),
-    #[error("{0} is a thread of process {1}; name the process")]
-    Thread(u32, u32),
-    #[error("process {0} is a kernel thread")]
-    KernelThread(u32),
-    #[error("process {0} is the daemon itself")]
-    Itself(u32),
-    #[error("process {0} is followed already, by another target or by `underpass run`")]
-    Followed(u32),
-    #[error("{0:?} is not the path of a cgroup: {1}")]
-    BadCgroup(String, &'static str),
-    #[error("there is no cgroup {0:?}")]
-    NoCgroup(String),
-    #[error("the unified cgroup hierarchy is not mounted")]
-    NoHierarchy,
-    #[error("the cgroup {0:?} is attached already, under another name")]
-    Watched(String),
-    #[error("the daemon runs in a cgroup namespace, where it cannot follow cgroups")]
-    Namespace,
-    #[error("{0:?} is not the name of a unit")]
-    BadUnit(String),
-    #[error("systemd knows no unit {0}")]
-    NoUnit(String),
-    #[error("the unit {0} is masked, or of a kind that runs no processes")]
-    Empty(String),
-    #[error("cannot ask systemd about {0}: {1}")]
-    Systemd(String, io::Error),
-    #[error("cannot open process {0}: {1}")]
-    Open(u32, Errno),
-    #[error("cannot start a thread for the target: {0}")]
-    NoThread(io::Error),
-    #[error(transparent)]
-    Module(#[from] underpass_abi::Error),
-}
+pub use container::Container;
+pub use error::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +28,7 @@ pub enum Target {
     /// From the root of the hierarchy.
     Cgroup(String),
     Unit(String),
+    Container(Container),
 }
 
 impl Target {
@@ -86,40 +53,87 @@ impl Target {
         unit::normalize(name).map(Self::Unit)
     }
 
-    pub(crate) fn is_process(&self) -> bool {
+    /// The running container with this name or id.
+    pub fn container(name: &str) -> Result<Self, Error> {
+        let name = name.trim();
+        container::check_name(name)?;
+        Ok(Self::Container(Container {
+            name: name.into(),
+            cgroup: container::cgroup_of(name)?,
+            pod: None,
+        }))
+    }
+
+    /// The same, or else whichever container had that name. It serves only to detach.
+    pub fn former_container(name: &str) -> Self {
+        Self::container(name).unwrap_or(Self::Container(Container {
+            name: name.trim().into(),
+            cgroup: String::new(),
+            pod: None,
+        }))
+    }
+
+    /// Whether it is a cgroup with a `*`, which stands for any part of one name.
+    pub fn is_pattern(&self) -> bool {
+        matches!(self, Self::Cgroup(path) if path.contains('*'))
+    }
+
+    /// The cgroups that it matches now, if it is a pattern.
+    pub fn matches(&self) -> Vec<Self> {
+        match self {
+            Self::Cgroup(path) => cgroup::matching(path).map(Self::Cgroup).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Those that it has now. The caller is never among them.
+    pub fn processes(&self) -> Result<Vec<Pid>, Error> {
+        Ok(match (self, self.find_cgroup()?) {
+            (Self::Process { pid, .. }, _) => family::members(Pid::from_raw(*pid as i32)),
+            (_, path) => path.as_deref().map(cgroup::members).unwrap_or_default(),
+        })
+    }
+
+    pub fn is_process(&self) -> bool {
         matches!(self, Self::Process { .. })
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match self {
             Self::Process { .. } => "pid",
             Self::Cgroup(_) => "cgroup",
             Self::Unit(_) => "unit",
+            Self::Container(_) => "container",
         }
     }
 
-    pub(crate) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Process { pid, .. } => pid.to_string(),
             Self::Cgroup(name) | Self::Unit(name) => name.clone(),
+            Self::Container(Container { name, pod, .. }) => match pod {
+                Some((namespace, pod)) => format!("{namespace}/{pod}/{name}"),
+                None => name.clone(),
+            },
         }
     }
 
-    pub(crate) fn has_name_of(&self, other: &Self) -> bool {
+    pub fn has_name_of(&self, other: &Self) -> bool {
         (self.kind(), self.name()) == (other.kind(), other.name())
     }
 
     /// The cgroup that it has, or will have when it runs.
-    pub(crate) fn find_cgroup(&self) -> Result<Option<String>, Error> {
+    pub fn find_cgroup(&self) -> Result<Option<String>, Error> {
         match self {
             Self::Process { .. } => Ok(None),
             Self::Cgroup(path) => Ok(Some(path.clone())),
+            Self::Container(container) => cgroup::normalize(&container.cgroup).map(Some),
             Self::Unit(name) => unit::cgroup_of(name).map(Some),
         }
     }
 
     /// A rule may name a cgroup that is yet to be made, but a person at a prompt has mistyped.
-    pub(crate) fn check_exists(&self) -> Result<(), Error> {
+    pub fn check_exists(&self) -> Result<(), Error> {
         match self {
             Self::Cgroup(path) => cgroup::check_exists(path),
             _ => Ok(()),
@@ -127,7 +141,7 @@ impl Target {
     }
 
     /// Gives it to a session. `cgroup` comes from [`Self::find_cgroup`].
-    pub(crate) fn follow(&self, device: &Device, cgroup: Option<&str>) -> Result<(), Error> {
+    pub fn follow(&self, device: &Device, cgroup: Option<&str>) -> Result<(), Error> {
         if let Self::Process { pid, started } = *self {
             process::attach_family(device, pid, started)?;
         }

@@ -1,0 +1,28 @@
+//! The processes that are watched.
+
+use nix::unistd::Pid;
+use underpass_target::{cgroup, family};
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// A process and its descendants.
+    Family(Pid),
+    /// All that is in the cgroup with this path, or below it.
+    Cgroup(String),
+}
+
+impl Subject {
+    pub fn members(&self) -> Vec<Pid> {
+        match self {
+            Self::Family(root) => family::members(*root),
+            Self::Cgroup(path) => cgroup::members(path),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        match self {
+            Self::Family(root) => family::is_alive(*root),
+            Self::Cgroup(_) => !self.members().is_empty(),
+        }
+    }
+}
