@@ -3,7 +3,7 @@
 # rustup's toolchain wins over an older one from the distribution.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
-.PHONY: build test test-debug test-kernels test-bochs isa test-isa test-outside test-package test-secure-boot soak fuzz demo bench deb lint setup
+.PHONY: build test test-debug test-kernels test-bochs isa test-isa test-outside test-package test-secure-boot test-long image test-kubernetes soak fuzz demo bench deb lint setup
 .NOTPARALLEL:
 
 build: setup
@@ -23,14 +23,13 @@ GUEST_TESTS := anycall attach bad_input daemon exactness faults guards kernels l
 	safecall sharing wrappers
 
 test-kernels: build
-	@scripts/test-machines.sh "$(GUEST_TESTS)" "--kernel 6.1" "--kernel 6.12" "--kernel 6.12-trixie" \
-		"--kernel latest"
-	@scripts/test-machines.sh "kernels safecall" "--kernel latest --flavour generic"
+	@scripts/test-machines.sh $(foreach kernel,6.1 6.12 6.12-trixie latest,"$(GUEST_TESTS)" "--kernel $(kernel)") \
+		"kernels safecall" "--kernel latest --flavour generic"
 
 # The first CPU has IBT and AVX-512, and the second IBT and LASS.
 test-bochs: build
 	@scripts/test-machines.sh "exactness guards" "--emulator bochs --kernel 6.12" \
-		"--emulator bochs --kernel latest --cpu arrow_lake"
+		"exactness guards" "--emulator bochs --kernel latest --cpu arrow_lake"
 
 isa: setup
 	@scripts/setup.sh scripts/packages-isa.txt
@@ -51,6 +50,20 @@ test-package: deb
 test-secure-boot: deb
 	@scripts/setup.sh tests/secure-boot/packages.txt
 	@tests/secure-boot/run.sh
+
+test-long: build
+	@UNDERPASS_TEST_LONG=1 scripts/test.sh --test exactness --test live long_
+
+image: build
+	@scripts/setup.sh scripts/packages-image.txt
+	cargo build --release --locked --manifest-path kubernetes/agent/Cargo.toml
+	@kubernetes/image/build.sh underpass underpass-builder
+
+test-kubernetes: build
+	@scripts/setup.sh scripts/packages-image.txt tests/kubernetes/packages.txt
+	cargo build --release --locked --manifest-path kubernetes/agent/Cargo.toml
+	cargo test --release --locked --manifest-path kubernetes/agent/Cargo.toml
+	@tests/kubernetes/run.sh
 
 soak: build
 	@scripts/setup.sh scripts/packages-debug.txt

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Unpacks Debian's source of Linux 6.12, Redis or QEMU, unless it is cached, and prints its folder.
+# Unpacks Debian's source of Linux 6.12, Node, Redis or QEMU, unless it is cached, and prints its folder.
 # Needs no root, and leaves the system's apt configuration alone.
 set -euo pipefail
 
@@ -29,9 +29,9 @@ unpack_package() {
 
 case ${1-} in
 linux) name=$1 unpack=unpack_linux ;;
-redis | qemu) name=$1 unpack=unpack_package ;;
+nodejs | redis | qemu) name=$1 unpack=unpack_package ;;
 *)
-	echo "usage: $0 linux|redis|qemu" >&2
+	echo "usage: $0 linux|nodejs|redis|qemu" >&2
 	exit 2
 	;;
 esac

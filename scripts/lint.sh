@@ -65,6 +65,8 @@ module_warnings() (
 
 check cargo fmt --all --check
 check cargo clippy --quiet --workspace --all-targets -- -D warnings
+check cargo fmt --manifest-path kubernetes/agent/Cargo.toml --check
+check cargo clippy --quiet --manifest-path kubernetes/agent/Cargo.toml --all-targets -- -D warnings
 check shell_scripts
 check python_types
 check kernel_style

@@ -132,7 +132,7 @@ arena_is_empty() {
 
 # Leaves the guest as the next case expects it, whatever became of this one.
 clean_up() {
-	killall -q -KILL worker slow tmux stall activate idle_clients many_sleepers || true
+	killall -q -KILL worker steady slow tmux stall activate idle_clients many_sleepers || true
 	[ -z "${daemon:-}" ] || kill -KILL "$daemon" 2>/dev/null || true
 	wait
 	for folder in /var/lib/underpass/profiles /var/lib/underpass /run/underpass; do

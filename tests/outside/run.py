@@ -12,7 +12,7 @@ from pathlib import Path
 import transcript
 from compare import Tally, judge
 from suite import ROOT, Suite
-from suites import fio, python, redis, selftests, stress_ng
+from suites import fio, node, python, redis, selftests, stress_ng
 
 SUITES: dict[str, Callable[[], Suite]] = {
     "stress-ng": stress_ng.prepare,
@@ -21,6 +21,7 @@ SUITES: dict[str, Callable[[], Suite]] = {
     "python-timed": python.prepare_timed,
     "selftests": selftests.prepare,
     "redis": redis.prepare,
+    "node": node.prepare,
 }
 UNDERPASS = os.environ.get("UNDERPASS", ROOT / "target/release/underpass")
 GUEST_SCRIPT = Path(__file__).resolve().with_name("guest.sh")

@@ -5,6 +5,12 @@
 # It only ends a hang, so it allows for a busy host.
 PATIENCE=300
 
+# What a failed check shows. A script may define its own.
+show_state() {
+	underpass status --sites
+	journalctl --no-pager -n 15 -u underpass
+}
+
 check() {
 	local start=$SECONDS
 	(
@@ -19,8 +25,7 @@ check() {
 	else
 		echo "FAILED $1"
 		cat check.log
-		underpass status --sites
-		journalctl --no-pager -n 15 -u underpass
+		show_state
 		touch failed
 	fi
 }

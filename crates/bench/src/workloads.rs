@@ -17,17 +17,20 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = sources![
+    "Read.java",
     "batch.c",
     "cache.c",
     "calls.c",
     "contained.c",
     "crowd.c",
+    "generated.c",
     "getpids.c",
     "getpids.h",
     "packets.c",
     "parts.c",
     "read.c",
     "read.go",
+    "read.js",
     "read.py",
     "safe_calls.c",
     "safe_empty.c",
@@ -219,6 +222,30 @@ impl Workloads {
             go.arg(output).arg(source);
             Ok(go)
         })
+    }
+
+    /// The `java` of the JDK that has compiled `source`, and the folder of its classes.
+    pub fn java(&self, source: &'static str) -> Found<(PathBuf, PathBuf)> {
+        let compiler = find("javac", "default-jdk-headless")?;
+        let compiler = compiler.canonicalize().map_err(failed("javac"))?;
+        let classes = self.build(source, |output| {
+            let mut javac = Command::new(&compiler);
+            javac.args(["-Xlint:all", "-Werror", source, "-d"]);
+            javac.arg(output);
+            Ok(javac)
+        })?;
+        let home = compiler.ancestors().nth(2).unwrap_or(Path::new("/"));
+        let parts = ["bin/java", "conf", "lib"].map(|part| home.join(part));
+        self.used.borrow_mut().extend(parts.clone());
+        let [java, ..] = parts;
+        Ok((java, classes))
+    }
+
+    pub fn node(&self) -> Found {
+        // Debian keeps some of Node's built-in modules in files.
+        let modules = Some(PathBuf::from("/usr/share/nodejs")).filter(|it| it.exists());
+        self.used.borrow_mut().extend(modules);
+        self.installed("node", "nodejs")
     }
 
     /// Makes gcc able to compile in a guest.

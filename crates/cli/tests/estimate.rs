@@ -106,6 +106,7 @@ fn attach(child: &Child, seconds: &str) -> Command {
     let mut command = Command::new(UNDERPASS);
     command.args([
         "estimate",
+        "--method=ptrace",
         "--seconds",
         seconds,
         "--pid",
@@ -247,4 +248,15 @@ fn so_is_one_whose_estimate_is_interrupted() {
         estimate.wait_with_output().unwrap();
     }
     assert_unharmed(child);
+}
+
+#[test]
+fn a_child_that_is_stopped_and_continued_is_still_watched() {
+    let script = "dd if=/dev/zero of=/dev/null bs=64 & dd=$!
+        for round in 1 2 3 4 5 6; do sleep 0.03; kill -STOP $dd; sleep 0.03; kill -CONT $dd; done
+        sleep 2; kill $dd; wait $dd; echo \"dd ended with $?\"";
+    let (text, json) = Sandbox::new().result(&["--", "sh", "-c", script]);
+    assert!(text.contains("dd ended with 143"), "{text}");
+    assert_eq!(json["worthwhile"], true, "{text}");
+    site(&json, "write");
 }

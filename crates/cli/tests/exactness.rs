@@ -4,7 +4,6 @@
 
 mod common;
 
-use std::env;
 use std::process::ExitCode;
 
 use common::{Case, Guest, Outcome, Program, Report};
@@ -241,11 +240,10 @@ fn control_flow() -> Vec<Case> {
     ]
 }
 
-/// `UNDERPASS_PATCHES` says how many patches of each kind it makes.
-fn patch_storm() -> Case {
-    let patches = env::var("UNDERPASS_PATCHES").map_or(20_000, |it| it.parse().unwrap());
+/// It makes this many patches of each kind.
+fn patch_storm(name: &str, patches: u64) -> Case {
     let script = format!("compare code_patch_storm {patches}");
-    Case::new("code_patch_storm", TWO_CPUS, script, move |outcome| {
+    Case::new(name, TWO_CPUS, script, move |outcome| {
         // Of each kind, half leave the translated code as it was.
         let report = outcome.same_as_native();
         report
@@ -289,7 +287,10 @@ fn changing_code() -> Vec<Case> {
             r.bypassed_at_least(hot(8))
                 .assert(r.invalidations == 3, "one invalidation for each change")
         }),
-        patch_storm(),
+        patch_storm("code_patch_storm", 20_000),
+        patch_storm("long_patch_storm", 1_000_000)
+            .on(&[Guest::NEW_SMP])
+            .long(),
         case("code_file_write", |r| {
             r.bypassed_at_least(hot(1)).invalidated()
         }),
@@ -358,22 +359,24 @@ fn traced_dd() -> Case {
     let script = r#"
         tracing=/sys/kernel/tracing
         events() {
-            sed -En 's/^ *dd-.*: (sys_e.* NR [01] .*)/\1/p' $tracing/trace |
+            echo 0 >$tracing/tracing_on
+            grep -F ' dd-' $tracing/trace | grep -o 'sys_e[a-z]*: NR [01] .*' |
                 sed -E 's/\(([^,]*), [^,]*, ([^,]*),.*/\1 \2/' >"$RESULTS/$1.events"
             echo >$tracing/trace
+            echo 1 >$tracing/tracing_on
         }
         echo 4096 >$tracing/buffer_size_kb
         echo 1 >$tracing/events/raw_syscalls/enable
-        record native dd if=/dev/zero of=/dev/null bs=3 count=1000
+        record native dd if=/dev/zero of=/dev/null bs=3 count=2500
         events native
-        accelerate accelerated --eager -- dd if=/dev/zero of=/dev/null bs=3 count=1000
+        accelerate accelerated --eager -- dd if=/dev/zero of=/dev/null bs=3 count=2500
         echo 0 >$tracing/events/raw_syscalls/enable
         events accelerated"#;
     Case::new("traced_dd", GUESTS, script, |outcome| {
         let events = ["native", "accelerated"].map(|run| outcome.file(&format!("{run}.events")));
-        assert_eq!(events[0].matches("sys_exit: NR 1 = 3\n").count(), 1000);
+        assert_eq!(events[0].matches("sys_exit: NR 1 = 3\n").count(), 2500);
         assert_eq!(events[0], events[1]);
-        outcome.report("accelerated").bypassed_percent(90);
+        outcome.report("accelerated").bypassed_percent(95);
     })
 }
 

@@ -40,6 +40,8 @@ pub enum Error {
     BadContainer(String),
     #[error("Docker, Podman and containerd know no container {0}{answers}", answers = listed(.1))]
     NoContainer(String, Vec<String>),
+    #[error("--pod needs --cgroup and a name of the form NAMESPACE/POD/CONTAINER, and has {0:?}")]
+    BadPod(String),
     #[error("the container {0} is not running")]
     ContainerStopped(String),
     #[error("{0} names several containers; give the whole id of one")]

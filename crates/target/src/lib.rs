@@ -73,6 +73,23 @@ impl Target {
         }))
     }
 
+    /// A cgroup as the container `NAMESPACE/POD/CONTAINER`.
+    pub fn in_pod(self, name: &str) -> Result<Self, Error> {
+        self.check_exists()?;
+        let parts = Vec::from_iter(name.trim().split('/'));
+        let are_names = parts.iter().all(|part| container::check_name(part).is_ok());
+        match (self, &parts[..]) {
+            (Self::Cgroup(cgroup), [namespace, pod, container]) if are_names => {
+                Ok(Self::Container(Container {
+                    name: container.to_string(),
+                    cgroup,
+                    pod: Some((namespace.to_string(), pod.to_string())),
+                }))
+            }
+            _ => Err(Error::BadPod(name.into())),
+        }
+    }
+
     /// Whether it is a cgroup with a `*`, which stands for any part of one name.
     pub fn is_pattern(&self) -> bool {
         matches!(self, Self::Cgroup(path) if path.contains('*'))

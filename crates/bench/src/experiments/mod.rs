@@ -6,6 +6,7 @@ mod constants;
 mod packets;
 mod programs;
 mod reads;
+mod runtimes;
 mod safecall;
 mod servers;
 mod targets;
@@ -44,7 +45,7 @@ impl Experiment {
     }
 }
 
-pub static EXPERIMENTS: [&Experiment; 25] = [
+pub static EXPERIMENTS: [&Experiment; 26] = [
     &targets::CHAIN,
     &targets::COLD,
     &targets::FOOTPRINT,
@@ -70,6 +71,7 @@ pub static EXPERIMENTS: [&Experiment; 25] = [
     &anycall::VECTOR,
     &anycall::MAGIC_SEARCH,
     &anycall::DISK_USAGE,
+    &runtimes::RUNTIMES,
 ];
 
 /// What the cases of an experiment depend on.

@@ -12,6 +12,10 @@ pub struct Args {
     #[command(flatten)]
     named: Named,
 
+    /// With --cgroup: show it as this container of a Kubernetes pod
+    #[arg(long, value_name = "NAMESPACE/POD/CONTAINER")]
+    pod: Option<String>,
+
     #[command(flatten)]
     choice: PolicyOptions,
 }
@@ -58,8 +62,11 @@ impl Named {
     }
 }
 
-pub fn attach(Args { named, choice }: Args) -> Exit {
-    let target = named.running();
+pub fn attach(Args { named, pod, choice }: Args) -> Exit {
+    let target = named.running().and_then(|target| match pod {
+        Some(name) => Ok(target.in_pod(&name)?),
+        None => Ok(target),
+    });
     Exit::after_doing(target.and_then(|target| Ok(client::attach(target, choice.tuning())?)))
 }
 

@@ -84,6 +84,15 @@ impl Case {
         self
     }
 
+    /// For a case that takes minutes, or that chance fails now and then.
+    pub fn long(mut self) -> Self {
+        let reason = env::var_os("UNDERPASS_TEST_LONG")
+            .is_none()
+            .then_some("needs `make test-long`");
+        self.obstacle = self.obstacle.or(reason);
+        self
+    }
+
     pub fn on(mut self, guests: &[Guest]) -> Self {
         self.guests = guests.to_vec();
         self

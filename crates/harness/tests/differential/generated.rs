@@ -19,7 +19,9 @@ fn a_changed_byte_ends_the_trace_before_it() {
         let profile = program.profile(&mut rng, |ip| ip, 0);
         let trace = translate(&profile, Options::default()).unwrap();
         // The rig needs the last two bytes, the system call.
-        let at = rng.usize(..program.code.len() - 2);
+        let Some(at) = rng.choice(0..program.code.len() - 2) else {
+            continue;
+        };
         program.code[at] ^= 1 << rng.u8(..8);
         rig.try_trace(&program, &trace, &format!("seed {seed}, byte {at}"));
     }
