@@ -435,6 +435,19 @@ void up_process_end(struct up_process *process);
 void up_process_put(struct up_process *process);
 struct mem_cgroup *up_process_begin_charge(struct up_process *process);
 void up_process_end_charge(struct mem_cgroup *former);
+
+/*
+ * Makes an allocation with UP_GFP_PROCESS at the cost of the process's cgroup. Nothing else may
+ * come within the charge: a fault's page table could set the OOM killer on that cgroup.
+ */
+#define UP_CHARGED(process, allocation)						\
+({										\
+	struct mem_cgroup *former_ = up_process_begin_charge(process);		\
+	__auto_type memory_ = (allocation);					\
+										\
+	up_process_end_charge(former_);						\
+	memory_;								\
+})
 void up_process_unlist_all(struct up_session *session);
 
 /* profile.c */

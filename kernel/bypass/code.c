@@ -90,7 +90,6 @@ static void invalidate(struct up_process *process, const struct up_writer_watch 
 			 (watch && watch == mapping->watch);
 	}
 	dropped = up_generated_forget(process, start, end);
-	process->drops += dropped;
 	if (stale) {
 		dropped |= process->trace_count;
 		process->generation++;
@@ -228,7 +227,7 @@ static int start_watching(struct up_process *process, bool may_wait)
 	/* A first notifier takes the lock of every mapping, and of every file that is mapped. */
 	if (!may_wait)
 		return -EWOULDBLOCK;
-	mappings = kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), UP_GFP_PROCESS);
+	mappings = UP_CHARGED(process, kcalloc(UP_MAX_MAPPINGS, sizeof(*mappings), UP_GFP_PROCESS));
 	if (!mappings)
 		return -ENOMEM;
 	INIT_WORK(&process->stale_work, stale_work);

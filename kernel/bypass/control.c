@@ -29,12 +29,10 @@ union request {
 static int process_request(struct up_session *session, unsigned int cmd, union request *request)
 {
 	struct up_process *process = up_process_find(session, request->process);
-	struct mem_cgroup *former;
 	int err;
 
 	if (!process)
 		return -ESRCH;
-	former = up_process_begin_charge(process);
 	switch (cmd) {
 	case UP_IOC_READ:
 		err = up_reader_read(process, &request->read);
@@ -66,7 +64,6 @@ static int process_request(struct up_session *session, unsigned int cmd, union r
 	default:
 		err = up_process_forget(process);
 	}
-	up_process_end_charge(former);
 	up_process_put(process);
 	return err;
 }
@@ -117,6 +114,14 @@ static int dispatch(struct up_session *session, unsigned int cmd, union request 
 	}
 }
 
+/* Two requests have had a field added at their end. An older program's leaves it zero. */
+static unsigned int current_form(unsigned int cmd)
+{
+	unsigned int grown = cmd + (sizeof(u64) << _IOC_SIZESHIFT);
+
+	return grown == UP_IOC_FRAGMENT || grown == UP_IOC_TIMES ? grown : cmd;
+}
+
 long up_bypass_control(struct up_session *session, unsigned int cmd, void __user *user)
 {
 	size_t size = _IOC_SIZE(cmd);
@@ -125,6 +130,7 @@ long up_bypass_control(struct up_session *session, unsigned int cmd, void __user
 
 	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || size > sizeof(request))
 		return -ENOTTY;
+	cmd = current_form(cmd);
 	memset(&request, 0, sizeof(request));
 	if ((cmd & IOC_IN) && copy_from_user(&request, user, size))
 		return -EFAULT;

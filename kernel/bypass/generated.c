@@ -115,6 +115,9 @@ bool up_generated_forget(struct up_process *process, unsigned long start, unsign
 		xa_erase(&process->generated, number);
 		process->generated_count--;
 	}
-	return process->generated_count != count && up_site_drop_unless(process,
-									up_generated_is_current);
+	if (process->generated_count == count)
+		return false;
+	/* A trace that has been withdrawn or replaced can still be running, and is waited for too. */
+	process->drops++;
+	return up_site_drop_unless(process, up_generated_is_current);
 }

@@ -88,7 +88,7 @@ static bool handle(struct up_thread *thread, struct pt_regs *regs)
 		     (int)regs->di == PR_SET_SYSCALL_USER_DISPATCH))
 		return rest(thread, UP_DECLINE_OWN_DISPATCH);
 
-	if (!bind_process(thread) || !up_profile_entry(thread))
+	if (thread->only_counts || !bind_process(thread) || !up_profile_entry(thread))
 		return false;
 	/* Until the window's last call, or until a gap is timed. */
 	thread->quick_until = thread->session->config.window_calls - 1;

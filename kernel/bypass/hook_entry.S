@@ -88,6 +88,12 @@ SYM_TYPED_FUNC_START(up_hook_entry)
 .Lnot_quick:
 	cmpb	$0, THREAD_ONLY_COUNTS(%rsi)
 	je	.Lslow
+	/* A prctl can take the hook away. A resting thread is armed anew when it wakes. */
+	cmpl	$NR_PRCTL, REGS_ORIG_AX(%rdi)
+	jne	.Lcount
+	cmpb	$0, THREAD_RESTING(%rsi)
+	je	.Lslow
+.Lcount:
 	mov	THREAD_SESSION(%rsi), %rax
 	mov	SESSION_TIMES(%rax), %rax
 	incq	%gs:TIMES_COUNTED(%rax)

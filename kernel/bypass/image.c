@@ -221,7 +221,8 @@ struct up_image *up_image_create(struct up_process *process, struct up_fragment 
 	if (err)
 		return ERR_PTR(err);
 
-	image = kvmalloc(struct_size(image, stops, install->point_count + 1), UP_GFP_PROCESS);
+	image = UP_CHARGED(process, kvmalloc(struct_size(image, stops, install->point_count + 1),
+					     UP_GFP_PROCESS));
 	if (!image)
 		return ERR_PTR(-ENOMEM);
 	*image = (struct up_image){

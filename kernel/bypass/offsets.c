@@ -28,6 +28,7 @@ static void __used offsets(void)
 	OFFSET(THREAD_QUICK_UNTIL, up_thread, quick_until);
 	OFFSET(THREAD_ENTERED, up_thread, entered);
 	OFFSET(THREAD_ONLY_COUNTS, up_thread, only_counts);
+	OFFSET(THREAD_RESTING, up_thread, resting);
 	OFFSET(THREAD_SESSION, up_thread, session);
 	OFFSET(SESSION_TIMES, up_session, times);
 	OFFSET(TIMES_COUNTED, up_times, counted);

@@ -32,7 +32,6 @@ void up_process_put(struct up_process *process)
 		queue_work(freeing, &process->free_work);
 }
 
-/* From here on, the current task's UP_GFP_PROCESS memory is charged to this process's cgroup. */
 struct mem_cgroup *up_process_begin_charge(struct up_process *process)
 {
 	return set_active_memcg(get_mem_cgroup_from_mm(process->mm));

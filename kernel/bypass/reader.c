@@ -77,10 +77,8 @@ static void slow_read_work(struct work_struct *work)
 {
 	struct slow_read *slow = container_of(work, struct slow_read, work);
 	struct up_process *process = slow->process;
-	struct mem_cgroup *former = up_process_begin_charge(process);
 
 	slow->status = get_page_of(process, &slow->read, true, &slow->page);
-	up_process_end_charge(former);
 	clear_bit_unlock(0, &process->reading);
 	complete(&slow->done);
 	slow_read_put(slow);

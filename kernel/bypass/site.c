@@ -26,7 +26,7 @@ struct up_site *up_site_get(struct up_process *process, unsigned long ip)
 
 	if (likely(site) || READ_ONCE(process->site_count) == UP_MAX_SITES)
 		return site;
-	fresh = kzalloc(sizeof(*fresh), UP_GFP_PROCESS);
+	fresh = UP_CHARGED(process, kzalloc(sizeof(*fresh), UP_GFP_PROCESS));
 	if (!fresh)
 		return NULL;
 	fresh->ip = ip;

@@ -69,6 +69,7 @@ static void free_work(struct work_struct *work)
 void up_thread_retire(struct up_thread *thread)
 {
 	WRITE_ONCE(thread->quick_until, 0);
+	WRITE_ONCE(thread->only_counts, false);
 	if (READ_ONCE(thread->task->flags) & PF_EXITING)
 		queue_work(up_workqueue, &thread->free_work.work);
 	else

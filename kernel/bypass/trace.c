@@ -47,14 +47,15 @@ void up_trace_unlink(struct up_process *process, struct up_trace *fragment)
 }
 
 /* Takes over the reference to @image. */
-static struct up_trace *trace_create(struct up_image *image, struct up_site *site,
-				     const struct up_fragment *request)
+static struct up_trace *trace_create(struct up_process *process, struct up_image *image,
+				     struct up_site *site, const struct up_fragment *request)
 {
 	struct up_trace *trace;
 	size_t sites_end = struct_size(trace, sites, image->call_count);
 	size_t tallies_end = sites_end + (image->stop_count + 1) * sizeof(*trace->tallies);
+	size_t size = tallies_end + request->page_count * sizeof(*trace->pages);
 
-	trace = kvzalloc(tallies_end + request->page_count * sizeof(*trace->pages), UP_GFP_PROCESS);
+	trace = UP_CHARGED(process, kvzalloc(size, UP_GFP_PROCESS));
 	if (!trace) {
 		up_image_put(image);
 		return NULL;
@@ -99,7 +100,7 @@ static int make_room(struct up_process *process, struct up_site *site, bool has_
 	struct up_links *links;
 
 	if (!READ_ONCE(site->tally)) {
-		tally = alloc_percpu_gfp(struct up_site_tally, UP_GFP_PROCESS);
+		tally = UP_CHARGED(process, alloc_percpu_gfp(struct up_site_tally, UP_GFP_PROCESS));
 		if (!tally)
 			return -ENOMEM;
 		/* Its barrier pairs with the dependent loads in up_site_count(). */
@@ -107,7 +108,7 @@ static int make_room(struct up_process *process, struct up_site *site, bool has_
 			free_percpu(tally);
 	}
 	if (has_links && !READ_ONCE(process->links)) {
-		links = kvzalloc(sizeof(*links), UP_GFP_PROCESS);
+		links = UP_CHARGED(process, kvzalloc(sizeof(*links), UP_GFP_PROCESS));
 		if (!links)
 			return -ENOMEM;
 		if (cmpxchg(&process->links, NULL, links))
@@ -178,7 +179,7 @@ static int try_install(struct up_process *process, struct up_fragment *request)
 	if (IS_ERR(image))
 		return PTR_ERR(image);
 	request->image = image->number;
-	trace = trace_create(image, site, request);
+	trace = trace_create(process, image, site, request);
 	if (!trace)
 		return -ENOMEM;
 	err = copy_from_user(trace->pages, u64_to_user_ptr(request->pages),

@@ -37,6 +37,10 @@ static void bad_arguments(void)
 		check(refusal(session.fd, requests[i], (void *)KERNEL_POINTER) == EFAULT);
 		check(refusal(session.fd, requests[i] + (8 << _IOC_SIZESHIFT), zeros) == ENOTTY);
 	}
+	/* These two once had a field less, and so another number. */
+	check(ioctl(session.fd, UP_IOC_TIMES - (8 << _IOC_SIZESHIFT), zeros) == 0);
+	memset(zeros, 0, sizeof(zeros));
+	check(refusal(session.fd, UP_IOC_FRAGMENT - (8 << _IOC_SIZESHIFT), zeros) == ESRCH);
 	check(refusal(session.fd, _IO(UP_IOC_MAGIC, 200), NULL) == ENOTTY);
 	check(read(session.fd, zeros, sizeof(struct up_event) - 1) == -1 && errno == EINVAL);
 	check(write(session.fd, zeros, PAGE) == -1 && errno == EINVAL);

@@ -26,7 +26,7 @@ stop_all() {
 
 # certify NAME SUBJECT [OPTION]...: makes NAME.key and NAME.crt.
 certify() {
-	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj "$2" \
+	openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj "$2" \
 		-keyout "$work/$1.key" -out "$work/$1.crt" "${@:3}" 2>/dev/null
 }
 

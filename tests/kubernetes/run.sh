@@ -76,8 +76,8 @@ the_images_build() {
 }
 
 the_node_attaches_containers_and_joins() {
-	cp "$here"/node/* "$top"/{tests/package/checks.sh,target/release/underpass} "$parts/tools/bin/kubelet" \
-		"$("$top/target/release/underpass" vm --kernel 6.12 --prepare)" payload
+	cp "$here"/node/* "$top"/{tests/package/checks.sh,target/release/underpass} "$parts/tools/bin/kubelet" payload
+	cp "$("$top/target/release/underpass" vm --kernel 6.12 --prepare)" payload/underpass.ko
 	start_control_plane
 	start_node "$work/payload"
 	PATIENCE=900 await grep -qx finished "$logs/guest.log"

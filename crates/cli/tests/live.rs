@@ -159,7 +159,7 @@ fn the_guard_withdraws_what_loses() -> Case {
         start_daemon --config rules.toml
         in_cgroup jobs/other sleep 600 &
         other=$!
-        in_cgroup jobs/loser.job steady 3000 &
+        in_cgroup jobs/loser.job steady 800 &
         await logged 'runs natively'
         await arena_is_empty
         kill $! $other
@@ -218,20 +218,21 @@ fn estimate_stops_no_thread() -> Case {
         echo 1 >events/sched/sched_switch/enable
         record perf underpass estimate --pid $server --seconds 2 --json "$RESULTS/perf.json"
         record perf.stops grep -c -m1 sched_switch trace
-        record ptrace underpass estimate --pid $server --seconds 1 --method ptrace --json "$RESULTS/ptrace.json"
-        record ptrace.stops grep -c -m1 sched_switch trace
-        echo 0 >events/sched/sched_switch/enable
         echo 4096 >buffer_size_kb
         echo $(ls /proc/$server/task) >set_event_pid
         echo 1 >events/syscalls/enable
         echo >trace
         sleep 1
         echo 0 >tracing_on
-        kill $! $server
         grep -o ': sys_[a-z_0-9]*(' trace | tr -d ': (' >"$RESULTS/calls"
         echo 0 >events/syscalls/enable
         echo >set_event_pid
-        echo 1 >tracing_on"#;
+        echo 1 >tracing_on
+        echo >trace
+        record ptrace underpass estimate --pid $server --seconds 1 --method ptrace --json "$RESULTS/ptrace.json"
+        record ptrace.stops grep -c -m1 sched_switch trace
+        echo 0 >events/sched/sched_switch/enable
+        kill $! $server"#;
     case("estimate_stops_no_thread", COUNTED, script, |outcome| {
         let read = |name| serde_json::from_str::<Value>(outcome.file(name)).unwrap();
         outcome.stdout("perf");
