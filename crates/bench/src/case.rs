@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::plan::{Fixture, Place, Run, Work};
+use crate::plan::{Fixture, Run, Storage, Work};
 use crate::workloads::Found;
 
 pub struct Case {
@@ -45,7 +45,7 @@ pub struct Recipe {
     pub work: Work,
     /// The same without the operations. Subtracting it takes start-up and warm-up out.
     pub idle: Option<Work>,
-    pub place: Place,
+    pub place: Storage,
     pub fixtures: Vec<Fixture>,
     pub sides: Sides,
     /// Count all that the guest runs meanwhile, kernel threads included.
@@ -67,7 +67,7 @@ impl Recipe {
             operations,
             work,
             idle: None,
-            place: Place::Memory,
+            place: Storage::Memory,
             fixtures: Vec::new(),
             sides: Sides::Both,
             whole_machine: false,
@@ -100,7 +100,7 @@ impl Recipe {
         Self { sides, ..self }
     }
 
-    pub fn at(self, place: Place) -> Self {
+    pub fn at(self, place: Storage) -> Self {
         Self { place, ..self }
     }
 

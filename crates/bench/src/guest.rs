@@ -8,7 +8,7 @@ use std::path::Path;
 use underpass_lab::Machine;
 
 use crate::Error;
-use crate::plan::{Answer, Place, Plan};
+use crate::plan::{Answer, Plan, Storage};
 use crate::progress::Progress;
 use crate::runner::Runner;
 
@@ -42,7 +42,11 @@ pub fn carry_out(
 ) -> Result<Vec<Answer>, Error> {
     let file = folder.join("plan.json");
     let mut script = format!("exec underpass bench --{OPTION} \"$0\"");
-    if plan.runs.iter().any(|run| matches!(run.place, Place::Disk)) {
+    if plan
+        .runs
+        .iter()
+        .any(|run| matches!(run.place, Storage::Disk))
+    {
         machine.nvme_mib = Some(DISK_MIB);
         script = format!("{FORMAT_DISK}\n{script}");
     }

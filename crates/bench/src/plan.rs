@@ -18,7 +18,7 @@ pub struct Plan {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub work: Work,
-    pub place: Place,
+    pub place: Storage,
     pub fixtures: Vec<Fixture>,
     /// The options of `underpass run`, or none for a native run.
     pub accelerate: Option<Vec<String>>,
@@ -67,7 +67,7 @@ pub enum Service {
 
 /// The working directory of a run, which is also where its fixtures go.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Place {
+pub enum Storage {
     Memory,
     Disk,
     Current,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use underpass_lab::{Kernel, Machine};
 
 use crate::host::Host;
-use crate::plan::{Answer, Place, Plan, Run};
+use crate::plan::{Answer, Plan, Run, Storage};
 use crate::progress::Progress;
 use crate::report::Method;
 use crate::runner::Runner;
@@ -51,7 +51,7 @@ impl Venue<'_> {
         progress: &Progress,
     ) -> Result<Vec<Answer>, Error> {
         let here = matches!(self.method, Method::Here { .. });
-        let needs_disk = runs.iter().any(|run| matches!(run.place, Place::Disk));
+        let needs_disk = runs.iter().any(|run| matches!(run.place, Storage::Disk));
         let disk = match here {
             true => self.settings.disk.clone(),
             false => Some(guest::DISK_FOLDER.into()),

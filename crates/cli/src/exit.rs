@@ -41,6 +41,14 @@ impl Exit {
         }
     }
 
+    /// Prints the help, or a mistake. clap's own status for that is 2, which a wrapped command could also give.
+    pub fn after_parsing(answer: clap::Error) -> Self {
+        match answer.print() {
+            _ if answer.use_stderr() => Self::Failure,
+            printed => Self::after_writing(printed),
+        }
+    }
+
     /// Says on standard error why we end this way.
     pub fn because(self, reason: impl Display) -> Self {
         // With standard error closed, the status is all that is left to tell.

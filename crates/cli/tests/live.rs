@@ -205,7 +205,7 @@ fn a_cgroup_pays_for_its_traces() -> Case {
     .program(Program::new("daemon/worker.c"))
 }
 
-/// The kernel's tracer gives the true rates, and sees each thread that stops.
+/// The kernel's tracer gives the true rates in the same time, and sees each thread that stops.
 fn estimate_stops_no_thread() -> Case {
     let script = r#"
         cd /sys/kernel/tracing
@@ -214,21 +214,25 @@ fn estimate_stops_no_thread() -> Case {
         await wget -O- http://127.0.0.1:8099/
         served clients &
         sleep 0.5
+        mkdir instances/calls
         echo 'prev_state & 12' >events/sched/sched_switch/filter
         echo 1 >events/sched/sched_switch/enable
-        record perf underpass estimate --pid $server --seconds 2 --json "$RESULTS/perf.json"
+        (
+            cd instances/calls
+            echo 4096 >buffer_size_kb
+            echo $(ls /proc/$server/task) >set_event_pid
+            echo 1 >events/syscalls/enable
+            record perf underpass estimate --pid $server --seconds 2 --json "$RESULTS/perf.json" &
+            sleep 0.7
+            echo >trace
+            sleep 1
+            echo 0 >tracing_on
+            wait
+            echo 0 >events/syscalls/enable
+            grep -o ': sys_[a-z_0-9]*(' trace | tr -d ': (' >"$RESULTS/calls"
+        )
+        rmdir instances/calls
         record perf.stops grep -c -m1 sched_switch trace
-        echo 4096 >buffer_size_kb
-        echo $(ls /proc/$server/task) >set_event_pid
-        echo 1 >events/syscalls/enable
-        echo >trace
-        sleep 1
-        echo 0 >tracing_on
-        grep -o ': sys_[a-z_0-9]*(' trace | tr -d ': (' >"$RESULTS/calls"
-        echo 0 >events/syscalls/enable
-        echo >set_event_pid
-        echo 1 >tracing_on
-        echo >trace
         record ptrace underpass estimate --pid $server --seconds 1 --method ptrace --json "$RESULTS/ptrace.json"
         record ptrace.stops grep -c -m1 sched_switch trace
         echo 0 >events/sched/sched_switch/enable

@@ -39,7 +39,7 @@ pub struct Process {
     sites: FxHashMap<u64, Site>,
     layout: Layout,
     files: Files,
-    /// The stored sites that have not been tried yet, once it has greeted.
+    /// The stored sites that have not been tried yet, from its first event on.
     awaited: Option<Vec<Place>>,
     purse: Purse,
     has_asked: bool,

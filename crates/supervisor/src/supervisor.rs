@@ -171,10 +171,10 @@ impl Supervisor {
             self.rate.charge(start, Instant::now());
             decision?
         } else {
-            let greeting = event.kind == UP_EVENT_NEW;
+            let is_new = event.kind == UP_EVENT_NEW;
             up_decide {
-                flags: if greeting { UP_DECIDE_KNOWN } else { 0 },
-                skip_calls: if greeting { 0 } else { UP_MAX_ASK_GAP },
+                flags: if is_new { UP_DECIDE_KNOWN } else { 0 },
+                skip_calls: if is_new { 0 } else { UP_MAX_ASK_GAP },
                 review_samples: self.context.policy.latest_review(),
                 ..Default::default()
             }

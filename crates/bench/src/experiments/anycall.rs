@@ -7,7 +7,7 @@ use underpass_anycall::VECTOR_NAME;
 
 use super::{Context, Experiment, command};
 use crate::case::{Case, Recipe, Sides};
-use crate::plan::{Contents, Fixture, Place, Work};
+use crate::plan::{Contents, Fixture, Storage, Work};
 use crate::render::on_or_off;
 use crate::report::{Figure, Outcome, Row, Source};
 use crate::workloads::{Found, Unavailable};
@@ -219,7 +219,7 @@ impl Cache {
         all.extend(words);
         all.push((&tree.name).into());
         let recipe = Recipe::once(self.files, Work::Timed(all)).reading(tree);
-        Ok(recipe.at(if hot { Place::Memory } else { Place::Disk }))
+        Ok(recipe.at(if hot { Storage::Memory } else { Storage::Disk }))
     }
 }
 

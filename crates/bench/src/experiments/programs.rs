@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::reads::data;
 use super::{Context, Experiment, command, no_figures};
 use crate::case::{Case, Recipe};
-use crate::plan::{Contents, Fixture, Place, Work};
+use crate::plan::{Contents, Fixture, Storage, Work};
 use crate::workloads::Found;
 
 pub static PROGRAMS: Experiment = Experiment {
@@ -44,7 +44,7 @@ static COMMAND: Experiment = Experiment {
 pub fn own_command(context: &Context, words: &[OsString]) -> (&'static Experiment, Vec<Case>) {
     let recipe = context.workloads.c("timed.c").map(|timer| {
         let command = words.to_vec();
-        Recipe::once(1, Work::Whole { timer, command }).at(Place::Current)
+        Recipe::once(1, Work::Whole { timer, command }).at(Storage::Current)
     });
     let label = words.join(" ".as_ref() as &std::ffi::OsStr);
     (&COMMAND, vec![Case::new(label.display(), "", recipe)])

@@ -2,7 +2,7 @@
 
 use super::{Context, Experiment, command, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
-use crate::plan::{Contents, Fixture, Place};
+use crate::plan::{Contents, Fixture, Storage};
 use crate::report::{Figure, Row, Source};
 use crate::workloads::{Found, Unavailable};
 
@@ -123,7 +123,7 @@ fn from_disk(context: &Context, work: &str) -> Found<Recipe> {
     );
     Ok(Recipe::workload(program, warm_up, reads)
         .reading(file)
-        .at(Place::Disk))
+        .at(Storage::Disk))
 }
 
 fn uring(context: &Context, size: usize, depth: u64, mode: &str) -> Found<Recipe> {

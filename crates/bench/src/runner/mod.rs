@@ -23,7 +23,7 @@ use underpass_harness::{CaptureError, Figures, MeasureError};
 
 use self::census::Census;
 pub use self::client::CONNECTIONS;
-use crate::plan::{Answer, Fixture, Place, Plan, Run, Sample, Work};
+use crate::plan::{Answer, Fixture, Plan, Run, Sample, Storage, Work};
 
 const TMPFS: &str = "/dev/shm";
 const COMPLAINT_LINES: usize = 3;
@@ -162,8 +162,8 @@ impl Runner {
     ) -> Result<Sample, Error> {
         let log = File::create(log).map_err(cannot("create a log"))?;
         let folder = match (run.place, &self.disk) {
-            (Place::Current, _) => Path::new("."),
-            (Place::Disk, Some(disk)) => disk.path(),
+            (Storage::Current, _) => Path::new("."),
+            (Storage::Disk, Some(disk)) => disk.path(),
             _ => self.memory.path(),
         };
         make_all(folder, &run.fixtures)?;

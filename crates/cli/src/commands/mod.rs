@@ -2,21 +2,16 @@
 
 mod anycall;
 mod attach;
-mod bench;
-mod completions;
 mod daemon;
 mod doctor;
 mod estimate;
 mod explain;
-mod man_pages;
 mod run;
 mod safecall;
 mod status;
 mod switch;
 mod top;
 mod trial;
-mod vm;
-mod vm_init;
 
 use std::env;
 
@@ -50,21 +45,19 @@ pub enum Command {
     Trial(trial::Args),
     /// Build, load and run BPF programs that make system calls
     Anycall(anycall::Args),
-    /// Compare programs run natively and accelerated
-    Bench(bench::Args),
     /// Check whether this machine can accelerate programs
     Doctor(doctor::Args),
     /// Build, load, list and unload safe libraries
     #[command(subcommand)]
     Safecall(safecall::Action),
-    /// Run a command in a QEMU guest that has the module loaded
-    Vm(vm::Args),
-    /// Print a shell's completion script
-    Completions(completions::Args),
-    #[command(hide = true)]
-    ManPages(man_pages::Args),
-    #[command(name = underpass_lab::guest::SUBCOMMAND, hide = true)]
-    VmInit,
+}
+
+/// Adds what the parsers of both executables say of the whole.
+pub fn describe(parser: clap::Command) -> clap::Command {
+    let parser = parser.about("Speeds up programs that make many system calls");
+    (parser.version(env!("CARGO_PKG_VERSION")))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
 }
 
 impl Command {
@@ -89,17 +82,12 @@ impl Command {
             Self::Off => switch::off(),
             Self::On => switch::on(),
             Self::Daemon(args) => daemon::run(args),
-            Self::Completions(args) => completions::run(args),
-            Self::ManPages(args) => man_pages::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Estimate(args) => estimate::run(args),
             Self::Trial(args) => trial::run(args),
             Self::Anycall(args) => anycall::run(args),
-            Self::Bench(args) => bench::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Safecall(action) => safecall::run(action),
-            Self::Vm(args) => vm::run(args),
-            Self::VmInit => vm_init::run(),
         }
     }
 }

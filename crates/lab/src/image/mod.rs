@@ -36,8 +36,10 @@ const LAUNCHERS: [&str; 10] = [
     "xargs",
 ];
 
-/// The programs that come too, if they are beside the executable.
-const COMPANIONS: [&str; 2] = ["anycall-du", "anycall-magic"];
+/// The guest's first process hands over to this program, which has to be beside the executable.
+const LAB: &str = "underpass-lab";
+/// The programs that come too, if they are there.
+const COMPANIONS: [&str; 3] = [LAB, "anycall-du", "anycall-magic"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -67,6 +69,8 @@ impl Image {
         let bytes = fs::read(executable).cannot("read", executable)?;
         tree.add_bytes(protocol::EXECUTABLE, bytes, 0o755);
         let origin = fs::read_link(executable).unwrap_or_else(|_| executable.to_owned());
+        let lab = origin.with_file_name(LAB);
+        fs::metadata(&lab).cannot("find", &lab)?;
         for name in COMPANIONS {
             if let Ok(bytes) = fs::read(origin.with_file_name(name)) {
                 let path = Path::new(protocol::EXECUTABLE).with_file_name(name);

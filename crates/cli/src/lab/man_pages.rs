@@ -2,9 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
-
-use crate::Cli;
 use crate::exit::Exit;
 
 const MANUAL: &str = "The manual is in /usr/share/doc/underpass. Start with operating.md.";
@@ -14,8 +11,8 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(args: Args) -> Exit {
-    let command = Cli::command().after_long_help(MANUAL);
+pub fn run(args: Args, all: clap::Command) -> Exit {
+    let command = all.after_long_help(MANUAL);
     match clap_mangen::generate_to(command, args.folder) {
         Ok(()) => Exit::Success,
         Err(error) => Exit::Failure.because(format_args!("cannot write the pages: {error}")),

@@ -1,9 +1,9 @@
 //! `underpass vm`: runs a command in a guest.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{io, process};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, value_parser};
@@ -96,10 +96,9 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Exit {
+pub fn run(args: Args, executable: PathBuf) -> Exit {
     let machine = Machine {
-        // Unlike the executable's name, this stays valid if the file is replaced meanwhile.
-        executable: format!("/proc/{}/exe", process::id()).into(),
+        executable,
         kernel: args
             .kernel_dir
             .map_or(Kernel::Debian(args.kernel), Kernel::Tree),

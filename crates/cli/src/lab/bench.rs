@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
@@ -104,9 +103,7 @@ fn policy() -> impl TypedValueParser<Value = Policy> {
     })
 }
 
-pub fn run(args: Args) -> Exit {
-    // Unlike the executable's name, this stays valid if the file is replaced meanwhile.
-    let executable = PathBuf::from(format!("/proc/{}/exe", process::id()));
+pub fn run(args: Args, executable: PathBuf) -> Exit {
     let result = match &args.plan {
         Some(plan) => guest::serve(&executable, plan)
             .map(|()| Exit::Success)

@@ -2,10 +2,8 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::Cli;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
@@ -13,9 +11,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Exit {
+pub fn run(args: Args, all: &clap::Command) -> Exit {
     // The generator would offer the hidden subcommands too, and panics if it cannot write.
-    let all = Cli::command();
     let shown = all.get_subcommands().filter(|one| !one.is_hide_set());
     let command = clap::Command::new("underpass").version(env!("CARGO_PKG_VERSION"));
     let mut command = command.subcommands(shown.cloned());
