@@ -19,8 +19,8 @@ test-debug: setup
 	@scripts/setup.sh scripts/packages-debug.txt
 	@scripts/test-debug.sh
 
-GUEST_TESTS := anycall attach bad_input daemon exactness faults guards kernels lockdown programs \
-	safecall sharing wrappers
+GUEST_TESTS := anycall attach bad_input daemon exactness faults find guards kernels lockdown memcached \
+	programs safecall sharing wrappers
 
 test-kernels: build
 	@scripts/test-machines.sh $(foreach kernel,6.1 6.12 6.12-trixie latest,"$(GUEST_TESTS)" "--kernel $(kernel)") \

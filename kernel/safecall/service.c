@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What safe code can ask of the module. Its own addresses are trusted, and its caller's are not. */
+#include <linux/ktime.h>
+#include <linux/random.h>
 #include <linux/uaccess.h>
 
 #include "safecall.h"
@@ -42,6 +44,15 @@ long up_safe_service(u32 service, unsigned long a, unsigned long b, unsigned lon
 		return up_safe_call_nested(call, a, (unsigned long *)b);
 	case UP_SAFE_SYSCALL:
 		return up_safe_syscall(call, a, (unsigned long *)b);
+	case UP_SAFE_CLOCK:
+		return a ? ktime_get_boottime_ns() : ktime_get_real_ns();
+	case UP_SAFE_RANDOM:
+		if (b > UP_SAFE_MAX_RANDOM)
+			return -EINVAL;
+		if (!rng_is_initialized())
+			return -EAGAIN;
+		get_random_bytes((void *)a, b);
+		return 0;
 	default:
 		return -ENOSYS;
 	}

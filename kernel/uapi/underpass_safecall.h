@@ -31,6 +31,7 @@
 #define UP_SAFE_ARGUMENTS	4
 #define UP_SAFE_MAX_DEPTH	4		/* calls within calls, with the first */
 #define UP_SAFE_MAX_COPY	0x10000000	/* bytes */
+#define UP_SAFE_MAX_RANDOM	4096		/* bytes in one request */
 
 /*
  * Safe code reaches the module by calling the page before its own first byte,
@@ -48,6 +49,8 @@
 #define UP_SAFE_FIND		8	/* library's name, entry's name, place for the address */
 #define UP_SAFE_CALL		9	/* address, array of four arguments */
 #define UP_SAFE_SYSCALL		10	/* number, array of six arguments */
+#define UP_SAFE_CLOCK		11	/* nanoseconds: 0 for those since 1970, 1 since the boot */
+#define UP_SAFE_RANDOM		12	/* safe buffer, size */
 
 #ifndef __ASSEMBLY__
 

@@ -18,6 +18,7 @@
 /* The type of an entry that the caller wrote, whose name is a path that the user gave. */
 #define WALK_LISTED 255
 #define WALK_MAX_TAIL 4104
+#define WALK_EMPTY (-1)
 
 enum walk_state {
 	WALK_GOING,
@@ -47,6 +48,11 @@ struct walk_record {
 	uint16_t tail;
 	uint8_t kind;
 	uint8_t linked;
+	/* For find. Without a status, the mode has only the type. */
+	int64_t seconds;
+	uint32_t nanoseconds, user;
+	uint16_t mode, has_status;
+	int32_t emptiness; /* WALK_EMPTY, 0, or the error's number */
 };
 
 struct walk_level {
@@ -61,6 +67,11 @@ struct walk_settings {
 	uint32_t one_device;
 	uint64_t device;
 	uint64_t recorded_depth; /* each file down to here gets a record */
+	/* For find, with the device above. */
+	uint64_t max_depth;
+	uint64_t status_depth; /* each file from here on down gets its status */
+	uint32_t probes_folders; /* find out whether each is empty */
+	uint32_t stops_in_folders; /* so that the caller can leave one unread */
 	/* For magic. */
 	uint64_t offset, size;
 	uint64_t magic[WALK_MAX_MAGIC / 8]; /* padded with zeros */

@@ -152,7 +152,7 @@ ANYCALL_STEP(step, uint32_t index, struct walk_arguments *arguments, struct walk
 	if (!anycall_is_dots(entry->name) && visit_entry(&visit, depth, entry->length - TAIL))
 		return true;
 	level->position += entry->length;
-	return false;
+	return walk->settings.stops_in_folders && walk->depth != depth;
 }
 
 ANYCALL_INLINE int walk_on(struct walk_arguments *arguments)

@@ -113,7 +113,7 @@ impl Counter {
                 Measure::Apparent => status.st_size.max(0) as u64,
                 Measure::Inodes => 1,
             },
-            linked: false,
+            ..Found::default()
         };
         if !is_folder(status) {
             return self.file(path, found);
@@ -165,10 +165,10 @@ impl Visitor for Counter {
         self.printer.cannot("access", path, error)
     }
 
-    fn enter(&mut self, found: Found) -> bool {
+    fn enter(&mut self, _: &[u8], found: Found) -> Result<bool, Error> {
         let is_new = self.is_new(found);
         self.sums.extend(is_new.then_some(found.amount));
-        is_new
+        Ok(is_new)
     }
 
     fn unrecorded(&mut self, amount: u64) {

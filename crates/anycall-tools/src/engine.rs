@@ -24,10 +24,13 @@ pub struct Tool {
 
 unsafe extern "C" {
     fn anycall_du(arguments: *mut walk_arguments) -> c_int;
+    fn anycall_find(arguments: *mut walk_arguments) -> c_int;
     fn anycall_magic(arguments: *mut walk_arguments) -> c_int;
 }
 
 static DU_OBJECT: Object = Object::embedded(include_bytes!(concat!(env!("OUT_DIR"), "/du.bpf.o")));
+static FIND_OBJECT: Object =
+    Object::embedded(include_bytes!(concat!(env!("OUT_DIR"), "/find.bpf.o")));
 static MAGIC_OBJECT: Object =
     Object::embedded(include_bytes!(concat!(env!("OUT_DIR"), "/magic.bpf.o")));
 
@@ -35,6 +38,12 @@ pub const DU: Tool = Tool {
     name: "anycall-du",
     object: &DU_OBJECT,
     native: anycall_du,
+};
+
+pub const FIND: Tool = Tool {
+    name: "anycall-find",
+    object: &FIND_OBJECT,
+    native: anycall_find,
 };
 
 pub const MAGIC: Tool = Tool {

@@ -1,10 +1,11 @@
-//! `anycall-du` and `anycall-magic`.
+//! `anycall-du`, `anycall-find` and `anycall-magic`.
 //!
 //! Each is a program under `programs/` that walks a tree and leaves records, built both for BPF
 //! and natively. The code here runs it, and turns the records into output.
 
 pub mod du;
 mod engine;
+pub mod find;
 mod human;
 mod levels;
 pub mod magic;
@@ -25,11 +26,21 @@ mod bindings {
 }
 
 /// The names of the programs that come with underpass.
-pub const BUILTIN: [&str; 3] = [engine::DU.name, engine::MAGIC.name, VECTOR_NAME];
+pub const BUILTIN: [&str; 4] = [
+    engine::DU.name,
+    engine::MAGIC.name,
+    VECTOR_NAME,
+    engine::FIND.name,
+];
 
 /// One of [`BUILTIN`], to be loaded under that name.
 pub fn builtin(name: &str) -> Option<Object> {
-    let objects = [engine::DU.object, engine::MAGIC.object, &VECTOR_OBJECT];
+    let objects = [
+        engine::DU.object,
+        engine::MAGIC.object,
+        &VECTOR_OBJECT,
+        engine::FIND.object,
+    ];
     let index = BUILTIN.iter().position(|&known| known == name)?;
     Some(objects[index].clone())
 }

@@ -56,8 +56,7 @@ impl Search {
             Ok(status) if status.st_mode & libc::S_IFMT == libc::S_IFDIR => {
                 let root = Found {
                     identity: (status.st_dev, status.st_ino),
-                    amount: 0,
-                    linked: false,
+                    ..Found::default()
                 };
                 walker.tree(trim_slashes(path), root, self)
             }

@@ -98,6 +98,14 @@ impl Printer {
         self.complain(&format!("cannot {action} {path}: {error}"))
     }
 
+    pub fn failed(&mut self, path: &[u8], error: Errno) -> Result<(), Error> {
+        self.complain(&format!(
+            "{}: {}",
+            quote::always(path),
+            describe(&error.into())
+        ))
+    }
+
     /// Writes out what was found even if `outcome` is an error. Returns whether all went well.
     pub fn finish(mut self, outcome: Result<(), Error>) -> Result<bool, Error> {
         self.persistent = false;

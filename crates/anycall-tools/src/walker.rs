@@ -17,21 +17,25 @@ use crate::levels::{Identity, OPEN_FOLDER, Outer};
 const NAME_IN_ENTRY: usize = offset_of!(anycall_dirent, name);
 const LENGTH_IN_ENTRY: usize = offset_of!(anycall_dirent, length);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Found {
     pub identity: Identity,
     pub amount: u64,
     /// A file that has other names.
     pub linked: bool,
+    /// For the fields that only find's program fills in.
+    pub record: walk_record,
 }
 
 pub trait Visitor {
     fn file(&mut self, path: &[u8], found: Found) -> Result<(), Error>;
     fn failed(&mut self, path: &[u8], error: Errno) -> Result<(), Error>;
     /// Returns whether to go in. If so, `leave` follows.
-    fn enter(&mut self, _: Found) -> bool {
-        true
+    fn enter(&mut self, _path: &[u8], _: Found) -> Result<bool, Error> {
+        Ok(true)
     }
+    /// Comes before each run of the program.
+    fn adjust(&mut self, _: &mut walk_settings) {}
     /// The amount of files in the current folder that `file` was not called for.
     fn unrecorded(&mut self, _: u64) {}
     /// The error is why the folder could not be read, or not to its end.
@@ -100,6 +104,7 @@ impl Trail {
             identity: (record.device, record.inode),
             amount: record.amount,
             linked: record.linked != 0,
+            record: *record,
         };
         let (kind, error) = (u32::from(record.kind), error_of(record));
         if self.ignored == 0 && matches!(kind, WALK_ENTER | WALK_LEAVE) {
@@ -121,7 +126,10 @@ impl Trail {
         error: Option<Errno>,
         visitor: &mut impl Visitor,
     ) -> Result<(), Error> {
-        if self.ignored == 0 && !self.ancestors.contains(&found.identity) && visitor.enter(found) {
+        if self.ignored == 0
+            && !self.ancestors.contains(&found.identity)
+            && visitor.enter(&self.path, found)?
+        {
             self.ancestors.insert(found.identity);
         } else {
             self.ignored += 1;
@@ -173,6 +181,7 @@ impl Walker {
             (level.position, level.ended) = (level.filled, 1);
         }
         (walk.state, walk.used) = (WALK_GOING, 0);
+        visitor.adjust(&mut walk.settings);
         self.engine.run(walk)?;
         trail.follow(&walk.records[..walk.used as usize], visitor)?;
         Ok(walk.state)

@@ -46,6 +46,11 @@ const SOURCES: &[(&str, &str)] = sources![
 
 const CACHE_SOURCES: &[(&str, &str)] = &[
     ("kv.h", include_str!("../../../sdk/safecall/kv/kv.h")),
+    ("audit.h", include_str!("../../../sdk/safecall/kv/audit.h")),
+    (
+        "memory.h",
+        include_str!("../../../sdk/safecall/kv/memory.h"),
+    ),
     ("store.h", include_str!("../../../sdk/safecall/kv/store.h")),
     ("kv.c", include_str!("../../../sdk/safecall/kv/library.c")),
 ];

@@ -1,4 +1,4 @@
-//! What `anycall-du` and `anycall-magic` share: two options, and how they end.
+//! What the anycall tools share: two options, and how they end.
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -222,10 +222,10 @@ fn estimate_stops_no_thread() -> Case {
             echo 4096 >buffer_size_kb
             echo $(ls /proc/$server/task) >set_event_pid
             echo 1 >events/syscalls/enable
-            record perf underpass estimate --pid $server --seconds 2 --json "$RESULTS/perf.json" &
-            sleep 0.7
+            record perf underpass estimate --pid $server --seconds 3 --json "$RESULTS/perf.json" &
+            sleep 0.5
             echo >trace
-            sleep 1
+            sleep 2.5
             echo 0 >tracing_on
             wait
             echo 0 >events/syscalls/enable
@@ -244,7 +244,7 @@ fn estimate_stops_no_thread() -> Case {
         assert_eq!(outcome.run("ptrace.stops").stdout, "1\n");
         let mut truth = BTreeMap::<&str, f64>::new();
         for call in outcome.file("calls").lines() {
-            *truth.entry(call.trim_start_matches("sys_")).or_default() += 1.0;
+            *truth.entry(call.trim_start_matches("sys_")).or_default() += 1.0 / 2.5;
         }
         assert!(truth["read"] > 900.0 && truth["write"] > 900.0, "{truth:?}");
         let estimate = read("perf.json");
@@ -255,7 +255,9 @@ fn estimate_stops_no_thread() -> Case {
                 .iter()
                 .filter(|it| it["syscall"] == call);
             let found: f64 = sites.map(|it| number(&it["calls_per_second"])).sum();
-            println!("estimate found {found:.0} calls of {call} a second, and the truth is {rate}");
+            println!(
+                "estimate found {found:.0} calls of {call} a second, and the truth is {rate:.0}"
+            );
             assert!(
                 (found / rate - 1.0).abs() <= 0.2,
                 "{call}: {found} against {rate}"

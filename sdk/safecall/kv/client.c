@@ -49,7 +49,7 @@ static const char *explain(long error)
 	case ENOSPC:
 		return "no room: the cache, its table of users or your list of guests is full";
 	case E2BIG:
-		return "a key has at most 200 bytes, and a value at most 1 MiB";
+		return "a key has at most 250 bytes, and a value at most 1 MiB";
 	case EUCLEAN:
 		return "the cache is damaged";
 	case EBUSY:

@@ -6,6 +6,7 @@
  * Each operation is atomic. They fail with:
  *
  *	-ENODATA	no such key
+ *	-EEXIST		the key exists, or has another version, and the request forbade that
  *	-EPERM		the owner has not given the caller that right
  *	-EDQUOT		the owner's quota is used up
  *	-ENOSPC		the cache, its table of users or the owner's list of guests is full
@@ -17,7 +18,7 @@
 
 #include <stdint.h>
 
-#define KV_MAX_KEY 200
+#define KV_MAX_KEY 250
 #define KV_MAX_VALUE (1024 * 1024)
 #define KV_MAX_USERS 1024
 #define KV_MAX_GUESTS 16
@@ -32,6 +33,11 @@ enum { KV_READ = 1, KV_WRITE = 2 };
 
 /* For set: drop the owner's least recently used keys rather than fail for lack of room. */
 #define KV_EVICT 1
+/* For store, beside that: three conditions, and one for a value that is derived from the old. */
+#define KV_IF_ABSENT 2
+#define KV_IF_PRESENT 4
+#define KV_IF_VERSION 8
+#define KV_KEEP_EXPIRY 16
 
 struct kv_request {
 	uint32_t owner, flags;
@@ -39,6 +45,13 @@ struct kv_request {
 	uint64_t key_size;
 	void *value;
 	uint64_t value_size; /* for get, the room there */
+};
+
+/* What fetch and store carry beside the value. */
+struct kv_details {
+	uint64_t version; /* never 0, and new at each store */
+	uint32_t tag; /* the user's own, such as memcached's flags */
+	uint32_t expiry; /* the second since 1970 from which the key is gone, or 0 */
 };
 
 struct kv_usage {

@@ -2,30 +2,31 @@
 /*
  * The cache's entry points. kv.h has the rules.
  *
- * A value is copied with the lock released, to or from an item that the call holds and that no one
+ * A value is copied with no lock, to or from an item that the call holds and whose bytes no one
  * changes. So a caller who stalls, dies or gives a bad buffer delays no other, and shows no other
  * half a value.
  */
-#include "store.h"
+#include "audit.h"
 
 SAFE_LIBRARY(kv, 1);
 
 #define ROOT 0
-
-static struct safe_lock lock;
+#define STORE_FLAGS (KV_EVICT | KV_IF_ABSENT | KV_IF_PRESENT | KV_IF_VERSION | KV_KEEP_EXPIRY)
 
 struct operation {
 	struct kv_request request;
+	struct kv_details details;
 	struct key key;
 	uint32_t caller;
 	struct account *account;
 	uint32_t bucket;
-	ref item; /* the key's, or 0 */
+	ref item; /* the key's, or 0; it is good only while the shard is locked, or it is held */
 };
 
 static long read_request(struct operation *op, const struct kv_request *callers, uint32_t flags)
 {
 	long error = safe_read(&op->request, callers, sizeof(*callers));
+	bool own;
 
 	if (error)
 		return error;
@@ -33,54 +34,48 @@ static long read_request(struct operation *op, const struct kv_request *callers,
 		return -EINVAL;
 	if (op->request.key_size > KV_MAX_KEY)
 		return -E2BIG;
-	op->caller = safe_user();
-	if (op->request.owner == KV_SELF)
-		op->request.owner = op->caller;
 	op->key.size = op->request.key_size;
-	return safe_read(op->key.bytes, op->request.key, op->key.size);
+	error = safe_read(op->key.bytes, op->request.key, op->key.size);
+	if (error)
+		return error;
+	op->caller = safe_user();
+	own = op->request.owner == KV_SELF || op->request.owner == op->caller;
+	op->account = find_account(own ? op->caller : op->request.owner, own);
+	if (!op->account)
+		return own ? -ENOSPC : -EPERM;
+	op->bucket = bucket_for(op->account, &op->key);
+	return 0;
 }
 
 static bool may(const struct account *account, uint32_t user, uint32_t right)
 {
 	if (account->user == user)
 		return true;
-	for (int i = 0; i < KV_MAX_GUESTS; i++)
-		if (account->guests[i].user == user && (account->guests[i].rights & right))
+	for (int i = 0; i < KV_MAX_GUESTS; i++) {
+		uint64_t guest = load(account->guests[i]);
+
+		if ((uint32_t)guest == user && (guest >> 32 & right))
 			return true;
+	}
 	return false;
 }
 
-/* With the lock held. */
-static long look_up(struct operation *op, uint32_t right)
+/* Locks the key's shard, whatever it returns. */
+static long lock_key(struct operation *op, uint32_t right)
 {
-	bool own = op->request.owner == op->caller;
-
-	op->account = find_account(op->request.owner, own);
-	if (!op->account || !may(op->account, op->caller, right))
-		return own ? -ENOSPC : -EPERM;
-	op->bucket = bucket_for(op->account, &op->key);
-	op->item = find_item(op->account, op->bucket, op->key.bytes, op->key.size);
-	return 0;
+	safe_lock(&shard_of(op->bucket)->lock);
+	if (!may(op->account, op->caller, right))
+		return -EPERM;
+	op->item = find_item(op->account, op->bucket, &op->key);
+	return op->item ? 0 : -ENODATA;
 }
 
-static long copy_value(ref chunk, char *callers, size_t size, bool in)
+static void unlock_key(struct operation *op)
 {
-	size_t skip = sizeof(struct item) + item_at(chunk)->key_size;
-	long error = 0;
-
-	for (; size && !error; chunk = chunks[chunk].next, skip = 0) {
-		size_t part = size < PAYLOAD - skip ? size : PAYLOAD - skip;
-		char *ours = chunks[chunk].bytes + skip;
-
-		error = in ? safe_read(ours, callers, part) : safe_write(callers, ours, part);
-		callers += part;
-		size -= part;
-	}
-	return error;
+	safe_unlock(&shard_of(op->bucket)->lock);
 }
 
-/* Returns the value's size, having copied as much of it as there is room for. */
-SAFE_ENTRY(get, const struct kv_request *request)
+static long read_item(const struct kv_request *request, struct kv_details *details)
 {
 	struct operation op;
 	long error = read_request(&op, request, 0);
@@ -88,79 +83,154 @@ SAFE_ENTRY(get, const struct kv_request *request)
 
 	if (error)
 		return error;
-	safe_lock(&lock);
-	error = look_up(&op, KV_READ) ?: op.item ? 0 : -ENODATA;
+	error = lock_key(&op, KV_READ);
 	if (!error) {
-		item_at(op.item)->holds++;
-		leave_order(op.account, item_at(op.item));
-		become_newest(op.account, op.item);
+		add(item_at(op.item)->holds, 1);
+		leave_order(item_at(op.item));
+		become_newest(op.item);
+		op.details = item_at(op.item)->details;
 	}
-	safe_unlock(&lock);
+	unlock_key(&op);
 	if (error)
 		return error;
 
 	size = item_at(op.item)->value_size;
 	room = op.request.value_size;
-	error = copy_value(op.item, op.request.value, size < room ? size : room, false);
-	safe_lock(&lock);
+	error = transfer(op.item, op.key.size, op.request.value, size < room ? size : room, TO_CALLER);
 	release(op.item);
-	safe_unlock(&lock);
+	if (!error && details)
+		error = safe_write(details, &op.details, sizeof(*details));
 	return error ?: (long)size;
 }
 
-/* The value that is being replaced does not count against the quota. */
-static long make_room(struct operation *op)
+/* These two return the value's size, having copied as much of it as there is room for. */
+SAFE_ENTRY(get, const struct kv_request *request)
 {
-	struct account *account = op->account;
+	return read_item(request, NULL);
+}
+
+SAFE_ENTRY(fetch, const struct kv_request *request, struct kv_details *details)
+{
+	return read_item(request, details);
+}
+
+/* As lock_key(), for a store. It returns 0 if the request's conditions hold. */
+static long lock_to_store(struct operation *op)
+{
+	uint32_t flags = op->request.flags;
+	long error = lock_key(op, KV_WRITE);
+
+	if (error)
+		return error == -ENODATA && !(flags & (KV_IF_PRESENT | KV_IF_VERSION)) ? 0 : error;
+	if (flags & KV_IF_VERSION && item_at(op->item)->details.version != op->details.version)
+		return -EEXIST;
+	return flags & KV_IF_ABSENT ? -EEXIST : 0;
+}
+
+static ref oldest_but(const struct order *order, ref spared)
+{
+	ref oldest = load(order->oldest);
+
+	return oldest && oldest == spared ? item_at(oldest)->newer : oldest;
+}
+
+/*
+ * Removes the owner's least recently used key, other than the one that is being replaced. The shards
+ * are compared without their locks, which can only make the choice less exact.
+ */
+static bool evict(const struct operation *op)
+{
+	uint32_t number = op->account - accounts;
+	uint64_t least = UINT64_MAX;
+	struct shard *chosen = NULL;
+	ref victim;
+
+	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
+		victim = oldest_but(&shard->orders[number], op->item) % CHUNKS;
+		if (victim && load(item_at(victim)->used) <= least) {
+			least = load(item_at(victim)->used);
+			chosen = shard;
+		}
+	}
+	if (!chosen)
+		return false;
+	safe_lock(&chosen->lock);
+	victim = oldest_but(&chosen->orders[number], op->item);
+	if (victim)
+		remove_item(victim);
+	safe_unlock(&chosen->lock);
+	return true;
+}
+
+/* Charges and reserves the new item's chunks. The `replaced` ones do not count against the quota. */
+static long make_room(struct operation *op, uint32_t replaced)
+{
 	uint32_t needed = chunks_for(op->key.size, op->request.value_size);
-	uint64_t allowed = account->quota / KV_CHUNK;
+	uint64_t allowed = load(op->account->quota) / KV_CHUNK;
 
 	if (needed > allowed)
 		return -EDQUOT;
-	if (op->item)
-		allowed += chunks_of(op->item);
-	while (account->chunks + needed > allowed || needed > free_chunks) {
-		ref victim = account->oldest;
+	for (;;) {
+		bool charged = add_within(&op->account->chunks, needed, allowed + replaced);
 
-		if (victim && victim == op->item)
-			victim = item_at(victim)->newer;
-		if (!victim || !(op->request.flags & KV_EVICT))
-			return account->chunks + needed > allowed ? -EDQUOT : -ENOSPC;
-		remove_item(account, victim);
+		if (charged && reserve_chunks(needed))
+			return 0;
+		if (charged)
+			add(op->account->chunks, -needed);
+		if (!(op->request.flags & KV_EVICT) || !evict(op))
+			return charged ? -ENOSPC : -EDQUOT;
 	}
-	return 0;
 }
 
-/* If it fails, the key keeps its old value. */
+static long write_item(struct operation *op)
+{
+	uint32_t replaced, expiry = op->details.expiry;
+	long error;
+	ref item;
+
+	if (op->request.value_size > KV_MAX_VALUE)
+		return -E2BIG;
+	error = lock_to_store(op);
+	replaced = !error && op->item ? chunks_of(op->item) : 0;
+	unlock_key(op);
+	error = error ?: make_room(op, replaced);
+	if (error)
+		return error;
+
+	item = new_item(op->account, op->bucket, &op->key, op->request.value_size);
+	error = transfer(item, op->key.size, op->request.value, op->request.value_size, FROM_CALLER);
+	/* The copy may have outlasted a condition, or a guest's right. */
+	error = lock_to_store(op) ?: error;
+	if (error) {
+		release(item);
+	} else {
+		if (op->item && op->request.flags & KV_KEEP_EXPIRY)
+			expiry = item_at(op->item)->details.expiry;
+		if (op->item)
+			remove_item(op->item);
+		item_at(item)->details.tag = op->details.tag;
+		set_expiry(item_at(item), expiry);
+		publish(item);
+	}
+	unlock_key(op);
+	return error;
+}
+
+/* If one of these two fails, the key keeps its old value. */
 SAFE_ENTRY(set, const struct kv_request *request)
 {
 	struct operation op;
-	long error = read_request(&op, request, KV_EVICT);
-	ref item = 0;
 
-	if (error)
-		return error;
-	if (op.request.value_size > KV_MAX_VALUE)
-		return -E2BIG;
-	safe_lock(&lock);
-	error = look_up(&op, KV_WRITE) ?: make_room(&op);
-	if (!error)
-		item = new_item(op.account, op.bucket, &op.key, op.request.value_size);
-	safe_unlock(&lock);
-	if (error)
-		return error;
+	op.details = (struct kv_details){ 0 };
+	return read_request(&op, request, KV_EVICT) ?: write_item(&op);
+}
 
-	error = copy_value(item, op.request.value, op.request.value_size, true);
-	safe_lock(&lock);
-	/* The copy may have outlasted a guest's right. */
-	if (!error && !may(op.account, op.caller, KV_WRITE))
-		error = -EPERM;
-	if (error)
-		release(item);
-	else
-		publish(op.account, item);
-	safe_unlock(&lock);
-	return error;
+SAFE_ENTRY(store, const struct kv_request *request, const struct kv_details *details)
+{
+	struct operation op;
+
+	return safe_read(&op.details, details, sizeof(*details)) ?:
+	       read_request(&op, request, STORE_FLAGS) ?: write_item(&op);
 }
 
 SAFE_ENTRY(delete, const struct kv_request *request)
@@ -170,44 +240,89 @@ SAFE_ENTRY(delete, const struct kv_request *request)
 
 	if (error)
 		return error;
-	safe_lock(&lock);
-	error = look_up(&op, KV_WRITE) ?: op.item ? 0 : -ENODATA;
+	error = lock_key(&op, KV_WRITE);
 	if (!error)
-		remove_item(op.account, op.item);
-	safe_unlock(&lock);
+		remove_item(op.item);
+	unlock_key(&op);
 	return error;
 }
 
-static long set_rights(struct account *account, uint32_t guest, uint32_t rights)
+/* Gives a key another expiry, and counts as a use of it. */
+SAFE_ENTRY(touch, const struct kv_request *request, uint32_t expiry)
 {
-	int place = -1;
+	struct operation op;
+	long error = read_request(&op, request, 0);
 
-	for (int i = 0; i < KV_MAX_GUESTS; i++) {
-		if (account->guests[i].user == guest)
-			account->guests[i].rights = 0;
-		if (!account->guests[i].rights)
-			place = i;
+	if (error)
+		return error;
+	error = lock_key(&op, KV_WRITE);
+	if (!error) {
+		set_expiry(item_at(op.item), expiry);
+		leave_order(item_at(op.item));
+		become_newest(op.item);
 	}
-	if (place < 0)
+	unlock_key(&op);
+	return error;
+}
+
+/* Drops the caller's keys, shard by shard: now if `second` is 0, or else all that it has by then. */
+SAFE_ENTRY(flush, uint32_t second)
+{
+	struct account *account = find_account(safe_user(), true);
+
+	if (!account)
+		return -ENOSPC;
+	second = has_come(second) ? 0 : second;
+	save(account->flush_at, second);
+	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
+		safe_lock(&shard->lock);
+		for (ref at = shard->orders[account - accounts].oldest, next; at; at = next) {
+			struct item *item = item_at(at);
+
+			next = item->newer;
+			if (second)
+				item->details.expiry = earlier(item->details.expiry, second);
+			else
+				remove_item(at);
+		}
+		safe_unlock(&shard->lock);
+	}
+	return 0;
+}
+
+/* A guest who has a place keeps it, so that no call finds them without their rights meanwhile. */
+static long set_rights(struct account *account, uint32_t guest, uint64_t rights)
+{
+	uint64_t *place = NULL;
+
+	for (uint64_t *at = account->guests; at < account->guests + KV_MAX_GUESTS; at++)
+		if (*at >> 32 ? (uint32_t)*at == guest : !place)
+			place = at;
+	if (!place)
 		return rights ? -ENOSPC : 0;
-	account->guests[place].user = guest;
-	account->guests[place].rights = rights;
+	save(*place, rights << 32 | guest);
 	return 0;
 }
 
 /* Sets what another user may do in the caller's space: KV_READ, KV_WRITE, both or neither. */
 SAFE_ENTRY(share, uint32_t guest, uint32_t rights)
 {
-	uint32_t caller = safe_user();
 	struct account *account;
 	long error;
 
 	if (rights & ~(KV_READ | KV_WRITE) || guest == KV_SELF)
 		return -EINVAL;
-	safe_lock(&lock);
-	account = find_account(caller, true);
-	error = account ? set_rights(account, guest, rights) : -ENOSPC;
-	safe_unlock(&lock);
+	account = find_account(safe_user(), true);
+	if (!account)
+		return -ENOSPC;
+	safe_lock(&accounts_lock);
+	error = set_rights(account, guest, rights);
+	safe_unlock(&accounts_lock);
+	/* Waits for the calls that have seen the old rights, which they check under these locks. */
+	for (int i = 0; i < SHARDS; i++) {
+		safe_lock(&shards[i].lock);
+		safe_unlock(&shards[i].lock);
+	}
 	return error;
 }
 
@@ -218,11 +333,9 @@ SAFE_ENTRY(set_quota, uint32_t user, uint64_t bytes)
 
 	if (safe_user() != ROOT)
 		return -EPERM;
-	safe_lock(&lock);
 	account = find_account(user == KV_SELF ? ROOT : user, true);
 	if (account)
-		account->quota = bytes;
-	safe_unlock(&lock);
+		save(account->quota, bytes);
 	return account ? 0 : -ENOSPC;
 }
 
@@ -237,61 +350,28 @@ SAFE_ENTRY(usage, uint32_t user, struct kv_usage *usage)
 		user = caller;
 	if (user != caller && caller != ROOT)
 		return -EPERM;
-	safe_lock(&lock);
 	account = find_account(user, false);
 	if (account)
-		ours = (struct kv_usage){ account->keys, (uint64_t)account->chunks * KV_CHUNK,
-					  account->quota };
-	safe_unlock(&lock);
+		ours = (struct kv_usage){ load(account->keys), (uint64_t)load(account->chunks) * KV_CHUNK,
+					  load(account->quota) };
 	return safe_write(usage, &ours, sizeof(ours));
-}
-
-static uint32_t chain_length(ref chunk)
-{
-	uint32_t length = 0;
-
-	for (; chunk && length < CHUNKS; chunk = chunks[chunk].next)
-		length++;
-	return length;
-}
-
-/* How many calls' holds the account shows, or -EUCLEAN. */
-static long audit_account(const struct account *account)
-{
-	uint32_t keys = 0, listed = 0;
-	long held = 0;
-
-	for (ref at = account->newest; at && keys <= account->keys; at = item_at(at)->older, keys++) {
-		const struct item *item = item_at(at);
-
-		if (find_item(account, item->bucket, key_of(at), item->key_size) != at ||
-		    chain_length(at) != chunks_of(at))
-			return -EUCLEAN;
-		listed += chunks_of(at);
-		held += item->holds - 1;
-	}
-	if (keys != account->keys || listed > account->chunks)
-		return -EUCLEAN;
-	return held + (listed < account->chunks);
 }
 
 /* For root: walks everything. -EUCLEAN if it does not add up, -EBUSY if a call holds an item. */
 SAFE_ENTRY(audit, void)
 {
-	uint32_t charged = 0;
-	bool busy = false, sound = true;
+	long result;
 
 	if (safe_user() != ROOT)
 		return -EPERM;
-	safe_lock(&lock);
-	for (int i = 0; i < KV_MAX_USERS; i++) {
-		long held = audit_account(&accounts[i]);
-
-		sound &= held >= 0;
-		busy |= held > 0;
-		charged += accounts[i].chunks;
+	for (int i = 0; i < SHARDS; i++)
+		safe_lock(&shards[i].lock);
+	for (int i = 0; i < SHARDS; i++)
+		safe_lock(&pools[i].lock);
+	result = audit_all();
+	for (int i = 0; i < SHARDS; i++) {
+		safe_unlock(&pools[i].lock);
+		safe_unlock(&shards[i].lock);
 	}
-	sound &= charged + chain_length(freed) == last_touched && charged + free_chunks == CHUNKS - 1;
-	safe_unlock(&lock);
-	return !sound ? -EUCLEAN : busy ? -EBUSY : 0;
+	return result;
 }

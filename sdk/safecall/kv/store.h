@@ -1,51 +1,38 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
-/* The cache's memory: chunks, items, the hash table and each user's order of use. All under one lock. */
+/*
+ * The cache's table and its users' accounts.
+ *
+ * A key's hash chooses one of the shards. A shard's lock covers its buckets, their items, and each
+ * user's order of use within it. No call holds two of those locks, except the audit.
+ */
 #ifndef UNDERPASS_KV_STORE_H
 #define UNDERPASS_KV_STORE_H
 
-#include <underpass/safe.h>
+#include "memory.h"
 
-#include "kv.h"
-
-#ifndef KV_MEMORY_MIB
-#define KV_MEMORY_MIB 64
-#endif
-
-#define CHUNKS (KV_MEMORY_MIB * (1024 * 1024 / KV_CHUNK))
 #define BUCKETS CHUNKS
+#define NS_PER_SECOND 1000000000
 
-/* A chunk's number. Chunk 0 is never used, so 0 is none. */
-typedef uint32_t ref;
-
-/* The start of an item's first chunk. Its key and then its value follow, along the chain. */
-struct item {
-	ref in_bucket, newer, older;
-	uint32_t bucket, value_size;
-	uint32_t holds; /* one for the table, and one for each call that is copying it */
-	uint16_t account, key_size;
+struct order {
+	ref newest, oldest;
 };
 
-struct chunk {
-	ref next;
-	union {
-		struct item item;
-		char bytes[KV_CHUNK - sizeof(ref)];
-	};
-};
+struct shard {
+	struct safe_lock lock;
+	uint64_t stores;
+	struct order orders[KV_MAX_USERS];
+	ref buckets[BUCKETS / SHARDS];
+} OWN_CACHE_LINE;
 
-#define PAYLOAD sizeof(((struct chunk *)0)->bytes)
-
-_Static_assert(sizeof(struct item) + KV_MAX_KEY <= PAYLOAD, "a key fits in the first chunk");
-
+/* The counts change atomically. Making an account, or changing its guests, takes accounts_lock. */
 struct account {
 	bool used;
 	uint32_t user;
-	uint32_t keys, chunks; /* the chunks include those of items that are only being copied */
 	uint64_t quota;
-	ref newest, oldest;
-	struct {
-		uint32_t user, rights;
-	} guests[KV_MAX_GUESTS];
+	uint32_t flush_at; /* what is stored before this second expires then */
+	uint64_t guests[KV_MAX_GUESTS]; /* each a user, with their rights in the upper half */
+	uint32_t keys OWN_CACHE_LINE;
+	uint32_t chunks; /* these include those of items that are only being copied */
 };
 
 struct key {
@@ -53,31 +40,37 @@ struct key {
 	char bytes[KV_MAX_KEY];
 };
 
-static struct chunk chunks[CHUNKS];
-static ref buckets[BUCKETS];
+static struct shard shards[SHARDS];
 static struct account accounts[KV_MAX_USERS];
-static ref freed, last_touched;
-static uint32_t free_chunks = CHUNKS - 1;
+static struct safe_lock accounts_lock;
 static uint64_t seed;
 
-static struct item *item_at(ref first)
+static struct shard *shard_of(uint32_t bucket)
 {
-	return &chunks[first].item;
+	return &shards[bucket % SHARDS];
 }
 
-static char *key_of(ref first)
+static ref *bucket_at(uint32_t bucket)
 {
-	return chunks[first].bytes + sizeof(struct item);
+	return &shard_of(bucket)->buckets[bucket / SHARDS];
 }
 
-static uint32_t chunks_for(size_t key_size, size_t value_size)
+static struct order *order_of(const struct item *item)
 {
-	return (sizeof(struct item) + key_size + value_size + PAYLOAD - 1) / PAYLOAD;
+	return &shard_of(item->bucket)->orders[item->account];
 }
 
-static uint32_t chunks_of(ref first)
+static void claim_account(struct account *account, uint32_t user)
 {
-	return chunks_for(item_at(first)->key_size, item_at(first)->value_size);
+	safe_lock(&accounts_lock);
+	if (!seed && safe_random(&seed, sizeof(seed)))
+		seed = __builtin_ia32_rdtsc();
+	if (!account->used) {
+		account->user = user;
+		account->quota = KV_DEFAULT_QUOTA;
+		save(account->used, true);
+	}
+	safe_unlock(&accounts_lock);
 }
 
 /* Accounts are never removed, so a search can stop at an unused one. */
@@ -86,10 +79,11 @@ static struct account *find_account(uint32_t user, bool create)
 	for (uint32_t i = 0; i < KV_MAX_USERS; i++) {
 		struct account *account = &accounts[(user + i) % KV_MAX_USERS];
 
-		if (!account->used && !create)
-			break;
-		if (!account->used)
-			*account = (struct account){ .used = true, .user = user, .quota = KV_DEFAULT_QUOTA };
+		if (!load(account->used)) {
+			if (!create)
+				break;
+			claim_account(account, user);
+		}
 		if (account->user == user)
 			return account;
 	}
@@ -99,11 +93,8 @@ static struct account *find_account(uint32_t user, bool create)
 /* Seeded, so that a user cannot work out keys that crowd another's bucket. */
 static uint32_t bucket_for(const struct account *account, const struct key *key)
 {
-	uint64_t hash;
+	uint64_t hash = seed + account->user;
 
-	if (!seed)
-		seed = __builtin_ia32_rdtsc() | 1;
-	hash = seed + account->user;
 	for (size_t i = 0; i < key->size; i++) {
 		hash = (hash ^ (unsigned char)key->bytes[i]) * 0x9e3779b97f4a7c15;
 		hash ^= hash >> 32;
@@ -111,89 +102,102 @@ static uint32_t bucket_for(const struct account *account, const struct key *key)
 	return hash % BUCKETS;
 }
 
-static ref find_item(const struct account *account, uint32_t bucket, const char *key, size_t size)
+/* On a module without a clock every second has come, so that nothing outlives its expiry. */
+static bool has_come(uint32_t second)
 {
-	ref at = buckets[bucket];
-
-	while (at && (&accounts[item_at(at)->account] != account || item_at(at)->key_size != size ||
-		      memcmp(key_of(at), key, size)))
-		at = item_at(at)->in_bucket;
-	return at;
+	return second && second <= (uint64_t)safe_time() / NS_PER_SECOND;
 }
 
-/* An item that is held once, and in no table. There must be room. */
-static ref new_item(struct account *account, uint32_t bucket, const struct key *key, size_t size)
+static uint32_t earlier(uint32_t expiry, uint32_t other)
 {
-	uint32_t count = chunks_for(key->size, size);
-	ref first = 0;
+	return expiry && (!other || expiry < other) ? expiry : other;
+}
 
-	account->chunks += count;
-	free_chunks -= count;
-	while (count--) {
-		ref chunk = freed ? freed : ++last_touched;
+/* An item that is held once, and in no table. Its chunks have been charged and reserved. */
+static ref new_item(struct account *account, uint32_t bucket, struct key *key, size_t size)
+{
+	ref first = take_chunks(chunks_for(key->size, size), bucket);
 
-		freed = freed ? chunks[chunk].next : 0;
-		chunks[chunk].next = first;
-		first = chunk;
-	}
 	*item_at(first) = (struct item){ .bucket = bucket, .value_size = size, .holds = 1,
 					 .account = account - accounts, .key_size = key->size };
-	memcpy(key_of(first), key->bytes, key->size);
+	transfer(first, 0, key->bytes, key->size, FROM_LIBRARY);
 	return first;
 }
 
 static void release(ref first)
 {
-	ref last = first;
+	struct item *item = item_at(first);
 
-	if (--item_at(first)->holds)
+	if (add(item->holds, -1) > 1)
 		return;
-	accounts[item_at(first)->account].chunks -= chunks_of(first);
-	free_chunks += chunks_of(first);
-	while (chunks[last].next)
-		last = chunks[last].next;
-	chunks[last].next = freed;
-	freed = first;
+	add(accounts[item->account].chunks, -chunks_of(first));
+	free_chunks(first, chunks_of(first), item->bucket);
 }
 
-static void leave_order(struct account *account, const struct item *item)
+/* The rest need the lock of the item's shard. */
+
+static void leave_order(const struct item *item)
 {
-	*(item->newer ? &item_at(item->newer)->older : &account->newest) = item->older;
-	*(item->older ? &item_at(item->older)->newer : &account->oldest) = item->newer;
+	*(item->newer ? &item_at(item->newer)->older : &order_of(item)->newest) = item->older;
+	save(*(item->older ? &item_at(item->older)->newer : &order_of(item)->oldest), item->newer);
 }
 
-static void become_newest(struct account *account, ref first)
+static void become_newest(ref first)
 {
-	item_at(first)->newer = 0;
-	item_at(first)->older = account->newest;
-	*(account->newest ? &item_at(account->newest)->newer : &account->oldest) = first;
-	account->newest = first;
+	struct item *item = item_at(first);
+	struct order *order = order_of(item);
+
+	save(item->used, __builtin_ia32_rdtsc());
+	item->newer = 0;
+	item->older = order->newest;
+	save(*(order->newest ? &item_at(order->newest)->newer : &order->oldest), first);
+	order->newest = first;
 }
 
-static void remove_item(struct account *account, ref first)
+static void remove_item(ref first)
 {
-	ref *link = &buckets[item_at(first)->bucket];
+	struct item *item = item_at(first);
+	ref *link = bucket_at(item->bucket);
 
 	while (*link != first)
 		link = &item_at(*link)->in_bucket;
-	*link = item_at(first)->in_bucket;
-	leave_order(account, item_at(first));
-	account->keys--;
+	*link = item->in_bucket;
+	leave_order(item);
+	add(accounts[item->account].keys, -1);
 	release(first);
 }
 
-/* Hands the caller's hold on to the table, in place of the key's old item. */
-static void publish(struct account *account, ref first)
+/* An item that has expired is removed here, and not found. */
+static ref find_item(const struct account *account, uint32_t bucket, struct key *key)
+{
+	ref at = *bucket_at(bucket);
+
+	while (at && (&accounts[item_at(at)->account] != account || item_at(at)->key_size != key->size ||
+		      transfer(at, 0, key->bytes, key->size, COMPARE)))
+		at = item_at(at)->in_bucket;
+	if (!at || !has_come(item_at(at)->details.expiry))
+		return at;
+	remove_item(at);
+	return 0;
+}
+
+static void set_expiry(struct item *item, uint32_t expiry)
+{
+	uint32_t flush_at = load(accounts[item->account].flush_at);
+
+	item->details.expiry = has_come(flush_at) ? expiry : earlier(expiry, flush_at);
+}
+
+/* Hands the caller's hold on to the table, which has no item for the key. */
+static void publish(ref first)
 {
 	struct item *item = item_at(first);
-	ref old = find_item(account, item->bucket, key_of(first), item->key_size);
 
-	if (old)
-		remove_item(account, old);
-	item->in_bucket = buckets[item->bucket];
-	buckets[item->bucket] = first;
-	become_newest(account, first);
-	account->keys++;
+	item->details.version = ++shard_of(item->bucket)->stores * SHARDS + item->bucket % SHARDS;
+	item->in_bucket = *bucket_at(item->bucket);
+	*bucket_at(item->bucket) = first;
+	become_newest(first);
+	add(accounts[item->account].keys, 1);
 }
 
 #endif

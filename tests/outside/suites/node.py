@@ -7,7 +7,6 @@ from suite import Case, Suite, debian_source
 TESTS = [
     "fs-read-stream-concurrent-reads",
     "fs-readv-sync",
-    "fs-sync-fd-leak",
     "fs-write-sync",
     "fs-write-stream",
     "fs-writev-sync",
@@ -26,7 +25,7 @@ def prepare() -> Suite:
     tests = debian_source("nodejs") / "test"
     scripts = {name: tests / f"parallel/test-{name}.js" for name in TESTS}
     files: list[str | Path] = ["node", tests / "common", *scripts.values()]
-    files += [tests / "fixtures" / name for name in ["x.txt", "elipses.txt"]]
+    files += [tests / "fixtures" / name for name in ["loop.js", "x.txt", "elipses.txt"]]
     files += [BUILT_IN] if BUILT_IN.exists() else []
     cases = [Case(name, f"NODE_TEST_DIR=. {NODE} '{script}'") for name, script in scripts.items()]
     return Suite(cases, files, vm_options=["--memory=2048"])

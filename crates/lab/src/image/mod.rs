@@ -39,7 +39,7 @@ const LAUNCHERS: [&str; 10] = [
 /// The guest's first process hands over to this program, which has to be beside the executable.
 const LAB: &str = "underpass-lab";
 /// The programs that come too, if they are there.
-const COMPANIONS: [&str; 3] = [LAB, "anycall-du", "anycall-magic"];
+const COMPANIONS: [&str; 4] = [LAB, "anycall-du", "anycall-find", "anycall-magic"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -78,6 +78,23 @@ static inline bool safe_in_group(uint32_t group)
 	return safe_runtime(UP_SAFE_IN_GROUP, group, 0, 0);
 }
 
+/* Nanoseconds since 1970, and since the boot. A module that has no clock gives -ENOSYS. */
+static inline int64_t safe_time(void)
+{
+	return safe_runtime(UP_SAFE_CLOCK, 0, 0, 0);
+}
+
+static inline int64_t safe_uptime(void)
+{
+	return safe_runtime(UP_SAFE_CLOCK, 1, 0, 0);
+}
+
+/* Up to UP_SAFE_MAX_RANDOM bytes that are fit for keys. -EAGAIN while the kernel has none yet. */
+__attribute__((warn_unused_result)) static inline long safe_random(void *to, size_t size)
+{
+	return safe_runtime(UP_SAFE_RANDOM, (long)to, size, 0);
+}
+
 /* Ends the call as a fault does: it returns -ENOTRECOVERABLE. */
 __attribute__((noreturn)) static inline void safe_abort(void)
 {

@@ -1,0 +1,90 @@
+//! `anycall-find` beside GNU find.
+
+mod common;
+
+use std::process::ExitCode;
+
+use common::{Case, Guest, repository};
+
+const KERNELS: &[Guest] = &[Guest::NEW, Guest::OLD, Guest::LATEST];
+
+fn matches_gnu_find() -> Case {
+    let script = repository("tests/anycall/find.sh");
+    Case::new(
+        "matches_gnu_find",
+        KERNELS,
+        format!(". '{}'", script.display()),
+        |outcome| {
+            let expected = outcome.file("gnu");
+            assert!(expected.lines().count() > 800 && expected.contains("Permission denied"));
+            for ours in ["require", "plain"].map(|mode| outcome.file(mode)) {
+                for (expected, ours) in expected.split("\n== ").zip(ours.split("\n== ")) {
+                    assert_eq!(expected, ours);
+                }
+                assert_eq!(expected.len(), ours.len());
+            }
+            for (name, complaint) in [
+                ("exec", "\"-exec\" is not supported"),
+                ("size", "\"1T\" is no argument for -size"),
+                ("deep", "nested more than"),
+            ] {
+                let run = outcome.run(name);
+                assert!(run.status == 1 && run.stderr.contains(complaint), "{run:?}");
+            }
+        },
+    )
+    .with(script)
+    .with("find")
+    .with("touch")
+}
+
+/// It is counted with the program loaded. The kernel's tracer counts the entries.
+fn costs_less() -> Case {
+    let script = r#"
+        for folder in $(seq 100); do
+            mkdir -p tree/$folder
+            (cd tree/$folder && touch $(seq -f %g.txt 199) last.c)
+        done
+        underpass anycall load --builtin anycall-find
+        tracing=/sys/kernel/tracing
+        measure() {
+            timed "$@" tree $query | cut -d ' ' -f 1 | tail -n 1
+            echo >$tracing/trace
+            echo 1 >$tracing/events/raw_syscalls/sys_enter/enable
+            "$@" tree $query >/dev/null
+            echo 0 >$tracing/events/raw_syscalls/sys_enter/enable
+            sed -n '3{s|.*/\([0-9]*\) .*|\1|p;q}' $tracing/trace
+        }
+        set -f
+        for query in '-print' '-name *.c' '-type f -size +1' '-name *.c -mmin -5'; do
+            echo $(measure /usr/bin/find) $(measure anycall-find --require) "$query"
+        done >"$RESULTS/counts""#;
+    Case::new(
+        "costs_less",
+        &[Guest::NEW.with_icount()],
+        script,
+        |outcome| {
+            assert_eq!(outcome.file("counts").lines().count(), 4);
+            for line in outcome.file("counts").lines() {
+                let counts =
+                    Vec::from_iter(line.split(' ').map_while(|word| word.parse::<u64>().ok()));
+                let [gnu, gnu_entries, ours, entries] = counts[..] else {
+                    panic!("{line}");
+                };
+                assert!(ours < gnu && entries < gnu_entries, "{line}");
+                // GNU find takes a file's status only for such a test, and else makes few calls itself.
+                assert!(
+                    !line.ends_with("-size +1") || 100 * entries <= gnu_entries,
+                    "{line}"
+                );
+            }
+        },
+    )
+    .program(common::Program::new("../bench/timed.c"))
+    .with("find")
+    .with("seq")
+}
+
+fn main() -> ExitCode {
+    common::run_cases([matches_gnu_find(), costs_less()])
+}
