@@ -139,9 +139,10 @@ print(c.cas("a", "x", version), c.cas("a", "y", version), c.append("a", "z"), c.
         "memctouch",
         "/usr/bin/python3",
     ];
-    tools
-        .into_iter()
-        .fold(pylibmc().fold(case.with(python_library()), Case::with), Case::with)
+    tools.into_iter().fold(
+        pylibmc().fold(case.with(python_library()), Case::with),
+        Case::with,
+    )
 }
 
 fn cost(folder: &Path) -> Case {

@@ -28,7 +28,7 @@ pub enum Target {
     /// From the root of the hierarchy.
     Cgroup(String),
     Unit(String),
-    Container(Container),
+    Container(Box<Container>),
 }
 
 impl Target {
@@ -57,20 +57,20 @@ impl Target {
     pub fn container(name: &str) -> Result<Self, Error> {
         let name = name.trim();
         container::check_name(name)?;
-        Ok(Self::Container(Container {
+        Ok(Self::Container(Box::new(Container {
             name: name.into(),
             cgroup: container::cgroup_of(name)?,
             pod: None,
-        }))
+        })))
     }
 
     /// The same, or else whichever container had that name. It serves only to detach.
     pub fn former_container(name: &str) -> Self {
-        Self::container(name).unwrap_or(Self::Container(Container {
+        Self::container(name).unwrap_or(Self::Container(Box::new(Container {
             name: name.trim().into(),
             cgroup: String::new(),
             pod: None,
-        }))
+        })))
     }
 
     /// A cgroup as the container `NAMESPACE/POD/CONTAINER`.
@@ -80,11 +80,11 @@ impl Target {
         let are_names = parts.iter().all(|part| container::check_name(part).is_ok());
         match (self, &parts[..]) {
             (Self::Cgroup(cgroup), [namespace, pod, container]) if are_names => {
-                Ok(Self::Container(Container {
+                Ok(Self::Container(Box::new(Container {
                     name: container.to_string(),
                     cgroup,
                     pod: Some((namespace.to_string(), pod.to_string())),
-                }))
+                })))
             }
             _ => Err(Error::BadPod(name.into())),
         }
@@ -128,9 +128,9 @@ impl Target {
         match self {
             Self::Process { pid, .. } => pid.to_string(),
             Self::Cgroup(name) | Self::Unit(name) => name.clone(),
-            Self::Container(Container { name, pod, .. }) => match pod {
-                Some((namespace, pod)) => format!("{namespace}/{pod}/{name}"),
-                None => name.clone(),
+            Self::Container(it) => match &it.pod {
+                Some((namespace, pod)) => format!("{namespace}/{pod}/{}", it.name),
+                None => it.name.clone(),
             },
         }
     }
