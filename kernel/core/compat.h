@@ -64,7 +64,7 @@
 #endif
 
 #if defined(UP_HAS_TRACE_CALL) && !defined(UP_HAS_TRACE_CALL_NUMBER)
-#define up_fire_entry(function, regs, nr)	function(regs)
+#define up_fire_entry(function, regs, nr)	((void)(nr), function(regs))
 #else
 #define up_fire_entry				up_fire
 #endif

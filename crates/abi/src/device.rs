@@ -142,11 +142,9 @@ impl Device {
         request: u32,
         argument: &mut T,
     ) -> Result<(), Error> {
-        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
-        // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
-        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request.into(), &raw mut *argument) };
-        match Errno::result(result) {
-            Ok(_) => Ok(()),
+        // SAFETY: that is the caller's part.
+        match unsafe { crate::ioctl(&self.0, request, argument) } {
+            Ok(()) => Ok(()),
             Err(Errno::ESRCH) => Err(Error::Gone),
             Err(Errno::ESHUTDOWN) => Err(Error::Off),
             Err(Errno::ESTALE) => Err(Error::Stale),

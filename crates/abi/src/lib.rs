@@ -4,12 +4,14 @@ mod device;
 mod grants;
 mod off;
 mod regs;
+mod request;
 
 pub use device::{
     DEVICE_PATH, Device, Error, Install, LEFT_OUT, Linkage, Page, is_left_out, zeroed_page,
 };
 pub use grants::GrantError;
 pub use off::{OFF_PATH, is_marked_off};
+pub use request::{decode_text, encode_name, ioctl, is_name};
 
 /// `kernel/uapi/underpass.h`, which documents the protocol.
 #[allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]

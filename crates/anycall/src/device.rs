@@ -1,10 +1,9 @@
 //! The two devices, and the requests that anycall makes of them.
 
-use std::ffi::c_char;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
+pub use underpass_abi::decode_text as text;
 use underpass_abi::sys::*;
 
 use crate::Error;
@@ -56,12 +55,8 @@ impl Device {
     /// # Safety
     /// Addresses inside `argument` must be valid for what `request` does with them.
     pub unsafe fn request<T>(&self, request: u32, argument: &mut T) -> Result<(), Errno> {
-        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
-        // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
-        Errno::result(unsafe {
-            libc::ioctl(self.0.as_raw_fd(), request.into(), &raw mut *argument)
-        })
-        .map(drop)
+        // SAFETY: that is the caller's part.
+        unsafe { underpass_abi::ioctl(&self.0, request, argument) }
     }
 
     /// For the requests that take a name and describe a program.
@@ -84,24 +79,8 @@ pub fn failed(action: &'static str, errno: Errno) -> Error {
 }
 
 pub fn encode_name(name: &str) -> Result<up_anycall_name, Error> {
-    let mut encoded = up_anycall_name::default();
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if name.is_empty() || name.len() >= encoded.text.len() || !name.bytes().all(allowed) {
-        return Err(Error::Name(name.to_owned()));
-    }
-    for (to, byte) in encoded.text.iter_mut().zip(name.bytes()) {
-        *to = byte as c_char;
-    }
-    Ok(encoded)
-}
-
-/// The module writes only ASCII.
-pub fn text(characters: &[c_char]) -> String {
-    let bytes = characters.iter().map(|&character| character as u8);
-    bytes
-        .take_while(|&byte| byte != 0)
-        .map(char::from)
-        .collect()
+    let text = underpass_abi::encode_name(name).ok_or_else(|| Error::Name(name.to_owned()))?;
+    Ok(up_anycall_name { text })
 }
 
 #[cfg(test)]

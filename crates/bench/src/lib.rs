@@ -11,6 +11,7 @@ pub mod guest;
 mod host;
 mod model;
 mod plan;
+mod policy;
 mod progress;
 pub mod render;
 mod report;
@@ -24,9 +25,10 @@ mod workloads;
 use std::io;
 
 pub use experiments::{EXPERIMENTS, Experiment};
+pub use policy::Policy;
 pub use report::Report;
 pub use session::run;
-pub use settings::{Policy, Settings, Subject};
+pub use settings::{Settings, Subject};
 
 /// What stops the whole benchmark. A case that fails is a row of the report.
 #[derive(Debug, thiserror::Error)]

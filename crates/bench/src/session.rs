@@ -9,10 +9,11 @@ use crate::experiments::{self, Context, Experiment};
 use crate::host::Host;
 use crate::model::{self, Assumption};
 use crate::plan::{Plan, Run};
+use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::report::{Findings, Method, Outcome, Report, Row, SCHEMA};
 use crate::runner::Runner;
-use crate::settings::{Policy, Settings, Subject};
+use crate::settings::{Settings, Subject};
 use crate::venue::{self, Venue};
 use crate::workloads::Workloads;
 

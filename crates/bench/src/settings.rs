@@ -6,29 +6,11 @@ use std::path::PathBuf;
 use underpass_lab::Series;
 
 use crate::experiments::Experiment;
+use crate::policy::Policy;
 
 pub enum Subject {
     Experiments(Vec<&'static Experiment>),
     Command(Vec<OsString>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
-    Eager,
-    Model,
-    Paper,
-}
-
-impl Policy {
-    pub const ALL: [Self; 3] = [Self::Eager, Self::Model, Self::Paper];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Eager => "eager",
-            Self::Model => "model",
-            Self::Paper => "paper",
-        }
-    }
 }
 
 pub struct Settings {

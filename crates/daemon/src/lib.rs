@@ -9,6 +9,7 @@ mod attachments;
 mod background;
 pub mod client;
 pub mod config;
+mod error;
 mod event;
 mod guard;
 mod isolated;
@@ -30,7 +31,8 @@ mod systemd;
 mod tuning;
 mod worker;
 
-pub use service::{Error, serve, unpublish};
+pub use error::Error;
+pub use service::{serve, unpublish};
 pub use tuning::{Policy, Tuning};
 pub use underpass_target::Target;
 

@@ -11,8 +11,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::geteuid;
 
 use crate::RUNTIME_PATH;
+use crate::error::{Error, cannot};
 use crate::event::{Event, Events};
-use crate::service::{Error, cannot};
 
 pub fn lock() -> Result<Flock<File>, Error> {
     if !geteuid().is_root() {

@@ -14,6 +14,7 @@ use underpass_abi::is_marked_off;
 use crate::attachments::Attachments;
 use crate::background::Background;
 use crate::config::{self, CONFIG_PATH, Config, Rule};
+use crate::error::{Error, cannot};
 use crate::event::{Event, Events, Reply};
 use crate::isolated::{Thread, wait_for};
 use crate::listen::{control, http};
@@ -31,22 +32,6 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const MATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// A start, a reload or `underpass on` is called done after this, even if a rule is still pending.
 const SETTLING_TIME: Duration = Duration::from_secs(25);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("only root can run the daemon")]
-    NotRoot,
-    #[error("another daemon is running")]
-    Running,
-    #[error(transparent)]
-    Config(#[from] config::Error),
-    #[error("cannot {0}: {1}")]
-    System(String, io::Error),
-}
-
-pub(crate) fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
-    |error| Error::System(action.into(), error.into())
-}
 
 /// What is announced once the rules have been carried out.
 enum Pending {

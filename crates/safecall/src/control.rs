@@ -1,12 +1,11 @@
 //! Loads, lists and unloads libraries through the module's control device.
 
 use std::ffi::c_char;
-use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
 use serde::Serialize;
-use underpass_abi::Device;
 use underpass_abi::sys::*;
+use underpass_abi::{Device, decode_text, encode_name, ioctl};
 
 use crate::{Error, Library};
 
@@ -45,31 +44,8 @@ fn open() -> Result<Device, Error> {
     })
 }
 
-/// # Safety
-/// Addresses inside `argument` must be valid for what `request` does with them.
-unsafe fn request<T>(device: &Device, request: u32, argument: &mut T) -> Result<(), Errno> {
-    assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
-    let fd = device.as_fd().as_raw_fd();
-    // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
-    Errno::result(unsafe { libc::ioctl(fd, request.into(), &raw mut *argument) }).map(drop)
-}
-
 fn encode(text: &str) -> Result<Name, Error> {
-    let mut name: Name = [0; UP_SAFE_NAME_SIZE as usize];
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
-    if !(1..name.len()).contains(&text.len()) || !text.bytes().all(allowed) {
-        return Err(Error::Name(text.to_owned()));
-    }
-    for (place, byte) in name.iter_mut().zip(text.bytes()) {
-        *place = byte as c_char;
-    }
-    Ok(name)
-}
-
-/// The module's texts are ASCII.
-fn decode(text: &[c_char]) -> String {
-    let text = text.iter().take_while(|&&byte| byte != 0);
-    text.map(|&byte| char::from(byte as u8)).collect()
+    encode_name(text).ok_or_else(|| Error::Name(text.to_owned()))
 }
 
 /// It stays loaded until [`unload`], and keeps the module loaded too.
@@ -107,8 +83,8 @@ fn submit(how: u32, library: &Library, name: &str, grants: &up_grants) -> Result
         ..Default::default()
     };
     // SAFETY: the module only reads the three slices, and no further than their ends.
-    let result = unsafe { request(&open()?, how, &mut load) };
-    let reason = decode(&load.reason);
+    let result = unsafe { ioctl(open()?, how, &mut load) };
+    let reason = decode_text(&load.reason);
     result.map_err(|errno| match (errno, load.refused_at) {
         (Errno::EEXIST, _) => Error::Exists(name.to_owned()),
         (Errno::EPERM, _) => Error::NoCapability,
@@ -128,7 +104,7 @@ pub fn unload(name: &str) -> Result<(), Error> {
         name: encode(name)?,
     };
     // SAFETY: there are no addresses.
-    let result = unsafe { request(&open()?, UP_IOC_SAFE_UNLOAD, &mut unload) };
+    let result = unsafe { ioctl(open()?, UP_IOC_SAFE_UNLOAD, &mut unload) };
     result.map_err(|errno| match errno {
         Errno::ENOENT => Error::Unknown(name.to_owned()),
         _ => Error::Request {
@@ -145,7 +121,7 @@ pub fn instance(name: &str) -> Result<Option<u64>, Error> {
         id: 0,
     };
     // SAFETY: there are no addresses.
-    match unsafe { request(&open()?, UP_IOC_SAFE_INSTANCE, &mut instance) } {
+    match unsafe { ioctl(open()?, UP_IOC_SAFE_INSTANCE, &mut instance) } {
         Ok(()) => Ok(Some(instance.id)),
         Err(Errno::ENOTTY) => Ok(None),
         Err(Errno::ENOENT) => Err(Error::Unknown(name.to_owned())),
@@ -165,7 +141,7 @@ pub fn list() -> Result<Vec<Loaded>, Error> {
     loop {
         status.entries = entries.as_mut_ptr() as u64;
         // SAFETY: there is room for as many entries as a library can have.
-        match unsafe { request(&device, UP_IOC_SAFE_STATUS, &mut status) } {
+        match unsafe { ioctl(&device, UP_IOC_SAFE_STATUS, &mut status) } {
             Ok(()) => libraries.push(describe(&status, &entries)),
             Err(Errno::ENOENT) => break,
             Err(errno) => {
@@ -182,9 +158,9 @@ pub fn list() -> Result<Vec<Loaded>, Error> {
 fn describe(status: &up_safe_status, entries: &[up_safe_entry]) -> Loaded {
     let entries = entries.iter().take(status.entry_count as usize);
     Loaded {
-        name: decode(&status.name),
+        name: decode_text(&status.name),
         ring: status.ring,
-        entries: entries.map(|entry| decode(&entry.name)).collect(),
+        entries: entries.map(|entry| decode_text(&entry.name)).collect(),
         users: status.grants.user_names(),
         groups: status.grants.group_names(),
         bytes: status.image_size,

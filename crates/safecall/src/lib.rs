@@ -2,6 +2,7 @@
 
 mod build;
 mod control;
+mod declaration;
 mod flow;
 mod library;
 mod stubs;

@@ -15,7 +15,7 @@ use object::{
 };
 use underpass_abi::{PAGE_SIZE, sys};
 
-use crate::{Error, flow, stubs};
+use crate::{Error, declaration, flow};
 
 /// `SAFE_FORMAT_VERSION` in the SDK.
 pub const FORMAT_VERSION: u32 = 1;
@@ -235,7 +235,7 @@ fn header(elf: &Elf) -> Result<(String, u32), String> {
         return Err(format!("its ring is {ring}, not 0, 1 or 2"));
     }
     let name = bytes.get(16..HEADER_SIZE).and_then(text_of);
-    let name = name.filter(|name| stubs::is_identifier(name));
+    let name = name.filter(|name| declaration::is_identifier(name));
     let name = name.ok_or("its name is no C identifier of at most 63 characters")?;
     Ok((name.to_owned(), ring))
 }
@@ -249,14 +249,14 @@ fn entries(elf: &Elf, pointers: &BTreeMap<u64, u64>) -> Result<Vec<Entry>, Strin
     let mut entries = Vec::new();
     for (index, record) in bytes.chunks_exact(ENTRY_SIZE).enumerate() {
         let (name, parameters) = record[8..].split_at(NAME_SIZE);
-        let name = text_of(name).filter(|name| stubs::is_identifier(name));
+        let name = text_of(name).filter(|name| declaration::is_identifier(name));
         let name = name.ok_or("an entry's name is no C identifier of at most 63 characters")?;
         let function = pointers.get(&address.wrapping_add((index * ENTRY_SIZE) as u64));
         let function = function.and_then(|&function| function.try_into().ok());
         entries.push(Entry {
             name: name.to_owned(),
             function: function.ok_or_else(|| format!("the entry {name} has no function"))?,
-            parameters: stubs::parameters(name, text_of(parameters))
+            parameters: declaration::parameters(name, text_of(parameters))
                 .map_err(|reason| format!("the entry {name} {reason}"))?,
         });
     }

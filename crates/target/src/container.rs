@@ -29,10 +29,9 @@ struct Running {
 }
 
 pub fn check_name(name: &str) -> Result<(), Error> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
     let is_valid = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.len() <= MAX_NAME
-        && name.bytes().all(allowed);
+        && underpass_abi::is_name(name);
     is_valid
         .then_some(())
         .ok_or(Error::BadContainer(name.into()))

@@ -19,8 +19,8 @@ pub use programs::own_command;
 pub use targets::null_call;
 
 use crate::case::Case;
+use crate::policy::Policy;
 use crate::report::{Figure, Row};
-use crate::settings::Policy;
 use crate::workloads::Workloads;
 
 const QUICK_DIVISOR: u64 = 5;

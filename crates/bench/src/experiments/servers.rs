@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::{Context, Experiment, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Server, Service, Work};
+use crate::policy::Policy;
 use crate::runner::CONNECTIONS;
-use crate::settings::Policy;
 use crate::workloads::Found;
 
 const KIB: usize = 1024;
