@@ -26,7 +26,7 @@ static void links(uint64_t count)
 	LOOP(GETPPID ".rept 30000; nop; .endr;");
 }
 
-/* Anonymous code gets no trace. */
+/* Generated code that cannot be read gets no trace. */
 static void hook(uint64_t count)
 {
 	static const unsigned char code[] = {
@@ -35,11 +35,12 @@ static void hook(uint64_t count)
 	static void *copy;
 
 	if (!copy) {
-		copy = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		copy = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		if (copy == MAP_FAILED)
 			err(1, "mmap");
 		memcpy(copy, code, sizeof(code));
+		if (mprotect(copy, sizeof(code), PROT_EXEC))
+			err(1, "mprotect");
 	}
 	((void (*)(uint64_t))copy)(count);
 }

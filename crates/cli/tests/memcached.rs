@@ -145,6 +145,27 @@ print(c.cas("a", "x", version), c.cas("a", "y", version), c.append("a", "z"), c.
     )
 }
 
+fn expired_keys_make_room(folder: &Path) -> Case {
+    let script = r#"
+        head -c 600 /dev/zero >value
+        "$built/underpass-kv" quota root 1K
+        preloaded memccp --servers=$cache --expire=3 value
+        record full "$built/underpass-kv" set other <value
+        sleep 4
+        record later "$built/underpass-kv" set other <value"#;
+    let case = case(
+        folder,
+        "expired_keys_make_room",
+        &[Guest::NEW.with_icount()],
+        script,
+        |outcome| {
+            assert!(outcome.run("full").stderr.contains("the quota is used up"));
+            outcome.stdout("later");
+        },
+    );
+    case.with("memccp")
+}
+
 fn cost(folder: &Path) -> Case {
     let script = "record real memcached_answers count $real
         record cache preloaded memcached_answers count $cache";
@@ -163,5 +184,10 @@ fn cost(folder: &Path) -> Case {
 
 fn main() -> ExitCode {
     let folder = build();
-    common::run_cases([answers(&folder), debians_clients(&folder), cost(&folder)])
+    common::run_cases([
+        answers(&folder),
+        debians_clients(&folder),
+        cost(&folder),
+        expired_keys_make_room(&folder),
+    ])
 }

@@ -143,6 +143,7 @@ static bool evict(const struct operation *op)
 	uint32_t number = op->account - accounts;
 	uint64_t least = UINT64_MAX;
 	struct shard *chosen = NULL;
+	bool is_allowed;
 	ref victim;
 
 	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
@@ -156,44 +157,61 @@ static bool evict(const struct operation *op)
 		return false;
 	safe_lock(&chosen->lock);
 	victim = oldest_but(&chosen->orders[number], op->item);
-	if (victim)
+	is_allowed = may(op->account, op->caller, KV_WRITE);
+	if (victim && is_allowed)
 		remove_item(victim);
 	safe_unlock(&chosen->lock);
-	return true;
+	return is_allowed;
 }
 
-/* Charges and reserves the new item's chunks. The `replaced` ones do not count against the quota. */
-static long make_room(struct operation *op, uint32_t replaced)
+/* Charges and reserves the new item's chunks. Those of the item that it replaces are not counted. */
+static long make_room(struct operation *op)
 {
 	uint32_t needed = chunks_for(op->key.size, op->request.value_size);
 	uint64_t allowed = load(op->account->quota) / KV_CHUNK;
+	/* Other calls may take all that this one frees, and it cannot be killed. */
+	uint32_t evictions = op->request.flags & KV_EVICT ? load(op->account->keys) + needed : 0;
+	bool has_swept = false;
 
 	if (needed > allowed)
 		return -EDQUOT;
+	allowed += op->item ? chunks_of(op->item) : 0;
 	for (;;) {
-		bool charged = add_within(&op->account->chunks, needed, allowed + replaced);
+		bool charged = add_within(&op->account->chunks, needed, allowed);
 
 		if (charged && reserve_chunks(needed))
 			return 0;
 		if (charged)
 			add(op->account->chunks, -needed);
-		if (!(op->request.flags & KV_EVICT) || !evict(op))
+		if (evictions && evict(op)) {
+			evictions--;
+		} else if (!has_swept) {
+			sweep();
+			has_swept = true;
+		} else {
 			return charged ? -ENOSPC : -EDQUOT;
+		}
 	}
 }
 
 static long write_item(struct operation *op)
 {
-	uint32_t replaced, expiry = op->details.expiry;
+	uint32_t expiry = op->details.expiry;
 	long error;
 	ref item;
 
 	if (op->request.value_size > KV_MAX_VALUE)
 		return -E2BIG;
 	error = lock_to_store(op);
-	replaced = !error && op->item ? chunks_of(op->item) : 0;
+	/* The hold keeps the old item charged for as long as it is left out of the count. */
+	if (!error && op->item)
+		add(item_at(op->item)->holds, 1);
 	unlock_key(op);
-	error = error ?: make_room(op, replaced);
+	if (error)
+		return error;
+	error = make_room(op);
+	if (op->item)
+		release(op->item);
 	if (error)
 		return error;
 
@@ -274,19 +292,8 @@ SAFE_ENTRY(flush, uint32_t second)
 		return -ENOSPC;
 	second = has_come(second) ? 0 : second;
 	save(account->flush_at, second);
-	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
-		safe_lock(&shard->lock);
-		for (ref at = shard->orders[account - accounts].oldest, next; at; at = next) {
-			struct item *item = item_at(at);
-
-			next = item->newer;
-			if (second)
-				item->details.expiry = earlier(item->details.expiry, second);
-			else
-				remove_item(at);
-		}
-		safe_unlock(&shard->lock);
-	}
+	/* The first second is past for certain. */
+	expire(account - accounts, second ?: 1, 1);
 	return 0;
 }
 

@@ -19,7 +19,6 @@ struct order {
 
 struct shard {
 	struct safe_lock lock;
-	uint64_t stores;
 	struct order orders[KV_MAX_USERS];
 	ref buckets[BUCKETS / SHARDS];
 } OWN_CACHE_LINE;
@@ -33,6 +32,7 @@ struct account {
 	uint64_t guests[KV_MAX_GUESTS]; /* each a user, with their rights in the upper half */
 	uint32_t keys OWN_CACHE_LINE;
 	uint32_t chunks; /* these include those of items that are only being copied */
+	uint64_t stores; /* the latest version */
 };
 
 struct key {
@@ -134,7 +134,7 @@ static void release(ref first)
 	free_chunks(first, chunks_of(first), item->bucket);
 }
 
-/* The rest need the lock of the item's shard. */
+/* The rest, but the last two, need the lock of the item's shard. */
 
 static void leave_order(const struct item *item)
 {
@@ -184,8 +184,10 @@ static ref find_item(const struct account *account, uint32_t bucket, struct key 
 static void set_expiry(struct item *item, uint32_t expiry)
 {
 	uint32_t flush_at = load(accounts[item->account].flush_at);
+	/* One that was stored before the flush does not escape it by being touched just then. */
+	bool is_later = !item->details.expiry || item->details.expiry > flush_at;
 
-	item->details.expiry = has_come(flush_at) ? expiry : earlier(expiry, flush_at);
+	item->details.expiry = is_later && has_come(flush_at) ? expiry : earlier(expiry, flush_at);
 }
 
 /* Hands the caller's hold on to the table, which has no item for the key. */
@@ -193,11 +195,41 @@ static void publish(ref first)
 {
 	struct item *item = item_at(first);
 
-	item->details.version = ++shard_of(item->bucket)->stores * SHARDS + item->bucket % SHARDS;
+	item->details.version = add(accounts[item->account].stores, 1) + 1;
 	item->in_bucket = *bucket_at(item->bucket);
 	*bucket_at(item->bucket) = first;
 	become_newest(first);
 	add(accounts[item->account].keys, 1);
+}
+
+/* Makes an account's keys expire by `deadline` if there is one, and removes those that have by `now`. */
+static void expire(uint32_t account, uint32_t deadline, uint32_t now)
+{
+	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
+		safe_lock(&shard->lock);
+		for (ref at = shard->orders[account].oldest, next; at; at = next) {
+			struct item *item = item_at(at);
+
+			next = item->newer;
+			item->details.expiry = earlier(item->details.expiry, deadline);
+			if (item->details.expiry && item->details.expiry <= now)
+				remove_item(at);
+		}
+		safe_unlock(&shard->lock);
+	}
+}
+
+/* Removes every user's expired keys. That takes long, and finds nothing new within one second. */
+static void sweep(void)
+{
+	static uint32_t latest;
+	uint32_t now = (uint64_t)safe_time() / NS_PER_SECOND;
+
+	if (__atomic_exchange_n(&latest, now, __ATOMIC_RELAXED) == now)
+		return;
+	for (uint32_t i = 0; i < KV_MAX_USERS; i++)
+		if (load(accounts[i].keys))
+			expire(i, 0, now);
 }
 
 #endif
