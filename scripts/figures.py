@@ -73,7 +73,7 @@ def markdown(table: Table) -> str:
 def chart(rows: list[Row]) -> str:
     named = {(row["experiment"], row["series"], row["point"]): row for row in rows}
     bars = [(label, named[experiment, series, point]) for label, experiment, series, point in CHARTED]
-    bars.sort(key=lambda bar: -bar[1]["modelled_gain_percent"])
+    bars.sort(key=lambda bar: -float(bar[1]["modelled_gain_percent"]))
     zero, scale = 190, 340 / bars[0][1]["modelled_gain_percent"]
     parts = ['<text x="10" y="20" font-weight="bold">Net gain with page-table isolation (modelled from counts)</text>']
     for place, (label, row) in enumerate(bars):

@@ -49,6 +49,7 @@ kernel_style() {
 
 # Builds a fresh copy, because kbuild warns only about the files that it compiles.
 module_warnings() (
+	cargo build --quiet --release --bins || exit
 	module=$(cargo run --quiet --release --bin underpass -- vm --kernel "$1" --prepare) || exit
 	work=$(mktemp -d) || exit
 	trap 'rm -rf "$work"' EXIT
