@@ -8,8 +8,17 @@
 #include "../safecall/run.h"
 #include "run.h"
 
-/* Unlike a trace's address it is positive. The loop then goes on to up_run_ran(). */
-#define OTHER_IOCTL	((struct up_trace *)1)
+/*
+ * Unlike a trace's address it is positive. The loop then goes on to up_run_ran(). As a plain
+ * constant it would be loaded first, and take an instruction and %rax from each safe call.
+ */
+static __always_inline struct up_trace *other_ioctl(void)
+{
+	struct up_trace *marker;
+
+	asm volatile("mov $1, %k0" : "=r" (marker));
+	return marker;
+}
 
 /* For a thread that has no signal, seccomp, audit or tracepoint. */
 notrace struct up_trace *up_gate_reached(struct up_chain *chain, unsigned long call)
@@ -18,7 +27,7 @@ notrace struct up_trace *up_gate_reached(struct up_chain *chain, unsigned long c
 	struct up_safe_target function;
 
 	if (unlikely(!up_safe_match_ioctl(regs, &function)))
-		return OTHER_IOCTL;
+		return other_ioctl();
 	reach_call(chain, regs, call);
 	up_safe_enter(function.cpu, UP_SAFE_DIRECT);
 	end_run();
