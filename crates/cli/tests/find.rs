@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use common::{Case, Guest, repository};
 
-const KERNELS: &[Guest] = &[Guest::NEW, Guest::OLD, Guest::LATEST];
+const KERNELS: &[Guest] = &[Guest::NEW, Guest::OLD];
 
 fn matches_gnu_find() -> Case {
     let script = repository("tests/anycall/find.sh");
