@@ -36,7 +36,7 @@ isa: setup
 	@scripts/isa-qemu.sh
 
 test-isa: isa
-	@UNDERPASS_TEST_ISA=1 scripts/test.sh --test safecall isa
+	@UNDERPASS_TEST_ISA=1 scripts/test.sh safecall -- isa
 
 test-outside: build
 	@scripts/setup.sh tests/outside/packages.txt
@@ -52,7 +52,7 @@ test-secure-boot: deb
 	@tests/secure-boot/run.sh
 
 test-long: build
-	@UNDERPASS_TEST_LONG=1 scripts/test.sh --test exactness --test live long_
+	@UNDERPASS_TEST_LONG=1 scripts/test.sh exactness live -- long_
 
 image: build
 	@scripts/setup.sh scripts/packages-image.txt

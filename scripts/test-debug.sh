@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs the guest tests on the debug kernel, once for each model of preemption.
 #
-# usage: test-debug.sh [ARGUMENTS FOR CARGO TEST]
+# usage: test-debug.sh [FILE]... [-- FILTER]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,7 +11,7 @@ export UNDERPASS_TEST_KERNEL_DIR
 if (($# == 0)); then
 	# Only the files that share this harness can boot another kernel.
 	while read -r file; do
-		set -- "$@" --test "$(basename "$file" .rs)"
+		set -- "$@" "$(basename "$file" .rs)"
 	done < <(grep -l run_cases crates/cli/tests/*.rs)
 fi
 

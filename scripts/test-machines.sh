@@ -11,7 +11,7 @@ status=0
 while (($# > 0)); do
 	read -ra files <<<"$1"
 	echo "== underpass vm $2"
-	UNDERPASS_TEST_MACHINE=$2 scripts/test.sh "${files[@]/#/--test=}" | tee -a "$log" || status=1
+	UNDERPASS_TEST_MACHINE=$2 scripts/test.sh "${files[@]}" | tee -a "$log" || status=1
 	shift 2
 done
 awk '/^[0-9]+ passed, / { p += $1; f += $3; s += $5 } END { print p " passed, " f " failed, " s " skipped" }' "$log"

@@ -1,10 +1,11 @@
 //! Builds the programs under tests/ into cargo's temporary folder.
 
-use std::fs;
+use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+
+use nix::fcntl::{Flock, FlockArg};
 
 use super::repository;
 
@@ -48,12 +49,11 @@ impl Program {
 
     /// Returns the executable's path, having built it unless it is up to date.
     pub fn build(&self) -> PathBuf {
-        static BUILDING: Mutex<()> = Mutex::new(());
-        let _lock = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
-
         let folder = self.source.parent().and_then(Path::file_name).unwrap();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
         fs::create_dir_all(&folder).unwrap();
+        // Files of tests run side by side, and share programs.
+        let _lock = Flock::lock(File::open(&folder).unwrap(), FlockArg::LockExclusive).unwrap();
         let output = folder.join(&self.name);
         if self.source.extension().is_some_and(|ext| ext == "go") {
             let mut go = Command::new("go");
