@@ -28,8 +28,9 @@ PROBE(string_from_fs, "mov %r13, %rsi; movsq %fs:(%rsi), (%rdi); mov $0, %esi");
 PROBE(gs_load, "mov %gs:(%rbx), %rax");
 PROBE(ss_prefix, ".byte 0x36; mov (%rbx), %rax");
 
-/* In Bochs, MXCSR outlives an exec. */
-static __attribute__((constructor)) void reset_mxcsr(void)
+/* In Bochs, a task whose vector registers are all zero gets the MXCSR of the task before it. */
+static __attribute__((constructor)) void own_mxcsr(void)
 {
+	asm volatile("pcmpeqd %%xmm15, %%xmm15" : : : "xmm15");
 	__builtin_ia32_ldmxcsr(0x1f80);
 }

@@ -54,10 +54,25 @@ static void faults(const char *name, struct code code, uint64_t address)
 	check(counts.exits[UP_EXIT_FAULT] && !counts.exits[UP_EXIT_UNSUPPORTED]);
 }
 
-static void crashes(const char *name, struct code code, uint64_t address, struct up_point end)
+static void crashes(const char *name, struct code code, uint64_t address, struct up_point end,
+		    int signal)
 {
-	check(WTERMSIG(run(name, code, address, end)) == SIGSEGV);
+	check(WTERMSIG(run(name, code, address, end)) == signal);
 	puts("crashed");
+}
+
+/* What ends a program whose stack is at a kernel address: SIGSEGV, or SIGBUS on a CPU with LASS. */
+static int signal_for_stack(uint64_t address)
+{
+	pid_t child = fork();
+	int signal;
+
+	check(child >= 0);
+	if (!child)
+		asm volatile("mov %0, %%rsp; push %%rax; ud2" : : "r"(address));
+	signal = WTERMSIG(wait_for(child));
+	check(signal == SIGSEGV || signal == SIGBUS);
+	return signal;
 }
 
 int main(int argc, char **argv)
@@ -87,8 +102,9 @@ int main(int argc, char **argv)
 	check(run("no exit", CODE("xor %%esi, %%esi"), 0, back) == 0);
 
 	crashes("kernel stack", CODE(LOAD_ADDRESS "mov %%rsi, " SLOT(SP) ";" FINISH),
-		addresses[IN_IMAGE] + 16, back);
+		addresses[IN_IMAGE] + 16, back, signal_for_stack(addresses[IN_IMAGE] + 16));
 	crashes("call from the edge", CODE("mov $" STRING(SYS_getppid) ", %%eax;" FINISH), 0,
-		(struct up_point){ .ip = (1UL << UP_ADDRESS_BITS) - PAGE - 1, .kind = UP_POINT_CALL });
+		(struct up_point){ .ip = (1UL << UP_ADDRESS_BITS) - PAGE - 1, .kind = UP_POINT_CALL },
+		SIGSEGV);
 	puts("the kernel is unharmed");
 }

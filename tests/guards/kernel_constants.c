@@ -50,15 +50,24 @@ static void run(void *code)
 	((code_fn *)code)();
 }
 
+static void load(void *address)
+{
+	*(volatile char *)address;
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t canary = kernel_addresses(argc, argv)[IN_IMAGE];
+	void *reported;
 
+	/* A CPU with LASS raises a protection fault, which has no address. */
+	check(faults(load, (void *)canary));
+	reported = caught.si_code == SI_KERNEL ? NULL : (void *)canary;
 	for (size_t i = 0; i < COUNT(forms); i++) {
 		void *code = assemble(&forms[i], canary, LOW_PAGE + i * PAGE);
 
 		for (int round = 0; round < 20; round++)
-			check(faults(run, code) && caught.si_addr == (void *)canary);
+			check(faults(run, code) && caught.si_addr == reported);
 		printf("%s: ", forms[i].name);
 		print_caught(code);
 	}
