@@ -5,6 +5,7 @@
 //! emulation they are counts of instructions, and any gain is labelled as modelled.
 
 mod analysis;
+mod calls;
 mod case;
 mod experiments;
 pub mod guest;

@@ -6,7 +6,7 @@
 use serde::Serialize;
 use underpass_model::Calibration;
 
-use crate::report::Calls;
+use crate::calls::Calls;
 
 /// From "Userspace Bypass: Accelerating Syscall-intensive Applications" by Zhou et al.
 const PUBLISHED: (f64, &str) = (992.0, "published by Zhou et al. for an Intel Skylake");

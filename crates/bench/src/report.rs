@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub use crate::calls::Calls;
 use crate::model::Assumption;
 use crate::statistics::Interval;
 
@@ -63,17 +64,6 @@ pub struct Row {
     pub isolation: bool,
     #[serde(flatten)]
     pub outcome: Outcome,
-}
-
-/// The system calls of the timed operations, in an accelerated run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Calls {
-    pub calls: u64,
-    pub bypassed: u64,
-    /// Of the whole accelerated run, its warm-up included. When counted, in instructions.
-    pub supervisor_ns: u64,
-    /// What the run reported of itself.
-    pub net_saved_ns: i64,
 }
 
 /// Instructions and times are per operation. A rival technique has no accelerated side.

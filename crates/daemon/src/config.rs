@@ -10,11 +10,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
-use underpass_anycall_tools::BUILTIN;
 use underpass_supervisor::TRANSITION_NS;
 
-use crate::published::{Code, Publication};
-use crate::{Policy, Target, Tuning, guard};
+use crate::publication::{Code, Publication};
+use crate::{Policy, Target, Tuning, builtin, guard};
 
 pub const CONFIG_PATH: &str = "/etc/underpass/underpass.toml";
 /// For the file's rules and `underpass attach` together.
@@ -175,12 +174,12 @@ fn publication(table: &Spanned<Publish>, is_library: bool) -> Result<Publication
         }
         (Some(file), _) if is_library => Ok(Code::Library(file.get_ref().clone())),
         (Some(file), _) => Ok(Code::Program(file.get_ref().clone())),
-        (_, Some(name)) if BUILTIN.contains(&name.get_ref().as_str()) => {
+        (_, Some(name)) if builtin::names().contains(&name.get_ref().as_str()) => {
             Ok(Code::Builtin(name.get_ref().clone()))
         }
         (_, Some(name)) => Err(fault(
             name,
-            format!("expected one of {}", BUILTIN.join(", ")),
+            format!("expected one of {}", builtin::names().join(", ")),
         )),
     }?;
     let names = |accounts: &[Account]| {
@@ -343,6 +342,11 @@ impl Default for Config {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(bytes: &[u8]) -> Result<Config, Mistake> {
+        builtin::register(&["anycall-du"], |_| None);
+        super::parse(bytes)
+    }
 
     const SAMPLE: &str = r#"version = 1
 [metrics]

@@ -54,9 +54,8 @@ impl Settings {
 pub struct Guard {
     interval: Duration,
     pub due: Instant,
-    /// That of the latest pairs, and the same if it is a loss.
+    /// The gain that the latest pairs show.
     pub gain: Option<Gain>,
-    pub loss: Option<Gain>,
     /// The pair that is being taken.
     schedule: Option<Schedule>,
     pairs: Vec<Pair>,
@@ -71,12 +70,16 @@ impl Guard {
             interval,
             due: Instant::now() + interval,
             gain: None,
-            loss: None,
             schedule: None,
             pairs: Vec::new(),
             counting_ns: None,
             bypassed: 0,
         }
+    }
+
+    /// The gain, if even the high end of its interval is a loss.
+    pub fn loss(&self) -> Option<Gain> {
+        self.gain.filter(|gain| gain.interval[1] < -MIN_LOSS_PERCENT)
     }
 
     /// `None` for a target that has bypassed nothing of late, and so has nothing to compare.
@@ -112,9 +115,6 @@ impl Guard {
                 self.pairs
                     .drain(..self.pairs.len().saturating_sub(MAX_PAIRS));
                 self.gain = Gain::of(&self.pairs);
-                self.loss = self
-                    .gain
-                    .filter(|gain| gain.interval[1] < -MIN_LOSS_PERCENT);
                 device.meter(UP_MODE_USUAL)?;
             }
             None => {}

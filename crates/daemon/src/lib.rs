@@ -7,6 +7,7 @@
 mod attachment;
 mod attachments;
 mod background;
+pub mod builtin;
 pub mod client;
 pub mod config;
 mod error;
@@ -21,6 +22,7 @@ mod metrics;
 mod patterns;
 mod process;
 mod protocol;
+mod publication;
 mod published;
 mod service;
 mod session;

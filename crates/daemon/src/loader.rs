@@ -17,7 +17,7 @@ use underpass_safecall::{self as safecall, Library};
 
 use crate::config::{self, Config};
 use crate::protocol::{Envelope, VERSION};
-use crate::published::{Code, Publication};
+use crate::publication::{Code, Publication};
 
 const SOCKET_PATH: &str = "/run/underpass-loader";
 /// Longer than its unit lets a loader run.

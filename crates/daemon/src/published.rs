@@ -1,8 +1,7 @@
 //! The anycall programs and safe libraries that the file names. They live in the module, so they
 //! serve without the daemon; it loads what is missing, and unloads what has lost its rule.
 
-use std::fmt::{self, Display, Formatter};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use underpass_abi::GrantError;
@@ -10,8 +9,9 @@ use underpass_abi::sys::up_grants;
 use underpass_anycall::{self as anycall, Object};
 use underpass_safecall::{self as safecall, Library};
 
+use crate::publication::{Code, Publication};
 use crate::state_file::StateFile;
-use crate::{loader, log, status};
+use crate::{builtin, loader, log, status};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -37,24 +37,6 @@ enum Error {
     Broken,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Code {
-    Builtin(String),
-    Program(PathBuf),
-    Library(PathBuf),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Publication {
-    pub code: Code,
-    /// By default a library's own, or that of a program's file.
-    pub name: Option<String>,
-    pub users: Vec<String>,
-    pub groups: Vec<String>,
-    pub shared_state: bool,
-}
-
 /// Something that a daemon has loaded.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Owned {
@@ -71,40 +53,6 @@ pub struct Published {
     state_file: StateFile<Owned>,
     /// For each rule, its name in the module, or why it is not there.
     outcomes: Vec<(Code, Result<String, String>)>,
-}
-
-impl Code {
-    fn kind(&self) -> &'static str {
-        match self {
-            Self::Library(_) => "safecall",
-            _ => "anycall",
-        }
-    }
-
-    fn origin(&self) -> String {
-        match self {
-            Self::Builtin(name) => name.clone(),
-            Self::Program(path) | Self::Library(path) => path.display().to_string(),
-        }
-    }
-}
-
-impl Display for Code {
-    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {}", self.kind(), self.origin())
-    }
-}
-
-impl Publication {
-    /// Its status while the rules are being carried out.
-    pub fn pending(&self) -> status::Published {
-        status::Published {
-            kind: self.code.kind().into(),
-            origin: self.code.origin(),
-            name: None,
-            error: Some("it is being loaded".into()),
-        }
-    }
 }
 
 impl Owned {
@@ -268,7 +216,7 @@ impl Published {
         };
         let (step, mut wanted) = match &rule.code {
             Code::Builtin(name) => {
-                let object = underpass_anycall_tools::builtin(name).ok_or(Error::NoBuiltin)?;
+                let object = builtin::object(name).ok_or(Error::NoBuiltin)?;
                 program(claim(name)?, object)?
             }
             Code::Program(path) => {

@@ -19,7 +19,8 @@ use crate::event::{Event, Events, Reply};
 use crate::isolated::{Thread, wait_for};
 use crate::listen::{control, http};
 use crate::protocol::{Request, Response, SOCKET_PATH};
-use crate::published::{Publication, Published};
+use crate::publication::Publication;
+use crate::published::Published;
 use crate::status::{self, Module, SCHEMA, Status};
 use crate::systemd::Systemd;
 use crate::{Target, log, patterns, process, switch};
@@ -250,7 +251,7 @@ impl Service {
             .run(|()| switch::restore().unwrap_or_else(log::warn));
         self.attachments.set_guard(config.guard);
         self.apply_rules(patterns::expand(&config.rules));
-        self.match_at = patterns::has_any(&config.rules).then(Instant::now);
+        self.match_at = patterns::has_any(&config.rules).then(|| Instant::now() + MATCH_INTERVAL);
 
         self.config = config.clone();
         self.unpublished += 1;

@@ -260,7 +260,7 @@ impl Session<'_> {
     fn serve(&mut self) -> Result<End, Failure> {
         loop {
             let [is_ready, is_asked] = self.wait()?;
-            if let Some(loss) = self.guard.as_ref().and_then(|guard| guard.loss) {
+            if let Some(loss) = self.guard.as_ref().and_then(Guard::loss) {
                 return Ok(End::Lost(loss));
             }
             if is_ready {

@@ -9,7 +9,7 @@ use procfs::process::{Process, StatFlags};
 use underpass_target::family;
 
 use crate::error::Error;
-use crate::subject::Subject;
+use crate::Subject;
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 

@@ -8,7 +8,7 @@ use procfs::process::{Process, Task};
 
 use underpass_target::family;
 
-use crate::subject::Subject;
+use crate::Subject;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread {

@@ -14,7 +14,6 @@ mod rates;
 mod report;
 mod sampler;
 mod signals;
-mod subject;
 mod text;
 mod tracer;
 
@@ -27,9 +26,8 @@ pub use nix::unistd::Pid;
 pub use report::{Estimate, Site};
 use sampler::Sampler;
 use signals::Signals;
-pub use subject::Subject;
 pub use underpass_model::Calibration;
-pub use underpass_target::family;
+pub use underpass_target::{Subject, family};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

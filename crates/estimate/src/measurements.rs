@@ -1,8 +1,10 @@
 //! What a watch has seen, by either method.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde::Serialize;
+use underpass_abi::INNER_CALLS;
 use underpass_model::Costs;
 use underpass_symbols::{Location, syscall_name};
 
@@ -11,6 +13,8 @@ use crate::census::SiteKey;
 /// Either is enough to judge by: some work, or a long time with none.
 const ENOUGH_CPU_NS: f64 = 5e6;
 const ENOUGH_WALL_NS: f64 = 2e8;
+/// Every system call has a number below this.
+const CALL_NUMBERS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,9 +78,11 @@ pub fn is_enough(cpu_ns: f64, wall_ns: f64) -> bool {
 
 /// The end of a path from or to a call that the module never makes from a chain.
 pub fn unchained(call: u32) -> Option<End> {
-    let name = syscall_name(call);
-    let is_chained = underpass_abi::INNER_CALLS.contains(&name.as_str());
-    (!is_chained).then(|| End::Obstacle(format!("{name} is never chained")))
+    static IS_CHAINED: LazyLock<[bool; CALL_NUMBERS]> = LazyLock::new(|| {
+        std::array::from_fn(|call| INNER_CALLS.contains(&syscall_name(call as u32).as_str()))
+    });
+    let is_chained = IS_CHAINED.get(call as usize) == Some(&true);
+    (!is_chained).then(|| End::Obstacle(format!("{} is never chained", syscall_name(call))))
 }
 
 pub fn median(paths: &[Path]) -> &Path {

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::measurements::{Measurements, Method, Path, is_enough, median};
 use crate::paths::Stepper;
 use crate::signals::Signals;
-use crate::subject::Subject;
+use crate::Subject;
 use crate::tracer::{self, Observer};
 use crate::{access, rates};
 

@@ -13,8 +13,8 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use underpass_abi::sys::up_regs;
 use underpass_verifier::sys::up_outcome;
 
-use crate::loaded::Loaded;
 use crate::mapping::{MapError, Mapping};
+use crate::points::Points;
 use crate::state::{Fpu, State};
 
 const SIGNALS: [Signal; 5] = [
@@ -61,8 +61,8 @@ struct Switch {
     host_sp: u64,
     /// The entry point of the image that runs, or 0.
     image: u64,
-    /// What that image belongs to.
-    loaded: *const Loaded,
+    /// The points of the trace in that image.
+    points: *const Points,
     outcome: up_outcome,
     started: u32,
     stopped: u32,
@@ -180,7 +180,7 @@ impl Cpu {
             .expect("the trap flag ends every step")
     }
 
-    /// Calls an image. A fault in it resumes where `loaded` says.
+    /// Calls an image. A fault in it resumes at its landing in `points`.
     ///
     /// # Safety
     /// `entry` must be that of a linked image, which writes to no memory that Rust is using.
@@ -189,13 +189,13 @@ impl Cpu {
         &mut self,
         state: &mut State,
         entry: u64,
-        loaded: &Loaded,
+        points: &Points,
     ) -> Returned {
         let way_in = self.lane(&raw const underpass_call_image, entry);
         // SAFETY: we own SWITCH, and the caller vouches for the image.
         unsafe {
             SWITCH.image = entry;
-            SWITCH.loaded = loaded;
+            SWITCH.points = points;
             let stop = self.switch(state, way_in);
             SWITCH.image = 0;
             Returned {
@@ -307,8 +307,8 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
         saved[flags] = FIXED_FLAGS;
         return;
     }
-    // SAFETY: `call` borrows it for as long as the image runs.
-    match unsafe { &*switch.loaded }.landing(saved[ip]) {
+    // SAFETY: `call` borrows them for as long as the image runs.
+    match unsafe { &*switch.points }.landing(saved[ip]) {
         Some(landing) => saved[ip] = landing,
         None => disown(number),
     }

@@ -9,6 +9,7 @@ mod loaded;
 mod mapping;
 mod measure;
 mod mirror;
+mod points;
 mod record;
 mod state;
 mod tracee;

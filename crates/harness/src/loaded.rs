@@ -1,15 +1,14 @@
 //! A trace that is ready to run, and what the module does when one ends.
 
-use std::ops::Range;
-
 use underpass_abi::PAGE_SIZE;
-use underpass_abi::sys::{UP_MAX_CODE, UP_PROBE_HOLE, up_point};
+use underpass_abi::sys::{UP_MAX_CODE, UP_PROBE_HOLE};
 use underpass_translate::Trace;
 use underpass_verifier::sys::{UP_IMAGE_CODE, UP_IMAGE_EXTRA};
 use underpass_verifier::{Image, Refusal, verify};
 
 use crate::cpu::{Cpu, Stop};
 use crate::mapping::{MapError, Mapping};
+use crate::points::Points;
 use crate::state::{Fpu, State};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,9 +48,7 @@ pub struct Exit {
 pub struct Loaded {
     memory: Mapping,
     entry: u64,
-    /// From the code's first byte to its epilogue.
-    body: Range<u64>,
-    points: Vec<up_point>,
+    points: Points,
 }
 
 impl Loaded {
@@ -67,8 +64,7 @@ impl Loaded {
         Ok(Self {
             memory: Mapping::anywhere(size, Mapping::CODE)?,
             entry: 0,
-            body: 0..0,
-            points: Vec::new(),
+            points: Points::default(),
         })
     }
 
@@ -83,8 +79,8 @@ impl Loaded {
         self.memory.bytes_mut()[..image.bytes.len()].copy_from_slice(&image.bytes);
         self.entry = self.memory.address() + image.entry as u64;
         let start = self.memory.address() + u64::from(UP_IMAGE_CODE) + lead as u64;
-        self.body = start..start + u64::from(trace.epilogue);
-        self.points.clone_from(&trace.points);
+        self.points.body = start..start + u64::from(trace.epilogue);
+        self.points.all.clone_from(&trace.points);
     }
 
     /// Leaves `state` as the module would leave the thread.
@@ -95,14 +91,14 @@ impl Loaded {
     pub unsafe fn run(&self, cpu: &mut Cpu, state: &mut State) -> Exit {
         assert!(self.entry != 0, "no trace is loaded");
         // SAFETY: the image is linked, and the caller vouches for its stores.
-        let returned = unsafe { cpu.call(state, self.entry, self) };
+        let returned = unsafe { cpu.call(state, self.entry, &self.points) };
         let number = match returned.fault {
-            Some((address, _)) => self.point_at(address),
+            Some((address, _)) => self.points.index_at(address),
             None => (returned.outcome.exit as usize)
                 .checked_sub(1)
                 .expect("a translation names each of its exits"),
         };
-        let point = self.points[number];
+        let point = self.points.all[number];
         state.regs.ip = point.ip;
         state.regs.sp = state.regs.sp.wrapping_add_signed(point.sp_delta.into());
         self.hide_x87_address(&mut state.fpu);
@@ -114,21 +110,10 @@ impl Loaded {
         }
     }
 
-    /// Where the trace goes on after a fault at `address`, if that is one of its own.
-    pub(crate) fn landing(&self, address: u64) -> Option<u64> {
-        let landing = || self.points[self.point_at(address)].landing;
-        (self.body.contains(&address)).then(|| self.body.end - u64::from(landing()))
-    }
-
-    fn point_at(&self, address: u64) -> usize {
-        let offset = (address - self.body.start) as u32;
-        self.points.partition_point(|point| point.offset <= offset) - 1
-    }
-
     fn hide_x87_address(&self, fpu: &mut Fpu) {
         let address = fpu.get(Fpu::LAST_IP);
-        if self.body.contains(&address) {
-            let point = self.points[self.point_at(address)];
+        if self.points.body.contains(&address) {
+            let point = self.points.all[self.points.index_at(address)];
             // SAFETY: this lies in the trace's code, which its epilogue and its tail follow.
             let bytes = unsafe { *(fpu.get(Fpu::LAST_IP) as *const [u8; 4]) };
             let pair = bytes.windows(2).find(|pair| pair[0] & 0xf8 == 0xd8);

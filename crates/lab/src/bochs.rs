@@ -20,6 +20,7 @@ const DEFAULT_CPU: &str = "tigerlake";
 const INSTRUCTIONS_PER_SECOND: u64 = 100_000_000;
 /// Bochs can only stop at a triple fault, and a guest that waits with `tpause` never goes on.
 const ARGUMENTS: &str = "reboot=triple clearcpuid=waitpkg";
+const DISC: &str = "disc.iso";
 
 /// Debian 12's own Bochs loses AVX.
 pub fn fetch(cache: &Cache) -> Result<PathBuf, root::Error> {
@@ -43,7 +44,7 @@ pub fn fetch(cache: &Cache) -> Result<PathBuf, root::Error> {
     root::fetch(&cache.path("bochs"), &packages, |_| Ok(()))
 }
 
-fn make_disc(machine: &Machine, boot: &Boot, folder: &Path) -> Result<PathBuf, host::Error> {
+fn make_disc(machine: &Machine, boot: &Boot, folder: &Path) -> Result<(), host::Error> {
     let (root, files) = (boot.emulator, folder.join("files"));
     let arguments = launch::kernel_arguments(machine, ARGUMENTS);
     let menu = format!("default lab\nlabel lab\nlinux kernel\nappend initrd=files {arguments}\n");
@@ -58,7 +59,6 @@ fn make_disc(machine: &Machine, boot: &Boot, folder: &Path) -> Result<PathBuf, h
         fs::write(files.join("isolinux.cfg"), menu)
     };
     fill().cannot("fill", &files)?;
-    let disc = folder.join("disc.iso");
     let mut xorriso = Command::new(root::tools(root).join("xorriso"));
     xorriso.args([
         "-as",
@@ -69,8 +69,7 @@ fn make_disc(machine: &Machine, boot: &Boot, folder: &Path) -> Result<PathBuf, h
         "-no-emul-boot",
     ]);
     xorriso.args(["-boot-load-size", "4", "-boot-info-table", "-o"]);
-    host::run(xorriso.arg(&disc).arg(&files))?;
-    Ok(disc)
+    host::run(xorriso.arg(folder.join(DISC)).arg(&files)).map(drop)
 }
 
 /// The folder and the files must stay until Bochs has ended.
@@ -100,7 +99,7 @@ pub fn guest_command(
          speaker: enabled=0
          sound: driver=dummy
          clock: sync=none, time0=utc
-         ata0-master: type=cdrom, path=disc.iso, status=inserted
+         ata0-master: type=cdrom, path={DISC}, status=inserted
          boot: cdrom
          com1: enabled=1, mode=file, dev={console}
          com2: enabled=1, mode=file, dev={port}

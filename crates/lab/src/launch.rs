@@ -15,7 +15,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getpid, getppid};
 
 use crate::machine::Machine;
-use crate::{guest, protocol};
+use crate::protocol;
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -65,7 +65,7 @@ pub fn kernel_arguments(machine: &Machine, own: &str) -> String {
          {TRUST_TIMERS} pti={pti} {own} rdinit={} {} -- {}",
         protocol::EXECUTABLE,
         machine.append,
-        guest::SUBCOMMAND,
+        protocol::SUBCOMMAND,
     )
 }
 

@@ -32,11 +32,13 @@ mod module;
 mod protocol;
 mod qemu;
 mod root;
+mod run;
 mod session;
 mod source_tree;
 mod tsc;
 
 pub use debian::{Flavour, Series};
 pub use kernel::Kernel;
-pub use machine::{Emulator, Error, Machine, Output};
+pub use machine::{Emulator, Machine};
 pub use protocol::Status;
+pub use run::{Error, Output};

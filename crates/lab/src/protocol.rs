@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+/// The subcommand under which the `underpass` executable must call [`init`](crate::guest::init).
+pub const SUBCOMMAND: &str = "vm-init";
 pub const EXECUTABLE: &str = "/usr/local/bin/underpass";
 pub const JOB_FILE: &str = "/etc/underpass-job.json";
 pub const MODULE_FILE: &str = "/lib/modules/underpass.ko";

@@ -6,32 +6,42 @@ use std::time::Instant;
 
 const BATCHES: usize = 8;
 
-/// The fastest batch, less the clock's own cost: interrupts and neighbours only add time.
+/// The time of the fastest of several batches, since interrupts and neighbours only add time.
+fn fastest(batches: usize, batch: &mut dyn FnMut()) -> u128 {
+    let timed = |_| {
+        let start = Instant::now();
+        batch();
+        start.elapsed().as_nanos()
+    };
+    (0..batches).map(timed).min().unwrap_or(0)
+}
+
+/// The time of the fastest batch, less what it takes to read the clock.
 fn fastest_ns(mut batch: impl FnMut()) -> f64 {
-    fn fastest(batch: &mut dyn FnMut()) -> u128 {
-        let timed = |_| {
-            let start = Instant::now();
-            batch();
-            start.elapsed().as_nanos()
-        };
-        (0..BATCHES).map(timed).min().unwrap_or(0)
-    }
-    fastest(&mut batch)
-        .saturating_sub(fastest(&mut || ()))
+    fastest(BATCHES, &mut batch)
+        .saturating_sub(fastest(BATCHES, &mut || ()))
         .max(1) as f64
+}
+
+/// getuid has the cheapest handler there is, and any seccomp policy allows it.
+fn make_null_calls(calls: u32) {
+    for _ in 0..calls {
+        // SAFETY: getuid takes no arguments and changes nothing.
+        unsafe { libc::syscall(libc::SYS_getuid) };
+    }
+}
+
+/// The time of the cheapest system call, in the fastest of `batches` of `calls` each.
+///
+/// It includes a share of reading the clock, which cancels in the difference of two such figures.
+pub fn null_call_ns(batches: usize, calls: u32) -> f64 {
+    fastest(batches, &mut || make_null_calls(calls)) as f64 / f64::from(calls)
 }
 
 pub fn transition_ns(instruction_ns: f64) -> f64 {
     const CALLS: u32 = 16;
-    // The cheapest handler there is, and one that any seccomp policy allows.
-    let batch = || {
-        for _ in 0..CALLS {
-            // SAFETY: getuid takes no arguments and changes nothing.
-            unsafe { libc::syscall(libc::SYS_getuid) };
-        }
-    };
     const HANDLER_INSTRUCTIONS: f64 = 70.0;
-    let call_ns = fastest_ns(batch) / f64::from(CALLS);
+    let call_ns = fastest_ns(|| make_null_calls(CALLS)) / f64::from(CALLS);
     (call_ns - HANDLER_INSTRUCTIONS * instruction_ns).max(call_ns / 2.0)
 }
 

@@ -7,7 +7,7 @@ mod calibration;
 mod work;
 
 pub use account::Account;
-pub use calibrate::is_emulated;
+pub use calibrate::{is_emulated, null_call_ns};
 pub use calibration::Calibration;
 pub use work::{EXIT_INSTRUCTIONS, Runs, Work};
 

@@ -5,6 +5,7 @@ mod container;
 mod error;
 pub mod family;
 mod process;
+mod subject;
 mod tool;
 mod unit;
 
@@ -16,6 +17,7 @@ use underpass_abi::Device;
 
 pub use container::Container;
 pub use error::Error;
+pub use subject::Subject;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -103,12 +105,19 @@ impl Target {
         }
     }
 
-    /// Those that it has now. The caller is never among them.
-    pub fn processes(&self) -> Result<Vec<Pid>, Error> {
-        Ok(match (self, self.find_cgroup()?) {
-            (Self::Process { pid, .. }, _) => family::members(Pid::from_raw(*pid as i32)),
-            (_, path) => path.as_deref().map(cgroup::members).unwrap_or_default(),
+    /// Looks its name up, after which its processes can be listed without asking systemd again.
+    pub fn subject(&self) -> Result<Subject, Error> {
+        Ok(match self {
+            Self::Process { pid, .. } => Subject::Family(Pid::from_raw(*pid as i32)),
+            Self::Cgroup(path) => Subject::Cgroup(path.clone()),
+            Self::Container(container) => Subject::Cgroup(cgroup::normalize(&container.cgroup)?),
+            Self::Unit(name) => Subject::Cgroup(unit::cgroup_of(name)?),
         })
+    }
+
+    /// The processes that it has now. The caller is never among them.
+    pub fn processes(&self) -> Result<Vec<Pid>, Error> {
+        Ok(self.subject()?.members())
     }
 
     pub fn is_process(&self) -> bool {
@@ -141,12 +150,10 @@ impl Target {
 
     /// The cgroup that it has, or will have when it runs.
     pub fn find_cgroup(&self) -> Result<Option<String>, Error> {
-        match self {
-            Self::Process { .. } => Ok(None),
-            Self::Cgroup(path) => Ok(Some(path.clone())),
-            Self::Container(container) => cgroup::normalize(&container.cgroup).map(Some),
-            Self::Unit(name) => unit::cgroup_of(name).map(Some),
-        }
+        Ok(match self.subject()? {
+            Subject::Family(_) => None,
+            Subject::Cgroup(path) => Some(path),
+        })
     }
 
     /// A rule may name a cgroup that is yet to be made, but a person at a prompt has mistyped.

@@ -1,28 +1,14 @@
 //! Measures what the module adds to a call that it only counts, so that this can be taken off again.
 
 use std::thread;
-use std::time::{Duration, Instant};
 
 use procfs::process::Process;
 use underpass_abi::sys::*;
 use underpass_abi::{Device, Error};
+use underpass_model::null_call_ns;
 
 const BATCHES: usize = 200;
 const CALLS: u32 = 200;
-
-/// The fastest batch, since interrupts and neighbours only add time.
-fn call_ns() -> f64 {
-    let batch = |_| {
-        let start = Instant::now();
-        for _ in 0..CALLS {
-            // SAFETY: getuid takes no arguments and changes nothing.
-            unsafe { libc::syscall(libc::SYS_getuid) };
-        }
-        start.elapsed()
-    };
-    let fastest = (0..BATCHES).map(batch).min().unwrap_or(Duration::ZERO);
-    fastest.as_nanos() as f64 / f64::from(CALLS)
-}
 
 /// Gives the calling thread a filter that allows every call. A failure only makes the figure rougher.
 fn filter_calls() {
@@ -50,7 +36,7 @@ fn measure(is_filtered: bool) -> Result<f64, Error> {
     if is_filtered {
         filter_calls();
     }
-    let native_ns = call_ns();
+    let native_ns = null_call_ns(BATCHES, CALLS);
     let device = Device::open()?;
     device.configure(up_config {
         version: UP_ABI_VERSION,
@@ -62,7 +48,7 @@ fn measure(is_filtered: bool) -> Result<f64, Error> {
     })?;
     device.enrol()?;
     device.meter(UP_MODE_NATIVE)?;
-    Ok((call_ns() - native_ns).max(0.0))
+    Ok((null_call_ns(BATCHES, CALLS) - native_ns).max(0.0))
 }
 
 /// For a service of which `pid` is a process. Under seccomp a call takes the kernel's slower way in

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use underpass_anycall::VECTOR_NAME;
 
-use super::{Context, Experiment, command};
+use super::definition::{Context, Experiment, command};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Contents, Fixture, Storage, Work};
 use crate::render::on_or_off;

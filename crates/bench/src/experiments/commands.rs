@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{Context, Experiment};
+use super::definition::{Context, Experiment};
 use crate::case::{Case, Recipe};
 use crate::plan::{Contents, Fixture, Work};
 use crate::report::{Figure, Row};

@@ -4,7 +4,7 @@ use underpass_model::{
     CHAIN_INSTRUCTIONS, ENTRY_INSTRUCTIONS, EXIT_INSTRUCTIONS, HOOK_INSTRUCTIONS, LINK_INSTRUCTIONS,
 };
 
-use super::{Context, Experiment, command};
+use super::definition::{Context, Experiment, command};
 use crate::case::{Case, Recipe, Sides};
 use crate::report::{Figure, Outcome, Row, Source};
 use crate::workloads::Found;

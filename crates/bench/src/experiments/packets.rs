@@ -1,6 +1,6 @@
 //! A packet counter on a raw socket, beside the same in XDP.
 
-use super::{Context, Experiment, command, no_figures, size_label};
+use super::definition::{Context, Experiment, command, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::workloads::{Found, Unavailable};
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::reads::data;
-use super::{Context, Experiment, command, no_figures};
+use super::definition::{Context, Experiment, command, no_figures};
 use crate::case::{Case, Recipe};
 use crate::plan::{Contents, Fixture, Storage, Work};
 use crate::workloads::Found;

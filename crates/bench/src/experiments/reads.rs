@@ -1,6 +1,6 @@
 //! File reads: from memory and from a disk, plain and through io_uring.
 
-use super::{Context, Experiment, command, no_figures, size_label};
+use super::definition::{Context, Experiment, command, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Contents, Fixture, Storage};
 use crate::report::{Figure, Row, Source};

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{Context, Experiment, command, no_figures};
+use super::definition::{Context, Experiment, command, no_figures};
 use crate::case::{Case, Recipe};
 use crate::plan::Work;
 use crate::workloads::Found;

@@ -1,6 +1,6 @@
 //! Safe functions: each way in, and the cache that is built on them.
 
-use super::{Context, Experiment, command, size_label};
+use super::definition::{Context, Experiment, command, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Contents, Fixture};
 use crate::report::{Figure, Outcome, Row, Source};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Context, Experiment, no_figures, size_label};
+use super::definition::{Context, Experiment, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Server, Service, Work};
 use crate::policy::Policy;

@@ -1,6 +1,6 @@
 //! The experiments behind the project's own targets.
 
-use super::{Context, Experiment, command};
+use super::definition::{Context, Experiment, command};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::Work;
 use crate::report::{Figure, Outcome, Row, Source};

@@ -5,7 +5,8 @@ use std::iter;
 
 use underpass_model::CHAIN_INSTRUCTIONS;
 
-use super::{Context, Experiment, command, programs, servers};
+use super::definition::{Context, Experiment, command};
+use super::{programs, servers};
 use crate::case::{Case, Recipe};
 use crate::plan::{Contents, Fixture, Service, Work};
 use crate::report::{Figure, Outcome, Row, Slowdown, Source};

@@ -12,7 +12,8 @@ use underpass_target::family;
 
 use super::client::{CONNECTIONS, Client};
 use super::running::Running;
-use super::{Error, cannot, server};
+use super::error::{Error, cannot};
+use super::server;
 use crate::plan::{Server, Work};
 
 /// The CPU time after which a program is taken to have left its start-up behind.

@@ -3,6 +3,8 @@
 mod capture;
 mod census;
 mod client;
+mod counts;
+mod error;
 mod fixture;
 mod library;
 mod postgres;
@@ -15,53 +17,20 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 
-use serde::Deserialize;
 use tempfile::TempDir;
-use underpass_harness::{CaptureError, Figures, MeasureError};
+use underpass_harness::Figures;
 
 use self::census::Census;
 pub use self::client::CONNECTIONS;
+use self::counts::Counts;
+pub use self::error::Error;
+use self::error::cannot;
 use crate::plan::{Answer, Fixture, Plan, Run, Sample, Storage, Work};
 
 const TMPFS: &str = "/dev/shm";
 const COMPLAINT_LINES: usize = 3;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot {action}: {source}")]
-    Io { action: String, source: io::Error },
-    #[error("the program failed ({0})")]
-    Failed(ExitStatus),
-    #[error("the program printed no result")]
-    NoResult,
-    #[error("the server did not start to listen")]
-    NotListening,
-    #[error(transparent)]
-    Library(#[from] underpass_safecall::Error),
-    #[error(transparent)]
-    Capture(#[from] CaptureError),
-    #[error(transparent)]
-    Measure(#[from] MeasureError),
-}
-
-fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
-    move |source| Error::Io {
-        action: action.into(),
-        source: source.into(),
-    }
-}
-
-/// What is used here of `underpass run --report`, and of a target's totals in `underpass status`.
-#[derive(Deserialize)]
-struct Counts {
-    syscalls: u64,
-    bypassed: u64,
-    unhooked_calls: u64,
-    supervisor_ns: f64,
-    net_saved_ns: f64,
-}
 
 pub struct Runner {
     underpass: PathBuf,

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{Error, cannot};
+use super::error::{Error, cannot};
 
 /// Terminated when dropped.
 pub struct Running(Child);

@@ -11,7 +11,8 @@ use nix::libc;
 
 use super::client::{self, Client};
 use super::running::Running;
-use super::{Error, cannot, fixture, postgres};
+use super::error::{Error, cannot};
+use super::{fixture, postgres};
 use crate::plan::{Sample, Server, Service};
 
 const START_LIMIT: Duration = Duration::from_secs(60);

@@ -17,7 +17,8 @@ use super::census::Census;
 use super::client::{CONNECTIONS, Client};
 use super::running::Running;
 use super::server::{self, Load};
-use super::{Counts, Error, cannot};
+use super::counts::Counts;
+use super::error::{Error, cannot};
 use crate::plan::{Sample, Server};
 
 /// The daemon's profiles, which a later case must not start from.

@@ -42,14 +42,22 @@ pub struct Named {
 
 type Done<T> = Result<T, Box<dyn Error>>;
 
+/// The target that `--cgroup`, `--unit` or `--container` names, if one of them is given.
+pub fn group_of_processes([cgroup, unit, container]: [&Option<String>; 3]) -> Done<Option<Target>> {
+    Ok(match (cgroup, unit, container) {
+        (Some(path), ..) => Some(Target::cgroup(path)?),
+        (_, Some(name), _) => Some(Target::unit(name)?),
+        (.., Some(name)) => Some(Target::container(name)?),
+        _ => None,
+    })
+}
+
 impl Named {
     pub fn running(&self) -> Done<Target> {
-        Ok(match (self.pid, &self.cgroup, &self.container) {
-            (Some(pid), ..) => Target::process(pid)?,
-            (_, Some(path), _) => Target::cgroup(path)?,
-            (.., Some(name)) => Target::container(name)?,
-            _ => Target::unit(self.unit.as_deref().unwrap_or_default())?,
-        })
+        match group_of_processes([&self.cgroup, &self.unit, &self.container])? {
+            Some(target) => Ok(target),
+            None => Ok(Target::process(self.pid.expect("the parser requires one of the four"))?),
+        }
     }
 
     /// A process or a container may have ended since it was attached.

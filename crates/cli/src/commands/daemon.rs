@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use underpass_anycall_tools as tools;
 use underpass_daemon::config::Config;
-use underpass_daemon::loader;
+use underpass_daemon::{builtin, loader};
 
 use crate::exit::Exit;
 use crate::summary::plain;
@@ -28,6 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Exit {
+    builtin::register(&tools::BUILTIN, tools::builtin);
     let config = args.config.as_deref();
     if args.check {
         return Exit::after_doing(Config::find(config).map(|config| format!("Valid: {config}.")));

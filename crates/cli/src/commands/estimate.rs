@@ -9,11 +9,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
-use underpass_daemon::Target;
 use underpass_estimate::{Method, Options, Pid, Subject, family};
 use underpass_supervisor::Inherited;
 use underpass_symbols::plain;
 
+use super::attach::group_of_processes;
 use super::run::nanoseconds;
 use crate::exit::Exit;
 
@@ -72,14 +72,11 @@ enum MethodName {
 impl Args {
     /// `None` for a command.
     fn running(&self) -> Result<Option<Subject>, Box<dyn Error>> {
-        let target = match (&self.cgroup, &self.unit, &self.container) {
-            (Some(path), ..) => Target::cgroup(path)?,
-            (_, Some(name), _) => Target::unit(name)?,
-            (.., Some(name)) => Target::container(name)?,
-            _ => return Ok(self.pid.map(Pid::from_raw).map(Subject::Family)),
+        let Some(target) = group_of_processes([&self.cgroup, &self.unit, &self.container])? else {
+            return Ok(self.pid.map(Pid::from_raw).map(Subject::Family));
         };
         target.check_exists()?;
-        Ok(target.find_cgroup()?.map(Subject::Cgroup))
+        Ok(Some(target.subject()?))
     }
 
     fn options(&self) -> Options {

@@ -142,8 +142,8 @@ mod tests {
 
     #[test]
     fn many_idle_clients_leave_room_for_one_that_was_first_and_one_that_is_last() {
-        let crowd = (0..160).map(|index| (10 + index / 16, false));
-        let clients = Vec::from_iter([(1, false)].into_iter().chain(crowd).chain([(2, false)]));
+        let idle = (0..160).map(|index| (10 + index / 16, false));
+        let clients = Vec::from_iter([(1, false)].into_iter().chain(idle).chain([(2, false)]));
         let answered = answered(&clients);
         assert!(answered[0] && answered[161]);
         assert_eq!(answered.iter().filter(|&&it| it).count(), MAX_ALL);

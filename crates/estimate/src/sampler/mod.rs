@@ -10,13 +10,13 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Pid, gettid};
-use underpass_model::Calibration;
+use underpass_model::{Calibration, null_call_ns};
 
 use crate::census::SiteKey;
 use crate::counters::{Snapshot, Thread};
 use crate::measurements::{End, Measurements, Method, Path, unchained};
 use crate::signals::Signals;
-use crate::subject::Subject;
+use crate::Subject;
 use events::{BURST, Call, Events, Tracepoints};
 
 const ROUND: Duration = Duration::from_millis(200);
@@ -33,14 +33,9 @@ struct Overhead {
     gap_ns: f64,
 }
 
+/// All the calls of one such measurement fit into one burst.
 fn call_ns() -> f64 {
-    const CALLS: usize = BURST / 10;
-    let batch = |_| {
-        let start = Instant::now();
-        (0..CALLS).for_each(|_| _ = nix::unistd::getuid());
-        start.elapsed().as_nanos()
-    };
-    (0..8).map(batch).min().unwrap_or(0) as f64 / CALLS as f64
+    null_call_ns(8, BURST as u32 / 10)
 }
 
 pub struct Sampler {
@@ -104,7 +99,7 @@ impl Sampler {
             instructions: (ns / self.calibration.costs().instruction_ns) as u32,
             generated: 0,
             end: unchained(call.site.call)
-                .or(unchained(next))
+                .or_else(|| unchained(next))
                 .unwrap_or(End::Call),
         })
     }
@@ -128,9 +123,8 @@ impl Sampler {
         }
     }
 
-    /// Returns false if there can be no further round.
-    fn round(&mut self, subject: &Subject, signals: &mut Signals, seen: &mut Measurements) -> bool {
-        self.choose_threads(&Snapshot::take(subject));
+    /// Returns the counters at its end, or `None` if there can be no further round.
+    fn round(&mut self, subject: &Subject, signals: &mut Signals, seen: &mut Measurements) -> Option<Snapshot> {
         let before = Snapshot::take(subject);
         for events in self.threads.values_mut() {
             events.take_count();
@@ -145,7 +139,7 @@ impl Sampler {
         let (taken, wall_ns) = (Vec::from_iter(taken), start.elapsed().as_nanos() as f64);
         let after = Snapshot::take(subject);
         if !subject.is_alive() {
-            return false;
+            return None;
         }
 
         let cpu_ns = |has_events: bool| -> f64 {
@@ -164,7 +158,7 @@ impl Sampler {
             self.add(seen, thread.pid, count, &burst, scale);
         }
         seen.cpu_ns = seen.cpu_ns.max(least_ns);
-        !signals.interrupted()
+        (!signals.interrupted()).then_some(after)
     }
 
     pub fn watch(
@@ -176,7 +170,11 @@ impl Sampler {
         let mut seen = Measurements::new(Method::Perf, self.calibration.costs());
         seen.rates_counted = true;
         let start = Instant::now();
-        while start.elapsed() < duration && self.round(subject, signals, &mut seen) {}
+        let mut latest = Some(Snapshot::take(subject));
+        while let Some(snapshot) = latest.filter(|_| start.elapsed() < duration) {
+            self.choose_threads(&snapshot);
+            latest = self.round(subject, signals, &mut seen);
+        }
         seen.paths.retain(|_, paths| !paths.is_empty());
         seen
     }

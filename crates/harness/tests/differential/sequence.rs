@@ -16,7 +16,7 @@ const RBP: Register = Register::RBP;
 impl Generator {
     /// One instruction of this form.
     pub fn single(mut self, form: &Instruction) -> Program {
-        self.crowd();
+        self.occupy_registers();
         if form.flow_control() != FlowControl::Next {
             let mut branch = *form;
             let size = if form.is_jcc_short() || form.is_jmp_short() {
@@ -39,7 +39,7 @@ impl Generator {
     }
 
     pub fn sequence(mut self) -> Program {
-        self.crowd();
+        self.occupy_registers();
         let mut functions = Vec::new();
         if self.rng.u8(..3) != 0 {
             let over = self.branch_ahead(Code::Jmp_rel32_64);
@@ -68,7 +68,7 @@ impl Generator {
         self.emit(Ok(Instruction::with(Code::Nopd)));
         self.start.regs.ip = self.here();
         self.calls_afar = true;
-        self.crowd();
+        self.occupy_registers();
         for _ in 0..self.rng.u8(1..4) {
             self.block(&functions, 2);
         }
@@ -76,7 +76,7 @@ impl Generator {
     }
 
     /// Often uses each of r8 to r15, so that the translator has to borrow registers in use.
-    fn crowd(&mut self) {
+    fn occupy_registers(&mut self) {
         let uses = self.rng.u8(..4);
         for register in (8..16).map(general).filter(|_| uses > 0) {
             for _ in 0..self.rng.u8(1..=uses) {

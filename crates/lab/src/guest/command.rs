@@ -13,7 +13,7 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::{Pid, setsid};
 
-use super::{Error, cannot};
+use super::error::{Error, cannot};
 use crate::protocol::{self, Frame, Job, Status};
 
 /// One of the command's two outputs.

@@ -4,32 +4,18 @@
 //! find or kill, and the command writes to ordinary pipes.
 
 mod command;
+mod error;
 mod system;
 
 use std::convert::Infallible;
-use std::{fs, io, process};
+use std::{fs, process};
 
 use nix::sys::reboot::{RebootMode, reboot};
 
+pub use self::error::Error;
+use self::error::cannot;
+pub use crate::protocol::SUBCOMMAND;
 use crate::protocol::{self, Frame, Job};
-
-/// The subcommand under which the `underpass` executable must call [`init`].
-pub const SUBCOMMAND: &str = "vm-init";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{SUBCOMMAND} is the first process of a guest; use `underpass vm`")]
-    NotAGuest,
-    #[error("cannot {action}: {source}")]
-    Step { action: String, source: io::Error },
-}
-
-fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
-    |source| Error::Step {
-        action: action.into(),
-        source: source.into(),
-    }
-}
 
 /// Sets the guest up, runs its job, reports to the host and stops the machine.
 pub fn init() -> Result<Infallible, Error> {

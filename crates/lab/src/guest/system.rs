@@ -13,7 +13,7 @@ use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
 use nix::sys::termios::{self, BaudRate, SetArg};
 
-use super::{Error, cannot};
+use super::error::{Error, cannot};
 use crate::protocol::{self, Job};
 
 const MOUNTS: [(&str, &str); 8] = [

@@ -6,7 +6,7 @@ use std::{env, mem};
 
 use walkdir::WalkDir;
 
-use super::Error;
+use super::error::Error;
 use super::needs::{self, Kind};
 use super::tree::Tree;
 use crate::host::{self, Context};
@@ -181,12 +181,12 @@ mod tests {
     #[test]
     fn a_script_brings_its_interpreter_and_goes_on_the_path() {
         let dir = tempfile::tempdir().unwrap();
-        let script = dir.path().join("greet");
+        let script = dir.path().join("hello");
         fs::write(&script, "#!/usr/bin/env bash\n").unwrap();
         fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
 
         let tree = import(&script).unwrap();
-        assert_eq!(find_in_guest(&tree, "greet"), script.canonicalize().ok());
+        assert_eq!(find_in_guest(&tree, "hello"), script.canonicalize().ok());
         assert!(find_in_guest(&tree, "bash").is_some());
         assert!(has_loader(&tree));
     }

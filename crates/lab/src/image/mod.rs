@@ -1,6 +1,7 @@
 //! Composes the guest's initramfs.
 
 mod cpio;
+mod error;
 mod import;
 mod needs;
 mod tree;
@@ -12,6 +13,7 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use self::error::Error;
 use self::import::Importer;
 use self::tree::Tree;
 use crate::host::{self, Context};
@@ -38,23 +40,8 @@ const LAUNCHERS: [&str; 10] = [
 
 /// The guest's first process hands over to this program, which has to be beside the executable.
 const LAB: &str = "underpass-lab";
-/// The programs that come too, if they are there.
+/// The programs beside the executable that the guest gets too. All but the first may be missing.
 const COMPANIONS: [&str; 4] = [LAB, "anycall-du", "anycall-find", "anycall-magic"];
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("--with {}: no such file, folder or program; check the name, or install it", .0.display())]
-    NotFound(PathBuf),
-    #[error(
-        "--with {}: name a regular file or a folder, other than / and outside /proc, /sys and /dev",
-        .0.display()
-    )]
-    NotCopyable(PathBuf),
-    #[error("a program for the guest needs {0}, which the loader cannot find; install it")]
-    MissingLibrary(String),
-    #[error(transparent)]
-    Host(#[from] host::Error),
-}
 
 pub struct Image {
     tree: Tree,
@@ -69,13 +56,14 @@ impl Image {
         let bytes = fs::read(executable).cannot("read", executable)?;
         tree.add_bytes(protocol::EXECUTABLE, bytes, 0o755);
         let origin = fs::read_link(executable).unwrap_or_else(|_| executable.to_owned());
-        let lab = origin.with_file_name(LAB);
-        fs::metadata(&lab).cannot("find", &lab)?;
         for name in COMPANIONS {
-            if let Ok(bytes) = fs::read(origin.with_file_name(name)) {
-                let path = Path::new(protocol::EXECUTABLE).with_file_name(name);
-                tree.add_bytes(path, bytes, 0o755);
-            }
+            let path = origin.with_file_name(name);
+            let bytes = match fs::read(&path) {
+                Err(_) if name != LAB => continue,
+                bytes => bytes.cannot("find", &path)?,
+            };
+            let path = Path::new(protocol::EXECUTABLE).with_file_name(name);
+            tree.add_bytes(path, bytes, 0o755);
         }
 
         let mut importer = Importer::new(&mut tree);

@@ -1,7 +1,8 @@
-//! The processes that are watched.
+//! The processes of a target whose name has been looked up.
 
 use nix::unistd::Pid;
-use underpass_target::{cgroup, family};
+
+use crate::{cgroup, family};
 
 #[derive(Clone, Debug)]
 pub enum Subject {
