@@ -12,4 +12,3 @@ pub struct Calls {
     /// What the run reported of itself.
     pub net_saved_ns: i64,
 }
-

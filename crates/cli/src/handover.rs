@@ -12,7 +12,8 @@ use crate::exit::Exit;
 pub const BENCH: &str = "Compare programs run natively and accelerated";
 pub const VM: &str = "Run a command in a QEMU guest that has the module loaded";
 pub const COMPLETIONS: &str = "Print a shell's completion script";
-/// The last two need the options of all the others. One with no summary is hidden.
+/// The subcommands of `underpass-lab`, with their summaries; one with none is hidden. `completions`
+/// and `man-pages` are there because they need the options of `bench` and `vm`.
 const SUBCOMMANDS: [(&str, &str); 4] = [
     ("bench", BENCH),
     ("vm", VM),
@@ -20,12 +21,13 @@ const SUBCOMMANDS: [(&str, &str); 4] = [
     ("man-pages", ""),
 ];
 
-/// For the help.
+/// Stand-ins for those subcommands, so that `underpass --help` lists them.
 pub fn listed() -> [clap::Command; 4] {
     SUBCOMMANDS.map(|(name, about)| clap::Command::new(name).about(about).hide(about.is_empty()))
 }
 
-/// The kernel puts the words of its command line that it does not know before init's own arguments.
+/// Whether this is a guest's first process. Its subcommand is the last argument, since the kernel
+/// puts the words of its command line that it does not know before it.
 pub fn is_guest_init() -> bool {
     process::id() == 1
         && env::args_os()

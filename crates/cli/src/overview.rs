@@ -3,13 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{CellAlignment, Table, presets};
-use underpass_daemon::status::{Source, Status, Target};
+use underpass_daemon::status::{Source, Status, Target, Totals};
 use underpass_supervisor::report::Site;
 
-use crate::summary::{counted, exits, net, plain, reason, state_name, unhooked};
+use crate::summary::{plain, state_name};
 
-/// Of one target, the busiest. `--sites` and `--json` list all.
-const MAX_REASONS: usize = 3;
+/// How many of a target's busiest processes are shown. `--sites` and `--json` list all.
 const MAX_PROCESSES: usize = 10;
 
 pub struct Overview<'a> {
@@ -72,39 +71,8 @@ impl Overview<'_> {
                 "  Its supervisor is not answering, so the counts are out of date."
             )?;
         }
-        if let Some(totals) = &target.totals {
-            if let Some(saved_ns) = totals.balance.net_saved_ns {
-                writeln!(out, "  {}", net(saved_ns))?;
-            }
-            if let Some(gain) = totals.measured_gain {
-                let ([low, high], percent) = (gain.interval, gain.percent);
-                let modelled = totals.modelled_gain_percent;
-                let modelled = modelled.map_or(String::new(), |it| format!("; modelled {it:+.1}%"));
-                writeln!(
-                    out,
-                    "  Gain: measured {percent:+.1}% (95% interval {low:+.1}% to {high:+.1}%){modelled}."
-                )?;
-            }
-            let percent = 100.0 * totals.bypassed as f64 / totals.syscalls.max(1) as f64;
-            writeln!(
-                out,
-                "  Threads: {}. Bypassed {} of {} system calls seen ({percent:.1}%, counted).",
-                totals.threads, totals.bypassed, totals.syscalls
-            )?;
-            if let Some(line) = unhooked(&totals.balance, totals.bypassed, totals.syscalls) {
-                writeln!(out, "  {line}")?;
-            }
-            writeln!(out, "  Exits: {}.", exits(&totals.exits))?;
-            let declined = totals
-                .declined
-                .iter()
-                .map(|(name, count)| (&**name, *count));
-            if let Some(declined) = counted(declined) {
-                writeln!(out, "  Kept native: {declined}.")?;
-            }
-            for (calls, why) in totals.balance.native.iter().take(MAX_REASONS).map(reason) {
-                writeln!(out, "  Native: {calls}, {why}.")?;
-            }
+        for line in target.totals.iter().flat_map(Totals::lines) {
+            writeln!(out, "  {line}")?;
         }
         if target.processes.is_empty() {
             Ok(())

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 
-use common::{Guest, Program, UNDERPASS};
+use common::{Guest, Program, UNDERPASS, number};
 use serde_json::Value;
 
 struct Results {
@@ -42,12 +42,6 @@ fn rows(json: &Value) -> Vec<&Value> {
     experiments
         .flat_map(|it| it["rows"].as_array().unwrap())
         .collect()
-}
-
-fn number(value: &Value) -> f64 {
-    value
-        .as_f64()
-        .unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
-use common::{Case, Guest, Outcome, Program, repository};
+use common::{Case, Guest, Outcome, Program, contains, daemon_case};
 use serde_json::{Value, json};
 
 const BOTH: &[Guest] = &[Guest::NEW_SMP, Guest::OLD];
@@ -24,13 +24,9 @@ const BATCH: u64 = 500;
 const DEAR: &str = "--transition-ns 1000000000";
 
 fn case(name: &str, guests: &[Guest], script: &str, check: fn(&Outcome)) -> Case {
-    let functions = repository("tests/daemon/functions.sh");
-    let script = format!(". '{}'; DEAR='{DEAR}'\n{script}", functions.display());
-    Case::new(name, guests, script, check)
-        .with(functions)
+    daemon_case(name, guests, &format!("DEAR='{DEAR}'\n{script}"), check)
         .with("setpriv")
         .program(Program::new("daemon/worker.c"))
-        .program(Program::new("faults/arena_used.c"))
 }
 
 #[track_caller]
@@ -73,11 +69,6 @@ fn bypassed_a_batch(target: &Value, warm: bool) {
         (&site["state"], &site["warm"]),
         (&json!("translated"), &json!(warm))
     );
-}
-
-#[track_caller]
-fn contains(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }
 
 #[track_caller]

@@ -11,7 +11,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use common::{Program, UNDERPASS};
+use common::{Program, UNDERPASS, number};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
 use serde_json::Value;
@@ -84,10 +84,6 @@ fn site<'a>(json: &'a Value, syscall: &str) -> &'a Value {
     let mut sites = json["sites"].as_array().unwrap().iter();
     let site = sites.find(|site| site["syscall"] == syscall);
     site.unwrap_or_else(|| panic!("no {syscall} in {json:#}"))
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 fn start_sensitive() -> Child {

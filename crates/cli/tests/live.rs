@@ -5,33 +5,19 @@ mod common;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use common::{Case, Guest, Outcome, Program, repository};
+use common::{Case, Guest, Outcome, Program, contains, daemon_case, number};
 use serde_json::Value;
 
 const COUNTED: &[Guest] = &[Guest::NEW.with_icount()];
 const TIMED: &[Guest] = &[Guest::NEW];
 
 fn case(name: &str, guests: &[Guest], script: &str, check: fn(&Outcome)) -> Case {
-    let functions = repository("tests/daemon/functions.sh");
-    let script = format!(". '{}'\n{script}", functions.display());
-    Case::new(name, guests, script, check)
-        .with(functions)
-        .program(Program::new("trial/steady.c"))
-        .program(Program::new("faults/arena_used.c"))
+    daemon_case(name, guests, script, check).program(Program::new("trial/steady.c"))
 }
 
 #[track_caller]
 fn json(outcome: &Outcome, name: &str) -> Value {
     serde_json::from_str(outcome.stdout(name)).unwrap()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
-
-#[track_caller]
-fn contains(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }
 
 fn trial_finds_the_truth() -> Case {

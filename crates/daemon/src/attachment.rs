@@ -16,7 +16,7 @@ use crate::{Target, Tuning, guard, log};
 const STARTING: &str = "it is being attached";
 const STALLED: &str =
     "its supervisor is blocked, probably on a file system that has stopped answering";
-/// A target that has measurably lost stays native for this long, and twice as long each further time.
+/// A target with a measured loss stays native for this long. Each further loss doubles the time.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(3_600);
 const MAX_DOUBLINGS: u32 = 5;
 
@@ -24,9 +24,9 @@ pub struct Attachment {
     pub target: Target,
     pub tuning: Tuning,
     pub source: Source,
-    /// It comes from an `underpass attach` that has not succeeded yet, and goes if that fails.
+    /// Its `underpass attach` has not succeeded yet. The attachment is removed if that fails.
     pub is_provisional: bool,
-    /// It was asked to resume while it was starting, so that start may have come too early.
+    /// A resume came while the worker was starting, so a start that finds the module off is retried.
     pub may_retry: bool,
     /// The clients that wait to hear whether it starts.
     pub clients: Vec<Reply>,
@@ -34,7 +34,7 @@ pub struct Attachment {
     pub gone: Option<String>,
     /// What the earlier workers of a pid target have counted.
     pub past: Totals,
-    /// For its next worker.
+    /// The guard's settings, which the next worker gets.
     pub guard: guard::Settings,
     /// While the guard keeps it native: when it is tried again.
     pub retry_at: Option<Instant>,
@@ -95,7 +95,7 @@ impl Attachment {
         self.worker()?.progress.following.get()?.as_deref()
     }
 
-    /// Drops the worker, and returns what that shared.
+    /// Drops the worker, and returns the progress that its thread reports to.
     pub fn release(&mut self) -> Option<Arc<Progress>> {
         let progress = Arc::clone(&self.worker.take()?.progress);
         if let (true, Some(totals)) = (self.target.is_process(), progress.counts.get().totals) {
@@ -107,7 +107,7 @@ impl Attachment {
         Some(progress)
     }
 
-    /// It claims its processes only once the worker `after` has settled.
+    /// Starts a worker, which claims its processes only once the worker `after` has claimed its own.
     pub fn start(&mut self, after: Option<Arc<Progress>>) {
         self.start_with(true, after);
     }
@@ -178,7 +178,7 @@ impl Attachment {
         }
     }
 
-    /// Takes note of what its threads have done.
+    /// Acts on what the worker's thread, and any stalled ones, have reported since the last call.
     pub fn update(&mut self) {
         if let Some(progress) = self.worker().map(|worker| Arc::clone(&worker.progress)) {
             let end = progress.end.get();

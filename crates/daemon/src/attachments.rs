@@ -37,7 +37,7 @@ pub struct Attachments {
 }
 
 impl Attachments {
-    /// Those of the daemon before this one wait for [`Self::resume`].
+    /// Reads the previous daemon's targets from the state file. [`Self::resume`] starts them.
     pub fn recall(events: Events) -> Self {
         let (state_file, recalled) = StateFile::read("attached");
         let guard = guard::Settings::default();
@@ -58,7 +58,7 @@ impl Attachments {
         (self.state_file).write(own.map(|one| (one.target.clone(), one.tuning)).collect())
     }
 
-    /// A command fails if the next daemon would not know of its effect.
+    /// Saves the state file. A command fails if that does, since a restart would undo its effect.
     fn confirm(
         &mut self,
         target: &Target,
@@ -154,7 +154,7 @@ impl Attachments {
         self.update();
     }
 
-    /// New settings take the sessions away, so the targets wait for [`Self::resume`].
+    /// A change of the settings stops every worker, until [`Self::resume`] starts them again.
     pub fn set_guard(&mut self, guard: guard::Settings) {
         if std::mem::replace(&mut self.guard, guard) != guard {
             wait_for(self.workers().map(Worker::stop));
@@ -279,7 +279,7 @@ impl Attachments {
         }
     }
 
-    /// Finds it by its name, or else by its `cgroup`. Returns what to tell the operator.
+    /// Finds the target by its name, or else by its `cgroup`. Returns what to tell the operator.
     pub fn detach(&mut self, wanted: &Target, cgroup: Option<&str>) -> Result<String, Error> {
         let by_name = self.all.iter().find(|one| one.target.has_name_of(wanted));
         let by_cgroup = || cgroup.and_then(|_| self.all.iter().find(|one| one.cgroup() == cgroup));

@@ -16,7 +16,7 @@ use crate::publication::{Code, Publication};
 use crate::{Policy, Target, Tuning, builtin, guard};
 
 pub const CONFIG_PATH: &str = "/etc/underpass/underpass.toml";
-/// For the file's rules and `underpass attach` together.
+/// The limit on targets, for the file's rules and `underpass attach` together.
 pub(crate) const MAX_TARGETS: usize = 512;
 
 const VERSION: i64 = 1;
@@ -288,7 +288,8 @@ impl Config {
         Self::default().reload(path)
     }
 
-    /// The same, but these rules stay if there is no usual file: unloading a library loses its data.
+    /// Like [`Self::find`], but keeps these rules if the usual file is missing, since unloading a
+    /// library would lose its data.
     pub(crate) fn reload(self, path: Option<&Path>) -> Result<Self, Error> {
         match Self::read(path.unwrap_or(Path::new(CONFIG_PATH))) {
             Err(Error::Read(_, error))

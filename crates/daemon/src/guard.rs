@@ -13,7 +13,7 @@ use crate::{Policy, Tuning};
 const PERIOD: Duration = Duration::from_millis(100);
 /// The gain is that of the latest pairs, so that it follows a change of the load.
 const MAX_PAIRS: usize = 90;
-/// The gain is looked at after each pair, so a loss has to be plainer than in a single trial.
+/// The gain is tested after each pair, which gives chance many tries. This margin makes up for that.
 const MIN_LOSS_PERCENT: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -79,10 +79,12 @@ impl Guard {
 
     /// The gain, if even the high end of its interval is a loss.
     pub fn loss(&self) -> Option<Gain> {
-        self.gain.filter(|gain| gain.interval[1] < -MIN_LOSS_PERCENT)
+        self.gain
+            .filter(|gain| gain.interval[1] < -MIN_LOSS_PERCENT)
     }
 
-    /// `None` for a target that has bypassed nothing of late, and so has nothing to compare.
+    /// Returns `None` if the target has bypassed nothing since the last pair: there is nothing to
+    /// compare.
     fn begin_pair(&mut self, supervisor: &Supervisor) -> Result<Option<Schedule>, Error> {
         let bypassed = supervisor.device().totals()?.counts.bypassed;
         if std::mem::replace(&mut self.bypassed, bypassed) == bypassed {

@@ -56,7 +56,7 @@ impl Thread {
         Self::spawn_with(name, &[], work)
     }
 
-    /// The same for `work` that owns exactly the descriptors `moved`.
+    /// Like [`Self::spawn`], for `work` that owns exactly the descriptors `moved`.
     pub fn spawn_with(
         name: &str,
         moved: &[RawFd],
@@ -80,7 +80,7 @@ impl Thread {
         })
     }
 
-    /// Zero once it has ended.
+    /// The thread's CPU time, or zero once it has ended.
     pub fn cpu_time(&self) -> Duration {
         self.clock.now().map(Duration::from).unwrap_or_default()
     }
@@ -98,7 +98,7 @@ impl Thread {
     }
 }
 
-/// Something that a thread is to do.
+/// A condition that a thread is expected to bring about, for [`wait_for`].
 pub struct Wait<'a> {
     thread: &'a Thread,
     is_done: Box<dyn Fn() -> bool + 'a>,

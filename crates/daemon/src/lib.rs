@@ -27,9 +27,11 @@ mod published;
 mod service;
 mod session;
 mod state_file;
+mod statistic;
 pub mod status;
 pub mod switch;
 mod systemd;
+mod totals;
 mod tuning;
 mod worker;
 

@@ -16,7 +16,7 @@ use underpass_symbols::plain;
 
 use crate::isolated::Thread;
 
-/// Further lines are dropped, and counted.
+/// The most lines that wait to be written. Further ones are dropped, and counted.
 const MAX_QUEUED: usize = 1024;
 const FLUSH_TIME: Duration = Duration::from_millis(500);
 
@@ -24,12 +24,13 @@ static QUEUE: OnceLock<mpsc::SyncSender<String>> = OnceLock::new();
 static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
-/// The journal reads a line's priority.
+/// Whether the log goes to the journal, which takes a priority at the start of each line.
 static TO_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
     std::env::var("JOURNAL_STREAM").is_ok_and(|stream| is_stream(&stream, io::stderr()))
 });
 
-/// A service's children inherit the variable, also where their output goes elsewhere.
+/// Whether `file` is the stream that `JOURNAL_STREAM` names. A service's children inherit that
+/// variable even if their output goes elsewhere.
 fn is_stream(stream: &str, file: impl AsFd) -> bool {
     fstat(file).is_ok_and(|file| stream == format!("{}:{}", file.st_dev, file.st_ino))
 }

@@ -3,125 +3,54 @@
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 use underpass_symbols::plain;
 
+use crate::statistic::Metric;
+use crate::statistic::Value::{ByReason, One};
 use crate::status::{Kubernetes, Status, Totals};
 
-/// A name, its help, and its value. A name that ends in `_total` is a counter's.
-type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
-
+/// The state of the daemon as a whole, in the form of metrics.
 const OF_DAEMON: [Metric<Status>; 7] = [
-    (
-        "published_failing",
-        "Rules for programs and libraries that are not in force.",
-        |status| {
-            Some(
-                status
-                    .published
-                    .iter()
-                    .filter(|one| one.error.is_some())
-                    .count() as f64,
-            )
-        },
-    ),
-    (
-        "module_up",
-        "Whether the module is loaded and of the daemon's version.",
-        |status| Some(status.module.error.is_none().into()),
-    ),
-    ("off", "Whether `underpass off` is in force.", |status| {
-        Some(status.module.off.into())
-    }),
-    (
-        "config_valid",
-        "Whether the latest reload took the file.",
-        |status| Some(status.config_error.is_none().into()),
-    ),
-    (
-        "targets_waiting",
-        "Targets that are not followed, for whatever reason.",
-        |status| {
-            Some(
-                status
-                    .targets
-                    .iter()
-                    .filter(|target| target.waiting.is_some())
-                    .count() as f64,
-            )
-        },
-    ),
-    ("arena_used_bytes", "Memory that traces fill.", |status| {
-        Some(status.module.arena_used as f64)
-    }),
-    ("arena_size_bytes", "Memory for traces.", |status| {
-        Some(status.module.arena_size as f64)
-    }),
+    Metric {
+        name: "published_failing",
+        help: "Rules for programs and libraries that are not in force.",
+        value: One(|status| how_many(&status.published, |one| one.error.is_some())),
+    },
+    Metric {
+        name: "module_up",
+        help: "Whether the module is loaded and of the daemon's version.",
+        value: One(|status| Some(status.module.error.is_none().into())),
+    },
+    Metric {
+        name: "off",
+        help: "Whether `underpass off` is in force.",
+        value: One(|status| Some(status.module.off.into())),
+    },
+    Metric {
+        name: "config_valid",
+        help: "Whether the latest reload took the file.",
+        value: One(|status| Some(status.config_error.is_none().into())),
+    },
+    Metric {
+        name: "targets_waiting",
+        help: "Targets that are not followed, for whatever reason.",
+        value: One(|status| how_many(&status.targets, |one| one.waiting.is_some())),
+    },
+    Metric {
+        name: "arena_used_bytes",
+        help: "Memory that traces fill.",
+        value: One(|status| Some(status.module.arena_used as f64)),
+    },
+    Metric {
+        name: "arena_size_bytes",
+        help: "Memory for traces.",
+        value: One(|status| Some(status.module.arena_size as f64)),
+    },
 ];
 
-const OF_TARGET: [Metric<Totals>; 13] = [
-    ("threads", "Threads that are followed.", |totals| {
-        Some(totals.threads as f64)
-    }),
-    (
-        "syscalls_total",
-        "System calls that the module saw.",
-        |totals| Some(totals.syscalls as f64),
-    ),
-    (
-        "bypassed_total",
-        "System calls that translated code issued.",
-        |totals| Some(totals.bypassed as f64),
-    ),
-    (
-        "invalidations_total",
-        "Times that a process lost its traces to a change of its code.",
-        |totals| Some(totals.invalidations as f64),
-    ),
-    (
-        "withdrawals_total",
-        "Traces that were withdrawn.",
-        |totals| Some(totals.withdrawals as f64),
-    ),
-    (
-        "warm_sites_total",
-        "Sites that got their trace from a stored profile.",
-        |totals| Some(totals.warm_sites as f64),
-    ),
-    (
-        "modelled_saved_seconds",
-        "CPU time that traces saved, by the cost model, before the other costs.",
-        |totals| totals.saved_ns.map(|ns| ns / 1e9),
-    ),
-    (
-        "net_saved_seconds",
-        "CPU time saved, by the cost model, with every cost charged. It may be negative.",
-        |totals| totals.balance.net_saved_ns.map(|ns| ns / 1e9),
-    ),
-    (
-        "supervisor_seconds_total",
-        "The daemon's CPU time for the target.",
-        |totals| totals.balance.supervisor_ns.map(|ns| ns / 1e9),
-    ),
-    (
-        "modelled_gain_ratio",
-        "The gain in work for each CPU second since the target was attached, by the cost model.",
-        |totals| Some(totals.modelled_gain_percent? / 100.0),
-    ),
-    (
-        "measured_gain_ratio",
-        "The gain in work for each CPU second, as the guard has lately measured it.",
-        |totals| Some(totals.measured_gain?.percent / 100.0),
-    ),
-    (
-        "measured_gain_low_ratio",
-        "The low end of the measured gain's 95% interval.",
-        |totals| Some(totals.measured_gain?.interval[0] / 100.0),
-    ),
-    (
-        "measured_gain_high_ratio",
-        "The high end of the measured gain's 95% interval.",
-        |totals| Some(totals.measured_gain?.interval[1] / 100.0),
-    ),
-];
+fn how_many<T>(all: &[T], counts: fn(&&T) -> bool) -> Option<f64> {
+    Some(all.iter().filter(counts).count() as f64)
+}
 
+/// Each has the values of its labels.
 type Samples = Vec<(Vec<String>, f64)>;
 
 fn register(
@@ -149,14 +78,37 @@ fn register(
     }
 }
 
+/// Registers `metric` with its samples for each of `sources`, which come with their labels' values.
+fn collect<T>(
+    registry: &Registry,
+    metric: &Metric<T>,
+    labels: &[&str],
+    sources: &[(Vec<String>, &T)],
+) -> Result<()> {
+    let mut samples = Samples::new();
+    for (values, source) in sources {
+        match metric.value {
+            One(value) => samples.extend(value(source).map(|value| (values.clone(), value))),
+            ByReason(counts) => {
+                samples.extend(counts(source).into_iter().map(|(reason, count)| {
+                    (
+                        [&values[..], &[reason.replace(' ', "_")]].concat(),
+                        count as f64,
+                    )
+                }))
+            }
+        }
+    }
+    let mut labels = labels.to_vec();
+    labels.extend(matches!(metric.value, ByReason(_)).then_some("reason"));
+    register(registry, metric.name, metric.help, &labels, samples)
+}
+
 const TARGET_LABELS: [&str; 5] = ["kind", "target", "namespace", "pod", "container"];
 
-/// All pid targets have the same labels, and so add up.
+/// The values of [`TARGET_LABELS`].
 fn labels(kind: &str, name: &str, kubernetes: Option<Kubernetes>) -> Vec<String> {
-    let (name, it) = (
-        if kind == "pid" { "all" } else { name },
-        kubernetes.unwrap_or_default(),
-    );
+    let it = kubernetes.unwrap_or_default();
     [kind, name, &it.namespace, &it.pod, &it.container]
         .map(plain)
         .into()
@@ -172,88 +124,24 @@ pub fn render(status: &Status) -> Result<String> {
         &["version"],
         version,
     )?;
-    for (name, help, value) in OF_DAEMON {
-        let samples = value(status).map(|value| (Vec::new(), value));
-        register(&registry, name, help, &[], Vec::from_iter(samples))?;
+    for metric in &OF_DAEMON {
+        collect(&registry, metric, &[], &[(Vec::new(), status)])?;
     }
 
-    let targets = status.targets.iter().filter_map(|target| {
-        // Each pid target has a gain of its own, and those cannot be added up.
-        let totals = target.totals.clone()?;
-        let totals = match target.kind == "pid" {
-            true => Totals {
-                modelled_gain_percent: None,
-                measured_gain: None,
-                ..totals
-            },
-            false => totals,
-        };
-        Some((
-            labels(&target.kind, &target.name, target.kubernetes.clone()),
-            totals,
-        ))
-    });
-    let past_pids = (labels("pid", "", None), status.past_pids.clone());
-    let targets = Vec::from_iter(targets.chain([past_pids]));
-    for (name, help, value) in OF_TARGET {
-        let samples = targets
-            .iter()
-            .filter_map(|(labels, totals)| Some((labels.clone(), value(totals)?)));
-        register(&registry, name, help, &TARGET_LABELS, samples.collect())?;
+    let (mut targets, mut pids) = (Vec::new(), status.past_pids.clone());
+    for target in &status.targets {
+        match &target.totals {
+            Some(totals) if target.kind == "pid" => pids += totals,
+            Some(totals) => targets.push((
+                labels(&target.kind, &target.name, target.kubernetes.clone()),
+                totals,
+            )),
+            None => {}
+        }
     }
-
-    let (mut exits, mut declined, mut native) = (Samples::new(), Samples::new(), Samples::new());
-    for (labels, totals) in &targets {
-        let sample = |reason: &str, count: u64| {
-            (
-                [&labels[..], &[reason.replace(' ', "_")]].concat(),
-                count as f64,
-            )
-        };
-        exits.extend(
-            totals
-                .exits
-                .named()
-                .map(|(reason, count)| sample(reason, count)),
-        );
-        native.extend(
-            totals
-                .balance
-                .native
-                .iter()
-                .map(|row| sample(&row.kind, row.calls)),
-        );
-        declined.extend(
-            totals
-                .declined
-                .iter()
-                .map(|(reason, &count)| sample(reason, count)),
-        );
-    }
-    for (name, help, samples) in [
-        (
-            "exits_total",
-            "Runs of a trace that left for user space.",
-            exits,
-        ),
-        (
-            "declined_total",
-            "Calls at which a thread was kept native.",
-            declined,
-        ),
-        (
-            "native_calls",
-            "Calls that came from user space. The unhooked ones are estimated.",
-            native,
-        ),
-    ] {
-        register(
-            &registry,
-            name,
-            help,
-            &[&TARGET_LABELS[..], &["reason"]].concat(),
-            samples,
-        )?;
+    targets.push((labels("pid", "all", None), &pids));
+    for metric in Totals::METRICS {
+        collect(&registry, metric, &TARGET_LABELS, &targets)?;
     }
     // To Prometheus an empty label is none, and only the targets in pods have all five.
     let mut families = registry.gather();

@@ -25,7 +25,8 @@ use crate::status::{self, Module, SCHEMA, Status};
 use crate::systemd::Systemd;
 use crate::{Target, log, patterns, process, switch};
 
-/// Others than root get a status up to this old, so that they cannot keep us counting.
+/// Users other than root get a status up to this old, so that their requests cannot keep the daemon
+/// busy.
 const STATUS_AGE: Duration = Duration::from_millis(250);
 /// A worker that is blocked from one check to the next has stalled.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -45,13 +46,13 @@ struct Service {
     /// None for the usual file, which need not exist.
     config_path: Option<PathBuf>,
     config_error: Option<String>,
-    /// The number of the latest reading of the file. Earlier ones are void.
+    /// Numbers the readings of the file. The result of any but the latest is ignored.
     reading: u64,
     is_listening: bool,
     attachments: Attachments,
     publisher: Background<Published, Vec<status::Published>>,
     config: Config,
-    /// The lists of rules that the publisher has not finished.
+    /// How many lists of rules the publisher has yet to carry out.
     unpublished: usize,
     /// Reports whether the file of `underpass off` exists.
     off_file: Background<(), bool>,
@@ -216,7 +217,7 @@ impl Service {
         }
     }
 
-    /// Only the daemon's start fails for a bad file.
+    /// A bad file is an error at the daemon's start. At a reload it is only logged.
     fn take_config(&mut self, config: Result<Config, config::Error>) -> Result<(), Error> {
         if !self.is_listening {
             self.apply(config?);

@@ -46,7 +46,7 @@ pub enum End {
     Failed(Failure),
     /// The last process of a pid target has ended.
     Empty,
-    /// The main thread asked for it.
+    /// The main thread asked the session to stop.
     Stopped,
     /// The guard has measured this loss.
     Lost(Gain),
@@ -61,7 +61,7 @@ pub struct Progress {
     pub settled: OnceLock<()>,
     pub end: OnceLock<End>,
     pub counts: Latest<Counts>,
-    /// Counts the starts and the ends of its intended waits, so it is odd during one.
+    /// Counts the starts and the ends of the thread's intended waits, and so is odd during one.
     pub waits: AtomicU64,
 }
 
@@ -75,7 +75,7 @@ pub struct Assignment {
 
 pub struct Task {
     pub assignment: Assignment,
-    /// Another target's thread, which must claim its processes first.
+    /// The thread of another target, which has to claim its processes before this one does.
     pub after: Option<Arc<Progress>>,
     /// A byte asks for the counts, and the end of the stream for a stop.
     pub requests: UnixStream,
@@ -129,7 +129,8 @@ impl Task {
         let _ = self.events.send(Event::Worker);
     }
 
-    /// For a wait that is no stall, however long it takes.
+    /// Runs `wait`, and marks it as intended, so that it is not taken for a stall however long it
+    /// lasts.
     fn waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
         self.progress.waits.fetch_add(1, Ordering::Relaxed);
         let result = wait();
@@ -148,7 +149,7 @@ impl Task {
         Some(Rc::new(RefCell::new(store)))
     }
 
-    /// Returns None if it is no longer wanted.
+    /// Returns `None` if the main thread has dropped the worker meanwhile.
     fn start(
         &self,
         device: Device,
@@ -241,7 +242,7 @@ impl Session<'_> {
     /// Returns whether the session is ready, and whether the main thread asks something.
     fn wait(&mut self) -> Result<[bool; 2], abi::Error> {
         let timeout = self.keep_time()?;
-        // A cgroup may fill again, but a process's family cannot.
+        // POLLPRI says that no process is left. That ends a pid target, while a cgroup may fill again.
         let mut events = PollFlags::POLLIN;
         events.set(PollFlags::POLLPRI, self.task.assignment.target.is_process());
         let mut sources = [

@@ -1,29 +1,26 @@
 //! What the daemon reports. `docs/monitoring.md` describes each field.
 
-use std::collections::BTreeMap;
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 use underpass_abi::Device;
-use underpass_abi::sys::up_totals;
 use underpass_supervisor::report::{self, Exits, Site};
 pub use underpass_trial::Gain;
 
 use crate::Policy;
+pub use crate::totals::Totals;
 
 pub const SCHEMA: u32 = 1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub schema: u32,
-    /// The daemon's.
+    /// The daemon's version.
     pub version: String,
     pub module: Module,
     /// Why the file was refused at the latest reload.
     pub config_error: Option<String>,
     pub targets: Vec<Target>,
     pub published: Vec<Published>,
-    /// What the pid targets that are gone had counted.
+    /// The counts of pid targets that have gone. The metrics keep them, so that no counter falls.
     #[serde(skip)]
     pub(crate) past_pids: Totals,
 }
@@ -52,7 +49,7 @@ pub struct Target {
     pub kubernetes: Option<Kubernetes>,
     pub policy: Policy,
     pub source: Source,
-    /// Why it is not followed now.
+    /// Why the target is not followed now.
     pub waiting: Option<String>,
     /// Its supervisor did not answer in time, so the counts are those of an earlier status.
     #[serde(default)]
@@ -67,27 +64,6 @@ pub struct Kubernetes {
     pub namespace: String,
     pub pod: String,
     pub container: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {
-    pub threads: u64,
-    pub syscalls: u64,
-    pub bypassed: u64,
-    pub exits: Exits,
-    pub declined: BTreeMap<String, u64>,
-    pub invalidations: u64,
-    pub withdrawals: u64,
-    pub warm_sites: u64,
-    /// Modelled, before the costs of the hook and the supervisor.
-    pub saved_ns: Option<f64>,
-    /// These two belong to one target, and are lost in a sum. The second is the guard's.
-    #[serde(default)]
-    pub modelled_gain_percent: Option<f64>,
-    #[serde(default)]
-    pub measured_gain: Option<Gain>,
-    #[serde(flatten)]
-    pub balance: report::Balance,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,7 +85,7 @@ pub struct Published {
     /// Its file, or the name of a built-in program.
     pub origin: String,
     pub name: Option<String>,
-    /// Why it does not serve as the rule says.
+    /// Why the rule is not in force.
     pub error: Option<String>,
 }
 
@@ -131,39 +107,8 @@ impl Module {
     }
 }
 
-impl From<up_totals> for Totals {
-    fn from(totals: up_totals) -> Self {
-        Self {
-            threads: totals.threads,
-            syscalls: totals.entered + totals.counts.bypassed,
-            bypassed: totals.counts.bypassed,
-            exits: totals.counts.into(),
-            declined: report::declined(&totals),
-            invalidations: totals.invalidations,
-            ..Self::default()
-        }
-    }
-}
-
-impl AddAssign<&Self> for Totals {
-    fn add_assign(&mut self, other: &Self) {
-        self.threads += other.threads;
-        self.syscalls += other.syscalls;
-        self.bypassed += other.bypassed;
-        self.exits.add(other.exits);
-        for (reason, count) in &other.declined {
-            *self.declined.entry(reason.clone()).or_default() += count;
-        }
-        self.invalidations += other.invalidations;
-        self.withdrawals += other.withdrawals;
-        self.warm_sites += other.warm_sites;
-        self.saved_ns = report::sum_known([self.saved_ns, other.saved_ns]);
-        self.balance.add(&other.balance);
-    }
-}
-
 impl Process {
-    /// It has no name and no owner until [`Status::seen_by`].
+    /// The process has no name and no owner until [`Status::seen_by`].
     pub(crate) fn new(pid: u32, mut sites: Vec<Site>) -> Self {
         sites.sort_by_cached_key(|site| (std::cmp::Reverse(site.bypassed), site.symbol.clone()));
         let mut exits = Exits::default();

@@ -12,7 +12,7 @@ use underpass_abi::{self as abi, Device, OFF_PATH, is_marked_off};
 
 use crate::client;
 
-/// A busy disk can take seconds to sync, and the switch itself has not waited for it.
+/// How long to wait for the file that records `off`. A busy disk can take seconds to sync.
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +53,7 @@ fn sync_folder_of(path: &Path) -> io::Result<()> {
 }
 
 fn mark(path: &Path) -> io::Result<()> {
-    // On a read-only disk, one that is there already cannot be made again.
+    // Creating the file would fail on a read-only disk, even if it exists.
     if path.exists() {
         return Ok(());
     }
@@ -86,12 +86,12 @@ fn set(on: bool) -> Result<(), Error> {
 /// When it returns, no trace is running.
 pub fn off() -> Result<(), Error> {
     check_root()?;
-    // The disk may be slow or full, so it comes second.
+    // The module is switched off before the file is written, since the disk may be slow or full.
     set(false)?;
     on_disk(mark).map_err(Error::Mark)
 }
 
-/// The daemon, if there is one, takes up its targets again.
+/// Allows acceleration again, and has the daemon, if there is one, resume its targets.
 pub fn on() -> Result<(), Error> {
     check_root()?;
     on_disk(unmark).map_err(Error::Unmark)?;

@@ -17,7 +17,7 @@ pub enum Policy {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub policy: Policy,
-    /// For the model, in place of the measured cost.
+    /// The cost of a transition that the model uses in place of the measured one.
     pub transition_ns: Option<f64>,
 }
 

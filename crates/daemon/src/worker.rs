@@ -70,13 +70,14 @@ impl Worker {
         (self.thread).until(|| self.progress.counts.is_fresh() || self.has_ended())
     }
 
-    /// Asks it to close its session and save its profiles. One that is starting has none to save.
+    /// Asks the thread to close its session and save its profiles. A thread that is still starting
+    /// has none to save, and is not waited for.
     pub fn stop(&self) -> Wait<'_> {
         let _ = self.requests.shutdown(Shutdown::Write);
         (self.thread).until(|| self.progress.following.get().is_none() || self.has_ended())
     }
 
-    /// Whether it has been blocked in one piece of work ever since the last call.
+    /// Whether the thread has been blocked, outside an intended wait, ever since the last call.
     pub fn check_for_stall(&mut self) -> bool {
         let waits = self.progress.waits.load(Ordering::Relaxed);
         let earlier = self.checked.replace((waits, self.thread.cpu_time()));

@@ -5,11 +5,9 @@ use std::io::ErrorKind;
 
 use nix::unistd::{Pid, geteuid, getpid};
 use procfs::process::{Process, StatFlags};
-
-use underpass_target::family;
+use underpass_target::{Subject, family};
 
 use crate::error::Error;
-use crate::Subject;
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 

@@ -6,9 +6,9 @@ use libc::user_regs_struct;
 use nix::unistd::Pid;
 use underpass_abi::SYSCALL_SIZE;
 use underpass_symbols::Location;
+use underpass_tracer::{Next, Observer, Stop, Thread};
 
-use crate::counters::{Counters, Snapshot, Thread, Usage};
-use crate::tracer::{Next, Observer, Stop};
+use crate::counters::{Counters, Snapshot, Usage};
 
 const CALLS_PER_THREAD: u32 = 500;
 /// Far more CPU time than two stops cost the thread, so a gap this long is its own work.
@@ -30,7 +30,7 @@ impl SiteKey {
         }
     }
 
-    /// This reads the process's symbols, so no thread may be waiting for it.
+    /// This reads the process's symbols, which is slow, so call it only while no thread is stopped.
     pub fn locate(self, pid: Pid) -> Location {
         underpass_symbols::locate(pid.as_raw() as u32, self.address.wrapping_sub(SYSCALL_SIZE))
     }
@@ -39,7 +39,7 @@ impl SiteKey {
 /// One thread in one round.
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// Before it was traced.
+    /// What the thread did before it was traced.
     pub free: Usage,
     pub traced: Usage,
     pub calls: BTreeMap<SiteKey, u32>,
@@ -85,7 +85,7 @@ impl<'a> Census<'a> {
     }
 
     fn begin(&mut self, thread: Thread) -> Option<()> {
-        let first = thread.counters()?;
+        let first = Counters::of(thread)?;
         let open = Open {
             tally: Tally {
                 free: first.since(&self.before.of(thread)),
@@ -104,7 +104,7 @@ impl Observer for Census<'_> {
     fn stopped(&mut self, thread: Thread, stop: Stop) -> Next {
         match (stop, self.open.get_mut(&thread)) {
             (Stop::First, _) => return self.begin(thread).map_or(Next::Leave, |()| Next::Call),
-            // Only our own stop has broken the earlier call off, so that it has to be taken up again.
+            // Our own stop has caused this restart of an earlier call, so it is not counted.
             (Stop::Entry(regs), _) if regs.orig_rax as i64 == libc::SYS_restart_syscall => {}
             (Stop::Entry(regs), Some(open)) => {
                 let site = SiteKey::at(regs);
@@ -122,7 +122,7 @@ impl Observer for Census<'_> {
     }
 
     fn leaving(&mut self, thread: Thread) {
-        if let Some((mut open, last)) = self.open.remove(&thread).zip(thread.counters()) {
+        if let Some((mut open, last)) = self.open.remove(&thread).zip(Counters::of(thread)) {
             open.end_gap(thread);
             open.tally.traced = last.since(&open.first);
             self.tallies.push(open.tally);

@@ -5,21 +5,13 @@ use std::time::Instant;
 
 use nix::unistd::Pid;
 use procfs::process::{Process, Task};
-
-use underpass_target::family;
-
-use crate::Subject;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Thread {
-    pub pid: Pid,
-    pub tid: Pid,
-}
+use underpass_target::{Subject, family};
+use underpass_tracer::Thread;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Counters {
     at: Instant,
-    /// Since the thread began. Its `wall_ns` is unused.
+    /// The usage since the thread began. Its `wall_ns` is unused.
     totals: Usage,
     pub running: bool,
 }
@@ -37,23 +29,11 @@ pub struct Usage {
     pub io_calls: f64,
 }
 
-impl Thread {
-    pub fn task(self) -> Option<Task> {
-        let process = Process::new(self.pid.as_raw()).ok()?;
-        process.task_from_tid(self.tid.as_raw()).ok()
-    }
-
-    /// Exact for a stopped thread, and up to a tick behind for a running one.
-    pub fn cpu_ns(self) -> Option<u64> {
-        Some(self.task()?.schedstat().ok()?.sum_exec_runtime)
-    }
-
-    pub fn counters(self) -> Option<Counters> {
-        Counters::read(&self.task()?)
-    }
-}
-
 impl Counters {
+    pub fn of(thread: Thread) -> Option<Self> {
+        Self::read(&thread.task()?)
+    }
+
     fn read(task: &Task) -> Option<Self> {
         let (stat, times) = (task.stat().ok()?, task.schedstat().ok()?);
         Some(Self {
@@ -70,7 +50,7 @@ impl Counters {
         })
     }
 
-    /// Since the thread began.
+    /// The CPU time since the thread began.
     pub fn cpu_ns(&self) -> f64 {
         self.totals.cpu_ns
     }
@@ -119,7 +99,7 @@ impl Snapshot {
         }
     }
 
-    /// A thread that began later starts from nothing.
+    /// The counters of `thread`, which are zero if it began after the snapshot.
     pub fn of(&self, thread: Thread) -> Counters {
         self.threads.get(&thread).copied().unwrap_or(Counters {
             at: self.at,

@@ -15,7 +15,6 @@ mod report;
 mod sampler;
 mod signals;
 mod text;
-mod tracer;
 
 use std::path::Path;
 use std::time::Duration;
@@ -28,6 +27,7 @@ use sampler::Sampler;
 use signals::Signals;
 pub use underpass_model::Calibration;
 pub use underpass_target::{Subject, family};
+use underpass_tracer::Waiter;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

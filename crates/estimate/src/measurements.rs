@@ -10,7 +10,8 @@ use underpass_symbols::{Location, syscall_name};
 
 use crate::census::SiteKey;
 
-/// Either is enough to judge by: some work, or a long time with none.
+/// An estimate needs either this much CPU time, or this much elapsed time to show that the program
+/// is idle.
 const ENOUGH_CPU_NS: f64 = 5e6;
 const ENOUGH_WALL_NS: f64 = 2e8;
 /// Every system call has a number below this.
@@ -27,7 +28,7 @@ pub enum Method {
 #[derive(Clone, Debug)]
 pub struct Path {
     pub instructions: u32,
-    /// Those of them that are known to be generated code.
+    /// How many of the instructions are known to be generated code.
     pub generated: u32,
     pub end: End,
 }
@@ -41,7 +42,7 @@ pub enum End {
     Obstacle(String),
 }
 
-/// All of it is for the time in which the program was not slowed down.
+/// The times and counts cover only the time in which tracing did not slow the program down.
 pub struct Measurements {
     pub method: Method,
     pub costs: Costs,

@@ -7,16 +7,15 @@ use std::time::{Duration, Instant};
 
 use underpass_model::{Calibration, Costs};
 use underpass_symbols::Location;
-use underpass_target::family;
+use underpass_target::{Subject, family};
+use underpass_tracer::{Observer, Thread, Waiter, follow};
 
 use crate::census::{Census, SiteKey, Tally};
-use crate::counters::{Snapshot, Thread};
+use crate::counters::Snapshot;
 use crate::error::Error;
 use crate::measurements::{Measurements, Method, Path, is_enough, median};
 use crate::paths::Stepper;
 use crate::signals::Signals;
-use crate::Subject;
-use crate::tracer::{self, Observer};
 use crate::{access, rates};
 
 /// The undisturbed time doubles each round, so that short programs are caught too.
@@ -31,7 +30,8 @@ const PATHS_PER_SITE: usize = 24;
 const STEPS_PER_SITE: u32 = 20_000;
 /// With no bound on stalls, one path may hold its thread up for this long.
 const MAX_WALK: Duration = Duration::from_secs(1);
-/// With one, threads are left alone for this many times as long between two spells of tracing.
+/// With a bound on stalls, threads run untouched for this many times that bound between two spells
+/// of tracing.
 const REST_PER_STALL: u32 = 4;
 
 pub struct Round {
@@ -138,7 +138,8 @@ impl Observation {
         }
 
         let (threads, scale) = busiest(&before, &after);
-        // A path that is begun at the end of this time may take twice as long again.
+        // A path may be begun at the very end of `tracing`, so the two times together must fit in
+        // the bound.
         let (tracing, max_walk) = match self.max_stall {
             Some(stall) => (stall * 3 / 10, stall * 6 / 10),
             None => (MAX_TRACING.min(window * TRACING_PER_WINDOW), MAX_WALK),
@@ -189,7 +190,7 @@ fn timed_follow(
 ) -> (Vec<Thread>, Duration) {
     let start = Instant::now();
     (
-        tracer::follow(threads, duration, signals, observer),
+        follow(threads, duration, signals, observer),
         start.elapsed(),
     )
 }
@@ -211,7 +212,7 @@ fn busiest(before: &Snapshot, after: &Snapshot) -> (Vec<Thread>, f64) {
     )
 }
 
-/// The calls in the undisturbed time, and whether counters stand behind most of them.
+/// The calls in the undisturbed time, and whether most were derived from the kernel's counters.
 fn calls_by_site(seen: &Observation, costs: &Costs) -> (BTreeMap<SiteKey, f64>, bool) {
     let (user, system) = seen
         .tallies()

@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use iced_x86::Mnemonic;
 use libc::user_regs_struct;
 use procfs::process::{MMPermissions, MMapPath, Process};
+use underpass_tracer::{Next, Observer, Stop, Thread};
 use underpass_translate::{Kind, Step};
 
 use crate::census::SiteKey;
-use crate::counters::Thread;
 use crate::measurements::{End, Path, unchained};
-use crate::tracer::{Next, Observer, Stop};
 
 /// Several times the longest path that pays on any known machine.
 const MAX_STEPS: u32 = 10_000;

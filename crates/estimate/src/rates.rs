@@ -9,7 +9,7 @@ use crate::census::Tally;
 /// Fewer traced reads and writes than this are too few to scale by.
 const MIN_IO_CALLS: f64 = 10.0;
 
-/// The undisturbed calls for each traced one, and whether a counter stands behind that.
+/// The undisturbed calls for each traced one, and whether that comes from a kernel counter.
 ///
 /// `paths_ns` is the modelled time of the paths after all the traced calls, and `user_share` the
 /// part of the program's CPU time that it spends in its own code.
@@ -48,7 +48,7 @@ mod tests {
         slowdown: 1.25,
     };
 
-    /// 100 traced calls in 2 ms, after 100 ms in peace.
+    /// 100 traced calls in 2 ms, after 100 ms without tracing.
     fn tally(cpu_ns: f64, [free_io, traced_io]: [f64; 2]) -> Tally {
         let usage = |wall_ns, cpu_ns, io_calls| Usage {
             wall_ns,

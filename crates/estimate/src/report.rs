@@ -39,9 +39,9 @@ pub struct Estimate {
     pub rates_counted: bool,
     /// Modelled: how much more work the same CPU time would do, in a first run as long as this one.
     pub gain_percent: f64,
-    /// The same once all has been learned, as in a long run or a warm one.
+    /// The modelled gain once all has been learned, as in a long run or a warm one.
     pub steady_gain_percent: f64,
-    /// The same for the slowest and the fastest translated code that is likely.
+    /// That gain for the slowest and the fastest translated code that is likely.
     pub steady_gain_range: [f64; 2],
     pub worthwhile: bool,
     /// The most promising first.
@@ -54,7 +54,7 @@ pub struct Site {
     pub symbol: String,
     pub syscall: String,
     pub calls_per_second: f64,
-    /// The median.
+    /// The median length of the paths from this site.
     pub path_instructions: u32,
     /// False if that path was not followed to its end, and is longer.
     pub path_complete: bool,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use underpass_tracer::Waiter;
 
 const ENDING: [Signal; 4] = [
     Signal::SIGINT,
@@ -34,10 +35,6 @@ impl Signals {
         })
     }
 
-    pub fn interrupted(&self) -> bool {
-        self.interrupted
-    }
-
     /// Returns after `time`, or sooner if the watch is interrupted.
     pub fn sleep(&mut self, time: Duration) {
         let end = Instant::now() + time;
@@ -45,9 +42,14 @@ impl Signals {
             self.wait(end);
         }
     }
+}
 
-    /// Returns at `deadline`, or sooner if a signal comes.
-    pub fn wait(&mut self, deadline: Instant) {
+impl Waiter for Signals {
+    fn interrupted(&self) -> bool {
+        self.interrupted
+    }
+
+    fn wait(&mut self, deadline: Instant) {
         let left = deadline.saturating_duration_since(Instant::now());
         // A failure is an early return, which every caller allows for.
         let _ = ppoll(

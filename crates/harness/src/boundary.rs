@@ -22,7 +22,7 @@ const SAMPLES: usize = 50;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Boundary {
     pub plain: f64,
-    /// When the jump into the trace is a retpoline.
+    /// The cycles if the jump into the trace is a retpoline.
     pub with_retpoline: f64,
 }
 
@@ -75,7 +75,8 @@ unsafe extern "C" {
     static underpass_rounds_end: u8;
 }
 
-/// For a trace with this verdict, which opens with this list of borrowed registers.
+/// Times the entry and exit of a trace that has `verdict`, and whose list of borrowed registers is
+/// `opening`.
 pub(crate) fn time(opening: &[u8], verdict: &up_verdict) -> Result<Boundary, MapError> {
     let start = &raw const underpass_rounds_start;
     let offset = |label: *const u8| label.addr() - start.addr();

@@ -74,7 +74,7 @@ struct Switch {
 // SAFETY: zero is a value of every field.
 static mut SWITCH: Switch = unsafe { mem::zeroed() };
 static INITIAL_FPU: Fpu = Fpu::INITIAL;
-/// Its holder owns `SWITCH`.
+/// Whoever holds this lock may use `SWITCH`.
 static OWNER: Mutex<()> = Mutex::new(());
 static SIGNAL_STACK: AtomicU64 = AtomicU64::new(0);
 static EARLIER_ACTIONS: OnceLock<Result<Vec<SigAction>, Errno>> = OnceLock::new();
@@ -314,7 +314,8 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
     }
 }
 
-/// The fault is none of the foreign code's. It recurs, and then goes to the earlier handler.
+/// Restores the earlier handler for a fault that the foreign code did not cause. The fault then
+/// recurs, and reaches that handler.
 fn disown(signal: c_int) {
     let earlier = EARLIER_ACTIONS.get().into_iter().flatten().flatten();
     for (ours, action) in SIGNALS.into_iter().zip(earlier) {

@@ -20,7 +20,7 @@ use crate::mirror::Patch;
 use crate::record::{Path, Recording};
 
 const LFENCE: [u8; 3] = [0x0f, 0xae, 0xe8];
-/// Names the first point, and jumps to the end.
+/// The code of a trace that does nothing but exit at its first point.
 const EMPTY_TRACE: [u8; 9] = [0xc7, 0x04, 0x24, 1, 0, 0, 0, 0xeb, 0];
 /// The counter may tick only every few dozen cycles, so a sample is the mean of this many runs.
 const RUNS: usize = 24;
@@ -49,9 +49,9 @@ pub struct PathFigures {
     pub instructions: usize,
     pub original: f64,
     pub translated: f64,
-    /// With every access masked anew.
+    /// The translation that masks every access anew.
     pub naive: f64,
-    /// With no masks, which no verifier accepts.
+    /// The translation with no masks, which the verifier would refuse.
     pub unmasked: f64,
     /// What entering and leaving the trace adds to `translated`.
     pub boundary: Boundary,
@@ -95,7 +95,7 @@ struct Images {
     boundary: Boundary,
 }
 
-/// By path, the images that stand in for it. The others run natively.
+/// For each path, the images that run in its place, or `None` if it runs natively.
 type Variant<'a> = Vec<Option<&'a Images>>;
 
 impl Recording {
@@ -123,7 +123,7 @@ impl Recording {
         }
 
         let cycles = self.time(&variants);
-        // The first paths find nothing of their callers in the return predictor.
+        // The first paths are left out, since the return predictor does not yet know their callers.
         let settled = self.paths.len() / 4;
         let timed = (settled..self.paths.len())
             .filter(|&path| variants[1..].iter().all(|variant| variant[path].is_some()));
@@ -146,7 +146,7 @@ impl Recording {
         })
     }
 
-    /// One for each site, from all the paths that start there.
+    /// One profile for each site, made from all the paths that start there.
     pub fn profiles(&self) -> BTreeMap<u64, Profile> {
         let mut profiles = BTreeMap::new();
         for path in &self.paths {

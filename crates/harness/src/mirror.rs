@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ptr;
 
+use nix::unistd::Pid;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 use underpass_abi::PAGE_SIZE;
 
 use crate::mapping::Mapping;
-use crate::tracee::{Region, Tracee, regions};
+use crate::tracee::{Tracee, regions};
 
 const LINE: usize = 64;
 
@@ -59,19 +61,22 @@ impl Mirror {
     pub fn fetch(&mut self, tracee: &Tracee, address: u64) -> Option<()> {
         let page = address & !(PAGE_SIZE - 1);
         let theirs = tracee.regions().ok()?;
-        let region = theirs.iter().find(|region| region.range.contains(&page))?;
-        let access = if region.executable {
+        let region = theirs
+            .iter()
+            .find(|it| (it.address.0..it.address.1).contains(&page))?;
+        let is_code = region.perms.contains(MMPermissions::EXECUTE);
+        let access = if is_code {
             Mapping::CODE
         } else {
             Mapping::DATA
         };
         let mut copy = Mapping::at(page, PAGE_SIZE as usize, access).ok()?;
-        if region.name.starts_with("[vvar") {
+        if is_clock(region) {
             copy_clock(region, page, copy.bytes_mut())?;
         } else {
             tracee.read(page, copy.bytes_mut()).ok()?;
         }
-        if region.executable {
+        if is_code {
             self.code.insert(page, copy);
         } else {
             self.first.insert(page, copy.bytes().to_vec());
@@ -112,12 +117,19 @@ impl Mirror {
     }
 }
 
+/// Whether it holds the vDSO's data, which newer kernels split into `[vvar]` and `[vvar_vclock]`.
+fn is_clock(region: &MemoryMap) -> bool {
+    match &region.pathname {
+        MMapPath::Other(name) => name.starts_with("vvar"),
+        name => *name == MMapPath::Vvar,
+    }
+}
+
 /// A tracer cannot read the vDSO's data, but every process has the same.
-fn copy_clock(theirs: &Region, page: u64, copy: &mut [u8]) -> Option<()> {
-    let mut regions = regions("self").ok()?.into_iter();
-    let ours = regions.find(|region| region.name == theirs.name)?;
-    let source =
-        (ours.range.start + (page - theirs.range.start)) as *const [u8; PAGE_SIZE as usize];
+fn copy_clock(theirs: &MemoryMap, page: u64, copy: &mut [u8]) -> Option<()> {
+    let mut regions = regions(Pid::this()).ok()?.into_iter();
+    let ours = regions.find(|region| region.pathname == theirs.pathname)?;
+    let source = (ours.address.0 + (page - theirs.address.0)) as *const [u8; PAGE_SIZE as usize];
     // SAFETY: the vDSO has just tried to read this page, so the kernel provides it.
     copy.copy_from_slice(&unsafe { source.read_volatile() });
     Some(())

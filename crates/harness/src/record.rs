@@ -8,6 +8,7 @@ use std::time::Duration;
 use iced_x86::{FlowControl, Mnemonic};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
+use procfs::process::MMapPath;
 use underpass_translate::{Kind, Step};
 
 use crate::cpu::{Cpu, CpuError};
@@ -21,7 +22,7 @@ const MAX_INSTRUCTION_SIZE: usize = 15;
 pub struct Limits {
     /// How many consecutive paths to follow.
     pub paths: usize,
-    /// A path with more is left out.
+    /// A path with more instructions than this is left out.
     pub instructions: usize,
     /// How long the whole capture may take.
     pub patience: Duration,
@@ -51,7 +52,7 @@ pub(crate) struct Path {
     /// Turns the memory after the path before this one into that at this one's start.
     pub patch: Patch,
     pub start: State,
-    /// The last is the system call.
+    /// The path's instructions, of which the last is the system call.
     pub steps: Vec<Step>,
     /// The state before the system call, and the memory then.
     pub end: State,
@@ -75,12 +76,9 @@ impl Recording {
             mirror: Mirror::default(),
             cpu: Cpu::take()?,
         };
-        let mut tracee = Tracee::seize(thread, limits.patience)?;
-        for _ in 0..limits.paths {
-            let start = tracee.next_return()?;
-            check_apart(&tracee)?;
-            recording.add(&tracee, start, limits.instructions);
-        }
+        Tracee::at_returns(thread, limits.paths, limits.patience, |tracee, start| {
+            check_apart(tracee).map(|()| recording.add(tracee, start, limits.instructions))
+        })?;
 
         // The first path follows the last, and has to put back every page that was ever fetched.
         if let Some(last) = recording.paths.last() {
@@ -174,17 +172,18 @@ impl Recording {
     }
 }
 
-/// Named regions are enough: the mirror's pages have no name, and the others lie beside them.
+/// Fails if a region of the process overlaps one of ours.
+///
+/// Our anonymous regions are left out: they are the mirror's pages, or lie beside a named region.
 fn check_apart(tracee: &Tracee) -> Result<(), CaptureError> {
     let theirs = tracee.regions().map_err(TraceeError::from)?;
-    let ours = regions("self").map_err(TraceeError::from)?;
+    let ours = regions(Pid::this()).map_err(TraceeError::from)?;
     let named = ours
         .iter()
-        .filter(|ours| !["", "[vsyscall]"].contains(&&*ours.name));
-    for ours in named.map(|region| &region.range) {
-        let mut theirs = theirs.iter().map(|region| &region.range);
-        if theirs.any(|theirs| theirs.start < ours.end && ours.start < theirs.end) {
-            return Err(CaptureError::Overlap(ours.start));
+        .filter(|ours| !matches!(ours.pathname, MMapPath::Anonymous | MMapPath::Vsyscall));
+    for (start, end) in named.map(|region| region.address) {
+        if (theirs.iter()).any(|theirs| theirs.address.0 < end && start < theirs.address.1) {
+            return Err(CaptureError::Overlap(start));
         }
     }
     Ok(())

@@ -1,26 +1,25 @@
-//! A thread that is held at its system calls, so that its state can be copied.
+//! Copies the registers and the memory of a thread as its system calls return.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::sys::ptrace::{self, Options};
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use procfs::process::{MemoryMap, Process};
 use underpass_abi::sys::up_regs;
+use underpass_tracer::{Held, Next, Progress, Stop, Thread, read_extended_state};
 
 use crate::state::{Fpu, State};
 
-const NT_X86_XSTATE: usize = 0x202;
-/// After this long in one call, the subject may be waiting for one of the other threads.
+/// After this long in one call, the thread may be waiting for one of the other threads.
 const STALL: Duration = Duration::from_millis(500);
 /// Where the kernel describes the area, in bytes that the CPU leaves to software.
 const XSTATE_DESCRIPTION: Range<usize> = 464..512;
+/// The results with which the kernel marks a call that it is about to start again.
+const RESTARTS: Range<i64> = -516..-511;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TraceeError {
@@ -34,135 +33,70 @@ pub enum TraceeError {
     Idle,
 }
 
-/// One line of a memory map.
-pub(crate) struct Region {
-    pub range: Range<u64>,
-    pub executable: bool,
-    pub name: String,
-}
-
-pub(crate) fn regions(process: &str) -> io::Result<Vec<Region>> {
-    let parse = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let (start, end) = fields.next()?.split_once('-')?;
-        Some(Region {
-            range: u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?,
-            executable: fields.next()?.contains('x'),
-            name: fields.nth(3).unwrap_or_default().into(),
-        })
-    };
-    let maps = fs::read_to_string(format!("/proc/{process}/maps"))?;
-    Ok(maps.lines().filter_map(parse).collect())
-}
-
-struct Seized {
-    thread: Pid,
-    stopped: bool,
-}
-
-impl Seized {
-    fn new(thread: Pid) -> Result<Self, Errno> {
-        ptrace::seize(thread, Options::PTRACE_O_TRACESYSGOOD)?;
-        let seized = Self {
-            thread,
-            stopped: false,
-        };
-        ptrace::interrupt(thread)?;
-        Ok(seized)
-    }
-}
-
-impl Drop for Seized {
-    fn drop(&mut self) {
-        let mut signal = None;
-        if !self.stopped
-            && ptrace::interrupt(self.thread).is_ok()
-            && let Ok(WaitStatus::Stopped(_, due)) = waitpid(self.thread, Some(WaitPidFlag::__WALL))
-        {
-            signal = Some(due);
-        }
-        let _ = ptrace::detach(self.thread, signal);
-    }
+pub(crate) fn regions(pid: Pid) -> io::Result<Vec<MemoryMap>> {
+    let maps = Process::new(pid.as_raw()).and_then(|process| process.maps());
+    maps.map(|maps| maps.0).map_err(io::Error::other)
 }
 
 pub(crate) struct Tracee {
-    subject: Seized,
-    /// They stay stopped, or a runtime's monitor would react to the subject's slow calls.
-    siblings: Vec<Seized>,
+    tid: Pid,
     memory: File,
-    deadline: Instant,
 }
 
 impl Tracee {
-    pub fn seize(thread: Pid, patience: Duration) -> Result<Self, TraceeError> {
-        let subject = Seized::new(thread)?;
-        let siblings = fs::read_dir(format!("/proc/{thread}/task"))?
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .map(Pid::from_raw)
-            .filter(|&sibling| sibling != thread)
-            .filter_map(|sibling| Seized::new(sibling).ok());
-        Ok(Self {
-            subject,
-            siblings: siblings.collect(),
-            memory: File::open(format!("/proc/{thread}/mem"))?,
-            deadline: Instant::now() + patience,
-        })
-    }
-
-    /// Lets the thread run until a call is about to return, and gives its state there.
-    pub fn next_return(&mut self) -> Result<State, TraceeError> {
-        let mut signal = None;
-        loop {
-            if self.subject.stopped {
-                ptrace::syscall(self.subject.thread, signal.take())?;
-                self.subject.stopped = false;
-            }
-            match self.wait()? {
-                WaitStatus::Exited(..) | WaitStatus::Signaled(..) => {
-                    return Err(TraceeError::Ended);
+    /// Calls `visit` at each of the next `count` returns from a call, while the thread is stopped.
+    pub fn at_returns<E: From<TraceeError>>(
+        tid: Pid,
+        count: usize,
+        patience: Duration,
+        mut visit: impl FnMut(&Self, State) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let end = Instant::now() + patience;
+        // `/proc` has the whole process under the id of any of its threads.
+        let mut held = Held::seize(Thread { pid: tid, tid }).map_err(TraceeError::from)?;
+        let tracee = Self::open(tid)?;
+        let mut siblings = tracee.stop_siblings()?;
+        let (mut left, mut result) = (count, Ok(()));
+        while left > 0 && result.is_ok() {
+            let mut observer = |stop: Stop| {
+                if let Stop::Exit(regs) = stop
+                    && !RESTARTS.contains(&(regs.rax as i64))
+                {
+                    left -= 1;
+                    let state = tracee.state(regs).map_err(E::from);
+                    result = state.and_then(|state| visit(&tracee, state));
                 }
-                WaitStatus::Stopped(_, due) => signal = Some::<Signal>(due),
-                WaitStatus::PtraceSyscall(thread) => {
-                    let regs = ptrace::getregs(thread)?;
-                    // The first is a call's entry, and the others are about to be restarted.
-                    if !matches!((regs.rax as i64).wrapping_neg(), 38 | 512..=516) {
-                        return self.state(&regs);
-                    }
-                }
-                _ => {}
+                Next::Call
+            };
+            match held.advance(end.min(Instant::now() + STALL), &mut observer) {
+                Progress::Gone => return Err(TraceeError::Ended.into()),
+                _ if left > 0 && Instant::now() >= end => return Err(TraceeError::Idle.into()),
+                Progress::TimedOut => siblings.clear(),
+                Progress::Resumed => {}
             }
         }
+        result
     }
 
-    fn wait(&mut self) -> Result<WaitStatus, TraceeError> {
-        let flags = WaitPidFlag::__WALL | WaitPidFlag::WNOHANG;
-        let start = Instant::now();
-        while Instant::now() < self.deadline {
-            if start.elapsed() > STALL {
-                self.siblings.clear();
-            }
-            match waitpid(self.subject.thread, Some(flags))? {
-                WaitStatus::StillAlive => sleep(Duration::from_micros(50)),
-                status => {
-                    self.subject.stopped = true;
-                    return Ok(status);
-                }
-            }
-        }
-        Err(TraceeError::Idle)
+    fn open(tid: Pid) -> Result<Self, TraceeError> {
+        let memory = File::open(format!("/proc/{tid}/mem"))?;
+        Ok(Self { tid, memory })
+    }
+
+    /// The other threads stay stopped, or a runtime's monitor would react to this one's slow calls.
+    fn stop_siblings(&self) -> Result<Vec<Held>, TraceeError> {
+        let tasks = Process::new(self.tid.as_raw()).and_then(|process| process.tasks());
+        let tasks = tasks.map_err(io::Error::other)?.flatten();
+        let siblings = tasks
+            .map(|task| Pid::from_raw(task.tid))
+            .filter(|&tid| tid != self.tid);
+        let seize = |tid| Held::seize(Thread { pid: self.tid, tid }).ok();
+        Ok(siblings.filter_map(seize).collect())
     }
 
     fn state(&self, regs: &libc::user_regs_struct) -> Result<State, TraceeError> {
         let mut fpu = Fpu::INITIAL;
-        let mut area = libc::iovec {
-            iov_base: fpu.0.as_mut_ptr().cast(),
-            iov_len: Fpu::SIZE,
-        };
-        let thread = self.subject.thread.as_raw();
-        // SAFETY: the kernel writes no more than the area's length.
-        let result =
-            unsafe { libc::ptrace(libc::PTRACE_GETREGSET, thread, NT_X86_XSTATE, &raw mut area) };
-        Errno::result(result)?;
+        read_extended_state(self.tid, &mut fpu.0)?;
         fpu.0[XSTATE_DESCRIPTION].fill(0);
         fpu.set(
             Fpu::IN_USE,
@@ -188,8 +122,8 @@ impl Tracee {
         })
     }
 
-    pub fn regions(&self) -> io::Result<Vec<Region>> {
-        regions(&self.subject.thread.to_string())
+    pub fn regions(&self) -> io::Result<Vec<MemoryMap>> {
+        regions(self.tid)
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<()> {

@@ -13,7 +13,7 @@ use crate::launch::{self, Boot};
 use crate::machine::Machine;
 use crate::root::{self, Packages};
 
-/// It has IBT and AVX-512. `arrow_lake` has IBT and LASS.
+/// This model has IBT and AVX-512. `arrow_lake` has IBT and LASS.
 const DEFAULT_CPU: &str = "tigerlake";
 /// The guest's clock advances by its instructions alone, at this rate. A higher one makes each sleep,
 /// and each byte of output, take longer.
@@ -22,7 +22,7 @@ const INSTRUCTIONS_PER_SECOND: u64 = 100_000_000;
 const ARGUMENTS: &str = "reboot=triple clearcpuid=waitpkg";
 const DISC: &str = "disc.iso";
 
-/// Debian 12's own Bochs loses AVX.
+/// Fetches Debian 13's Bochs, since a guest in Debian 12's has no AVX.
 pub fn fetch(cache: &Cache) -> Result<PathBuf, root::Error> {
     let names = [
         "bochs",

@@ -16,7 +16,7 @@ pub enum Series {
     V6_1,
     #[default]
     V6_12,
-    /// Debian 13's own.
+    /// The 6.12 that Debian 13 ships.
     V6_12Trixie,
     /// The newest in Debian 13's backports.
     Latest,

@@ -43,7 +43,7 @@ pub struct Files {
     pub image: PathBuf,
     /// What `make -C` takes to build a module.
     pub build: PathBuf,
-    /// Its own compiler, unless it was built with the host's.
+    /// The folder of the kernel's compiler, unless it was built with the host's.
     pub tools: Option<PathBuf>,
     pub channel_drivers: Vec<PathBuf>,
 }

@@ -55,7 +55,7 @@ pub fn command(program: &Path) -> Command {
     command
 }
 
-/// `own` are those that the emulator needs.
+/// The guest kernel's command line. `own` has the arguments that this emulator needs.
 pub fn kernel_arguments(machine: &Machine, own: &str) -> String {
     let pti = if machine.pti { "on" } else { "off" };
     // The serial port is slow, so the boot prints only warnings unless someone keeps the log.

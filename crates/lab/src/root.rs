@@ -24,12 +24,12 @@ pub enum Error {
 }
 
 pub struct Packages<'a> {
-    /// For messages.
+    /// What the packages are called in messages.
     pub what: String,
     pub suite: &'a str,
     pub has_backports: bool,
     pub names: Vec<String>,
-    /// How the names of the programs in /usr/bin begin that are to be in [`tools`].
+    /// A program in /usr/bin is put into [`tools`] if its name starts with one of these.
     pub tools: &'a [&'a str],
 }
 
@@ -38,7 +38,8 @@ pub fn tools(root: &Path) -> PathBuf {
     root.join("tools")
 }
 
-/// Returns the root in `dir`, which `finish` has had before anybody else.
+/// Returns the root in `dir`, and fetches it if need be. `finish` can change a new one before it is
+/// published.
 pub fn fetch(
     dir: &Path,
     packages: &Packages,
@@ -94,7 +95,7 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>, host::Error> {
     entries.cannot("read", dir)
 }
 
-/// The entry of `dir` whose name begins and ends so.
+/// The entry of `dir` whose name begins with `start` and ends with `end`.
 pub fn find(dir: &Path, start: &str, end: &str) -> Result<PathBuf, host::Error> {
     let is_it = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -19,7 +19,8 @@ const MAX_CPUS: u32 = 255;
 /// Memory beside the files: what a guest gets by default, and the least that it boots with.
 const DEFAULT_SPARE_MIB: u64 = 1024;
 const MIN_SPARE_MIB: u64 = 128;
-/// The archive and the unpacked files exist at once, and the latter may fill only half of the rest.
+/// The archive and the unpacked files are in memory at once, and the files may fill only half of
+/// what the archive leaves.
 const MEMORY_PER_FILE_BYTE: u64 = 3;
 
 /// A failure of the lab or of the guest's kernel, as opposed to one of the command.

@@ -21,6 +21,7 @@ mod statement;
 mod supervisor;
 mod turn;
 mod warm;
+pub mod wording;
 
 pub use launch::{
     Command, Error as LaunchError, Inherited, answer_promptly, check_output_is_open, end_like,

@@ -24,9 +24,10 @@ const ID_BYTES: Range<usize> = 4..101;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
-    /// Within its file.
+    /// The offset of the range within its file.
     pub offset: u64,
-    /// The file's build id. Without one, a text that starts with `file` and holds only for now.
+    /// The file's build id. A file without one gets `file` with its device and inode, which may
+    /// change at a reboot.
     pub id: String,
     pub name: String,
 }
@@ -37,7 +38,8 @@ impl Mapping {
         !id.starts_with("file ")
     }
 
-    /// Needs root. A user's path may lead anywhere, so this opens the very file that is mapped.
+    /// Opens the mapped file, which needs root. A user's path may lead anywhere, so this opens the
+    /// very file that is mapped.
     pub fn open(&self, pid: u32) -> Option<File> {
         let Range { start, end } = self.addresses;
         open_regular(format!("/proc/{pid}/map_files/{start:x}-{end:x}").as_ref())
@@ -54,7 +56,7 @@ impl Mapping {
 pub struct Layout(Vec<Mapping>);
 
 impl Layout {
-    /// Needs root. It is empty for a process that has ended.
+    /// Reads the layout of `pid`, which needs root. It is empty for a process that has ended.
     pub fn of(pid: u32) -> Self {
         let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
         // Parsing is slow, so it gets only the lines of executable mappings.

@@ -85,7 +85,7 @@ fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-/// Waits neither for a FIFO's writer nor for a lease.
+/// Opens a regular file, without waiting for a FIFO's writer or for a lease.
 fn open_regular(path: &Path) -> Option<File> {
     let mut options = File::options();
     let file = options

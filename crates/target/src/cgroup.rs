@@ -12,7 +12,7 @@ use underpass_abi::{self as abi, Device};
 
 use crate::Error;
 
-/// Where it is mounted beside the old hierarchies, and where it is mounted alone.
+/// Where cgroup v2 is mounted if the v1 hierarchies are too, and where if it is alone.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
 
 fn mount() -> Option<&'static Path> {
@@ -68,7 +68,7 @@ fn find(pattern: &str) -> impl Iterator<Item = std::path::PathBuf> + use<> {
     found.into_iter().flatten().flatten()
 }
 
-/// The paths that match one in which a `*` stands for any part of one name.
+/// The cgroups that match `pattern`, in which a `*` stands for any part of one name.
 pub fn matching(pattern: &str) -> impl Iterator<Item = String> + use<> {
     let mut parts = Vec::from_iter(pattern.split('*').map(glob::Pattern::escape));
     let last = parts.pop().unwrap_or_default();

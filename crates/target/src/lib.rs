@@ -22,12 +22,13 @@ pub use subject::Subject;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
-    /// With its descendants. When it `started`, in ticks, tells it from a later holder of the pid.
+    /// A process with its descendants. `started`, its start time in ticks, tells it from a later
+    /// process with the same pid.
     Process {
         pid: u32,
         started: u64,
     },
-    /// From the root of the hierarchy.
+    /// A cgroup, by its path from the root of the hierarchy.
     Cgroup(String),
     Unit(String),
     Container(Box<Container>),
@@ -66,7 +67,7 @@ impl Target {
         })))
     }
 
-    /// The same, or else whichever container had that name. It serves only to detach.
+    /// The running container with this name, or else whichever had the name. It serves only to detach.
     pub fn former_container(name: &str) -> Self {
         Self::container(name).unwrap_or(Self::Container(Box::new(Container {
             name: name.trim().into(),
@@ -156,7 +157,8 @@ impl Target {
         })
     }
 
-    /// A rule may name a cgroup that is yet to be made, but a person at a prompt has mistyped.
+    /// Fails for a cgroup that does not exist. Commands check this to catch a typo, while a rule
+    /// may name a cgroup that is yet to be made.
     pub fn check_exists(&self) -> Result<(), Error> {
         match self {
             Self::Cgroup(path) => cgroup::check_exists(path),
@@ -164,7 +166,7 @@ impl Target {
         }
     }
 
-    /// Gives it to a session. `cgroup` comes from [`Self::find_cgroup`].
+    /// Has the session of `device` follow the target. `cgroup` comes from [`Self::find_cgroup`].
     pub fn follow(&self, device: &Device, cgroup: Option<&str>) -> Result<(), Error> {
         if let Self::Process { pid, started } = *self {
             process::attach_family(device, pid, started)?;

@@ -9,7 +9,8 @@ use underpass_abi::{self as abi, Device};
 use crate::Error;
 use crate::family::descendants;
 
-/// A descendant that is followed brings its own children, so later passes find next to none.
+/// The passes over a process's descendants. The module follows the new children of those that are
+/// attached, so later passes find next to none.
 const MAX_PASSES: usize = 4;
 
 pub fn start_of(pid: u32) -> Result<u64, Error> {
@@ -35,7 +36,7 @@ fn attach(device: &Device, pid: u32, started: u64) -> Result<(), Error> {
         return Err(Error::Itself(pid));
     }
     let pidfd = open_pidfd(pid);
-    // If the pid still has its first holder now, it had it when the pidfd was made.
+    // If the pid still belongs to the wanted process now, the pidfd is of that process too.
     match start_of(pid) {
         Ok(now) if now == started => {}
         Ok(_) | Err(Error::Thread(..)) => return Err(Error::Reused(pid)),
@@ -65,7 +66,7 @@ pub fn attach_family(device: &Device, pid: u32, started: u64) -> Result<(), Erro
             break;
         }
         for &(pid, started) in &found {
-            // One that has just ended, or is another's, is no reason to give up the rest.
+            // A descendant that has just ended, or belongs to another target, is passed over.
             if let Err(error @ (Error::Module(_) | Error::Open(..))) = attach(device, pid, started)
             {
                 return Err(error);

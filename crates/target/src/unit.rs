@@ -44,7 +44,7 @@ fn slice_path(slice: &str) -> String {
     String::from_iter(names.map(|name| folder(&format!("{name}.slice"))))
 }
 
-/// systemd marks a name that could be taken for one of the kernel's own files.
+/// A unit's folder. systemd escapes a name that could be taken for one of the kernel's own files.
 fn folder(unit: &str) -> String {
     const CONTROLLERS: [&str; 7] = [
         "cpu", "cpuacct", "cpuset", "io", "blkio", "memory", "devices",

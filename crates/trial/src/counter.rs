@@ -31,7 +31,7 @@ struct Series<'a> {
     labels: Vec<&'a str>,
 }
 
-/// Returns the text after the series too.
+/// Parses the series at the start of `line`, and returns it with the text after it.
 fn parse(line: &str) -> Option<(Series<'_>, &str)> {
     let is_name = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == ':';
     let (name, rest) = line.split_at(line.find(|it| !is_name(it)).unwrap_or(line.len()));

@@ -51,7 +51,7 @@ fn measure(is_filtered: bool) -> Result<f64, Error> {
     Ok((null_call_ns(BATCHES, CALLS) - native_ns).max(0.0))
 }
 
-/// For a service of which `pid` is a process. Under seccomp a call takes the kernel's slower way in
+/// What counting adds to a call of process `pid`. Under seccomp a call takes the kernel's slower way in
 /// anyway, so counting it adds less.
 pub fn counting_ns(pid: Option<u32>) -> Result<f64, Error> {
     let status = pid.and_then(|pid| Process::new(pid as i32).ok()?.status().ok());

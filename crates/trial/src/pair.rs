@@ -20,7 +20,7 @@ pub struct Reading {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Period {
     pub work: f64,
-    /// With the supervisor's, and less `counting_ns`.
+    /// The CPU time of the service and the supervisor, less `counting_ns`.
     pub cpu_ns: f64,
     /// What it took to count the calls that the module would not have seen otherwise.
     pub counting_ns: f64,
@@ -79,7 +79,7 @@ impl Schedule {
         }
     }
 
-    /// With this, both periods are native, so any difference between them is chance.
+    /// Makes both periods native, so any difference between them is chance.
     pub fn without_effect(self) -> Self {
         Self {
             accelerated: UP_MODE_NATIVE,

@@ -8,7 +8,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::pair::{Pair, Period};
 
-/// With fewer pairs that have work, their spread says too little.
+/// The fewest pairs with work on both sides from which an interval can be worked out.
 pub const MIN_PAIRS: usize = 8;
 /// The cost of counting a call is measured on another loop than the service's, and may be this far off.
 const COUNTING_ERROR: f64 = 0.15;
@@ -21,7 +21,7 @@ pub enum Verdict {
     Unclear,
 }
 
-/// In percent of the native work for each CPU second.
+/// The gain in work for each CPU second, in percent of the native figure.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gain {
     pub percent: f64,

@@ -23,7 +23,6 @@ pub struct Experiment {
     pub(crate) figures: fn(&[Row]) -> Vec<Figure>,
 }
 
-
 /// What the cases of an experiment depend on.
 pub struct Context<'a> {
     pub workloads: &'a Workloads,

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::reads::data;
 use super::definition::{Context, Experiment, command, no_figures};
+use super::reads::data;
 use crate::case::{Case, Recipe};
 use crate::plan::{Contents, Fixture, Storage, Work};
 use crate::workloads::Found;

@@ -11,8 +11,8 @@ use underpass_harness::{Figures, Limits, Recording};
 use underpass_target::family;
 
 use super::client::{CONNECTIONS, Client};
-use super::running::Running;
 use super::error::{Error, cannot};
+use super::running::Running;
 use super::server;
 use crate::plan::{Server, Work};
 

@@ -11,4 +11,3 @@ pub struct Counts {
     pub supervisor_ns: f64,
     pub net_saved_ns: f64,
 }
-

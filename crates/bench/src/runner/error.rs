@@ -29,4 +29,3 @@ pub fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -
         source: source.into(),
     }
 }
-

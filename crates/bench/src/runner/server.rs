@@ -10,8 +10,8 @@ use std::{fs, io, thread};
 use nix::libc;
 
 use super::client::{self, Client};
-use super::running::Running;
 use super::error::{Error, cannot};
+use super::running::Running;
 use super::{fixture, postgres};
 use crate::plan::{Sample, Server, Service};
 

@@ -15,10 +15,10 @@ use underpass_target::family;
 
 use super::census::Census;
 use super::client::{CONNECTIONS, Client};
-use super::running::Running;
-use super::server::{self, Load};
 use super::counts::Counts;
 use super::error::{Error, cannot};
+use super::running::Running;
+use super::server::{self, Load};
 use crate::plan::{Sample, Server};
 
 /// The daemon's profiles, which a later case must not start from.

@@ -56,7 +56,9 @@ impl Named {
     pub fn running(&self) -> Done<Target> {
         match group_of_processes([&self.cgroup, &self.unit, &self.container])? {
             Some(target) => Ok(target),
-            None => Ok(Target::process(self.pid.expect("the parser requires one of the four"))?),
+            None => Ok(Target::process(
+                self.pid.expect("the parser requires one of the four"),
+            )?),
         }
     }
 

@@ -70,7 +70,7 @@ enum MethodName {
 }
 
 impl Args {
-    /// `None` for a command.
+    /// The running processes that the options name, or `None` if a command is to be started.
     fn running(&self) -> Result<Option<Subject>, Box<dyn Error>> {
         let Some(target) = group_of_processes([&self.cgroup, &self.unit, &self.container])? else {
             return Ok(self.pid.map(Pid::from_raw).map(Subject::Family));
@@ -95,7 +95,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Exit {
-    // Before the command starts, so that a bad name costs nothing.
+    // The file is created before the command starts, so that a bad name does not waste a run.
     let json = match args.json.as_ref().map(File::create).transpose() {
         Ok(json) => json,
         Err(error) => {

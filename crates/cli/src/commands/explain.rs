@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use underpass_supervisor::Run;
 use underpass_supervisor::report::{Line, Site};
+use underpass_supervisor::wording::exits;
 
 use super::run::Options;
 use crate::exit::Exit;
 use crate::json;
-use crate::summary::{exits, plain, state_name};
+use crate::summary::{plain, state_name};
 
 const ORIGINAL_WIDTH: usize = 44;
 

@@ -97,7 +97,8 @@ fn measure(args: &Args) -> Result<Report, Box<dyn Error>> {
 
 pub fn run(args: Args) -> Exit {
     let unwritable = |error| Exit::Failure.because(format_args!("cannot write the page: {error}"));
-    // A bad name must cost no trial, and a trial that fails must not empty an earlier page.
+    // The file is opened first, so that a bad name does not waste a trial. It is not truncated, so
+    // that a trial that fails leaves an earlier page as it was.
     let open = |path| File::options().append(true).create(true).open(path);
     if let Some(Err(error)) = args.html.as_ref().map(open) {
         return unwritable(error);

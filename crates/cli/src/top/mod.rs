@@ -15,11 +15,12 @@ use ratatui::widgets::TableState;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use underpass_daemon::client;
 use underpass_daemon::status::Status;
+use underpass_supervisor::report::Balance;
+use underpass_supervisor::wording::{native, net};
 
 use crate::overview::obstacle;
-use crate::summary::{net, plain, reason};
+use crate::summary::plain;
 use rows::{Key, Row};
-use underpass_supervisor::report::Balance;
 
 /// How soon a new status or a signal is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -33,7 +34,7 @@ struct Top {
     rows: Vec<Row>,
     updated: Instant,
     sites: bool,
-    /// The choice stays on its row when the order changes.
+    /// The chosen row, by its key, so that it stays chosen when the order changes.
     chosen: Option<Key>,
     table: TableState,
 }
@@ -43,11 +44,7 @@ fn outcome(status: &Status) -> String {
     let mut all = Balance::default();
     let totals = status.targets.iter().flat_map(|target| &target.totals);
     totals.for_each(|totals| all.add(&totals.balance));
-    let commonest = all.native.first().map(reason);
-    let lines = [
-        all.net_saved_ns.map(net),
-        commonest.map(|(calls, why)| format!("Native: {calls}, {why}.")),
-    ];
+    let lines = [all.net_saved_ns.map(net), all.native.first().map(native)];
     Vec::from_iter(lines.into_iter().flatten()).join("\n")
 }
 
@@ -64,7 +61,7 @@ fn headline(status: &Status) -> String {
     })
 }
 
-/// In a thread of its own, so that the keys work while the daemon is silent.
+/// Asks for the status in a thread of its own, so that the keys work while the daemon is silent.
 fn updates(interval: Duration) -> mpsc::Receiver<Update> {
     let (sender, receiver) = mpsc::sync_channel(1);
     thread::spawn(move || {

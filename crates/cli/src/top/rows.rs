@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use underpass_daemon::status::Status;
 use underpass_supervisor::report::Exits;
+use underpass_supervisor::wording::exits;
 
 use crate::overview::{saved, site_name, site_state};
-use crate::summary::{exits, plain};
+use crate::summary::plain;
 
 /// Bypassed calls, the five kinds of exit, and modelled nanoseconds saved.
 pub type Figures = [Option<f64>; 7];
@@ -19,7 +20,7 @@ pub struct Row {
     pub name: String,
     pub detail: String,
     totals: Figures,
-    /// For each second since the status before. Unknown if that did not have the row.
+    /// The change for each second since the previous status, or `None` if that did not have the row.
     pub rates: Figures,
 }
 

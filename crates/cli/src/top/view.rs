@@ -21,7 +21,7 @@ const LEGEND: &str =
     "Each second: calls bypassed, exits by reason, and gain in % of a CPU (modelled)";
 const KEYS: &str = "up, down: choose   s: sites   q: quit";
 
-/// In at most five characters.
+/// A count in at most five characters.
 fn short(count: f64) -> String {
     match count {
         ..9_999.5 => format!("{count:.0}"),
@@ -30,7 +30,7 @@ fn short(count: f64) -> String {
     }
 }
 
-/// In at most six characters.
+/// A percentage of one CPU, in at most six characters.
 fn share_of_cpu(ns_each_second: f64) -> String {
     let percent = (ns_each_second / 1e7).clamp(-9_999.0, 9_999.0);
     let decimals = usize::from(percent.abs() < 99.9);

@@ -3,7 +3,9 @@
 // Each test binary uses only a part.
 #![allow(dead_code, unused_imports)]
 
+mod checks;
 mod compile;
+mod daemon;
 mod guest;
 mod outcome;
 mod report;
@@ -11,7 +13,9 @@ mod suite;
 
 use std::path::{Path, PathBuf};
 
+pub use checks::{contains, number};
 pub use compile::Program;
+pub use daemon::daemon_case;
 pub use guest::Guest;
 pub use outcome::{Outcome, Run};
 pub use report::{Report, Site};

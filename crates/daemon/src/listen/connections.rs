@@ -1,11 +1,12 @@
 //! Bounds the connections of a listener, so that no client can shut out another.
 //!
-//! A new connection takes the place of the oldest that is waiting for its client. Every local user
-//! has the same address, so refusing the new one would let a few idle ones stop every scrape.
+//! A new connection takes the place of the oldest that is waiting for its client. All local users
+//! have the same address, so if new connections were refused, a few idle ones could stop every scrape.
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 use std::{io, thread};
 
 use nix::sys::socket::{Shutdown, shutdown};
@@ -18,7 +19,7 @@ const MAX_ALL: usize = 128;
 
 pub struct Connection<S> {
     pub stream: S,
-    /// It is waiting for the daemon, not for its client.
+    /// Set while the daemon works on the request. Such a connection is never closed to make room.
     is_served: AtomicBool,
     events: Events,
 }
@@ -37,6 +38,11 @@ pub struct Connections<K, S> {
     /// The oldest comes first.
     open: Vec<(K, Weak<Connection<S>>)>,
     events: Events,
+}
+
+/// Call this after accept() has failed, as it does without descriptors, and would again at once.
+pub fn back_off() {
+    thread::sleep(Duration::from_millis(100));
 }
 
 fn hang_up(socket: RawFd) {

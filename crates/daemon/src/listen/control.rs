@@ -1,19 +1,19 @@
 //! The control socket. Anyone may ask for the status of their own processes; the rest is root's.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use super::connections::{Connection, Connections};
-use super::{PATIENCE, back_off, read_request};
+use super::connections::{Connection, Connections, back_off};
+use super::limits::{PATIENCE, RequestReader};
 use crate::event::Events;
 use crate::protocol::{Envelope, Request, Response, SOCKET_PATH, VERSION};
 
-/// The caller holds the daemon's lock, so any socket that is there is a dead one's.
+/// The caller holds the daemon's lock, so any socket that exists was left by a dead daemon.
 pub fn start(events: Events) -> io::Result<()> {
     let _ = fs::remove_file(SOCKET_PATH);
     let listener = UnixListener::bind(SOCKET_PATH)?;
@@ -51,7 +51,8 @@ fn admissible(line: &[u8], uid: u32) -> Result<Request, String> {
 fn talk(connection: &Connection<UnixStream>, uid: u32) -> io::Result<()> {
     let mut stream = &connection.stream;
     stream.set_write_timeout(Some(PATIENCE))?;
-    let line = read_request(stream, |bytes| bytes.ends_with(b"\n"))?;
+    let mut line = Vec::new();
+    BufReader::new(RequestReader::new(stream)).read_until(b'\n', &mut line)?;
     let response = match admissible(&line, uid).map(|request| connection.ask(request, uid == 0)) {
         Ok(Response::Status(status)) => Response::Status(status.seen_by(uid).into()),
         Ok(response) => response,

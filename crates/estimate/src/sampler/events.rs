@@ -29,7 +29,7 @@ pub struct Tracepoints {
     exit: Tracepoint,
 }
 
-/// A mount of tracefs that lies nowhere, so that the machine's own mounts stay as they are.
+/// A mount of tracefs that is attached to no folder, so that the machine's own mounts stay as they are.
 fn private_tracefs() -> nix::Result<OwnedFd> {
     const CLOSE_ON_EXEC: u32 = 1;
     const CREATE: u32 = 6;
@@ -80,7 +80,7 @@ impl Tracepoints {
 /// A call, and the time from its return to the thread's next call.
 pub struct Call {
     pub site: SiteKey,
-    /// With that call's number, if the burst has seen it.
+    /// That time and the next call's number, if the burst has seen the next call.
     pub gap_ns: Option<(u64, u32)>,
 }
 
@@ -89,7 +89,8 @@ pub struct Events {
     counted: u64,
     entries: Sampler,
     exits: Sampler,
-    /// The samples that each of the two may be given again.
+    /// The samples that `exits` and `entries` took in the last burst, by which the next one refills
+    /// their allowance.
     used: [usize; 2],
 }
 
@@ -112,7 +113,7 @@ fn drain(sampler: &mut Sampler) -> Vec<(u64, Option<SiteKey>)> {
 }
 
 impl Events {
-    /// They count at once, and take samples from the first [`Self::start_burst`] on.
+    /// The events count at once, and take samples from the first [`Self::start_burst`] on.
     pub fn open(tracepoints: Tracepoints, tid: Pid) -> io::Result<Self> {
         let builder = |tracepoint| {
             let mut builder = Builder::new(tracepoint);

@@ -11,22 +11,23 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{Pid, gettid};
 use underpass_model::{Calibration, null_call_ns};
+use underpass_target::Subject;
+use underpass_tracer::{Thread, Waiter};
 
 use crate::census::SiteKey;
-use crate::counters::{Snapshot, Thread};
+use crate::counters::Snapshot;
 use crate::measurements::{End, Measurements, Method, Path, unchained};
 use crate::signals::Signals;
-use crate::Subject;
 use events::{BURST, Call, Events, Tracepoints};
 
 const ROUND: Duration = Duration::from_millis(200);
-/// Each takes three descriptors. The busiest threads stand in for the others.
+/// Each thread's events take three descriptors. The busiest threads stand in for the others.
 const MAX_THREADS: usize = 256;
 const MAX_PATHS_PER_SITE: usize = 20_000;
 
 /// What the events themselves cost, measured on this process's own calls.
 struct Overhead {
-    /// For each call, and what a sampled call takes on top of that.
+    /// What counting adds to each call, and what sampling adds on top of that.
     count_ns: f64,
     sample_ns: f64,
     /// The part that lies between a call's return and the next call.
@@ -42,7 +43,7 @@ pub struct Sampler {
     tracepoints: Tracepoints,
     overhead: Overhead,
     calibration: Calibration,
-    /// They keep the tracepoints on, since switching those is slow.
+    /// Events on this thread, which keep the tracepoints on, since switching those is slow.
     _own_events: Events,
     threads: BTreeMap<Thread, Events>,
 }
@@ -51,7 +52,7 @@ impl Sampler {
     /// Fails if this kernel, or this user, has no perf events for system calls.
     pub fn new() -> io::Result<Self> {
         let tracepoints = Tracepoints::find()?;
-        // Before the tracepoints make every call on the machine dearer.
+        // Measured before the tracepoints are on, since they slow every call on the machine.
         let (calibration, native_ns) = (Calibration::settled(), call_ns());
         let mut events = Events::open(tracepoints, gettid())?;
         let counted_ns = call_ns();
@@ -124,7 +125,12 @@ impl Sampler {
     }
 
     /// Returns the counters at its end, or `None` if there can be no further round.
-    fn round(&mut self, subject: &Subject, signals: &mut Signals, seen: &mut Measurements) -> Option<Snapshot> {
+    fn round(
+        &mut self,
+        subject: &Subject,
+        signals: &mut Signals,
+        seen: &mut Measurements,
+    ) -> Option<Snapshot> {
         let before = Snapshot::take(subject);
         for events in self.threads.values_mut() {
             events.take_count();

@@ -58,7 +58,7 @@ pub fn run(job: &Job, port: &mut File) -> Result<Status, Error> {
             return Ok(Status::NotExecutable { reason });
         }
     };
-    // It holds the pipes' writing ends.
+    // The command holds the pipes' writing ends, which would keep them from reaching their end.
     drop(command);
     relay(pid, &children, vec![stdout, stderr], port).map_err(cannot("relay the command's output"))
 }

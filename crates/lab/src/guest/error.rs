@@ -18,4 +18,3 @@ pub fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -
         source: source.into(),
     }
 }
-

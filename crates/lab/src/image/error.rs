@@ -18,4 +18,3 @@ pub enum Error {
     #[error(transparent)]
     Host(#[from] host::Error),
 }
-

@@ -49,7 +49,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// Everything that does not depend on the kernel.
+    /// Gathers all the files that do not depend on the kernel.
     pub fn new(executable: &Path, wanted: &[PathBuf]) -> Result<Self, Error> {
         let busybox = host::require("busybox", "busybox-static")?;
         let mut tree = skeleton()?;

@@ -1,25 +1,21 @@
-//! Follows threads with ptrace for a moment, and leaves them as they were.
+//! Takes one traced thread from each stop to the next.
 //!
 //! A thread is let go only from a stop on its way to signal delivery. There a call that we broke
 //! off can still be restarted, and no trap of ours is left pending.
 
-mod ptrace;
+use std::time::Duration;
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
-
-use libc::{SIGTRAP, c_int, user_regs_struct};
-use nix::errno::Errno;
+use libc::{SIGTRAP, c_int};
 use nix::sys::ptrace::{Options, getregs, getsiginfo, interrupt, seize};
 use nix::unistd::{Pid, getpid};
 
-use self::ptrace::CallStop;
-use crate::counters::Thread;
-use crate::signals::Signals;
+use crate::observer::{Next, Observer, Stop};
+use crate::requests::{self, CallStop};
+use crate::thread::Thread;
 
 const TRAP_BIT: u64 = 1 << (SIGTRAP - 1);
 /// A thread in uninterruptible sleep does not stop. The kernel lets go of it when we exit.
-const RELEASE_LIMIT: Duration = Duration::from_secs(5);
+pub const RELEASE_LIMIT: Duration = Duration::from_secs(5);
 /// Under a tracer, exec ignores set-user-ID bits, and a process's end waits for the tracer.
 const UNFOLLOWED_CALLS: [i64; 4] = [
     libc::SYS_execve,
@@ -28,123 +24,73 @@ const UNFOLLOWED_CALLS: [i64; 4] = [
     libc::SYS_exit_group,
 ];
 
-pub enum Stop<'a> {
-    First,
-    Entry(&'a user_regs_struct),
-    Exit(&'a user_regs_struct),
-    Step(&'a user_regs_struct),
-}
-
-pub enum Next {
-    /// Run until a call starts or ends.
-    Call,
-    Step,
-    Leave,
-}
-
-/// Called only while the thread is stopped.
-pub trait Observer {
-    fn stopped(&mut self, thread: Thread, stop: Stop) -> Next;
-    fn leaving(&mut self, thread: Thread);
-}
-
-struct Tracee {
+pub struct Tracee {
     thread: Thread,
-    met: bool,
-    leaving: bool,
+    has_stopped_before: bool,
+    /// It is let go at the next stop that allows that.
+    pub leaving: bool,
     /// While it is being stepped: the signals that it had blocked.
     stepping: Option<u64>,
 }
 
-/// Follows `threads` for `duration`. A path that is being stepped then is the observer's to end.
-/// Returns the threads that the kernel refused to have traced.
-pub fn follow(
-    threads: &[Thread],
-    duration: Duration,
-    signals: &mut Signals,
-    observer: &mut impl Observer,
-) -> Vec<Thread> {
-    let (mut tracees, mut refused) = (BTreeMap::new(), Vec::new());
-    let options = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXIT;
-    for &thread in threads {
-        match seize(thread.tid, options).and_then(|()| interrupt(thread.tid)) {
-            Ok(()) => drop(tracees.insert(thread.tid, Tracee::new(thread))),
-            Err(Errno::EPERM) => refused.push(thread),
-            Err(_) => {}
-        }
-    }
-
-    let mut deadline = Instant::now() + duration;
-    let mut recalled = false;
-    while !tracees.is_empty() {
-        match ptrace::poll() {
-            Some((tid, status)) => handle(&mut tracees, tid, status, recalled, signals, observer),
-            None => signals.wait(deadline),
-        }
-        let is_due = Instant::now() >= deadline;
-        if !recalled && (is_due || signals.interrupted()) {
-            recalled = true;
-            deadline = Instant::now() + RELEASE_LIMIT;
-            for tracee in tracees.values_mut().filter(|it| it.stepping.is_none()) {
-                tracee.leaving = true;
-                let _ = interrupt(tracee.thread.tid);
-            }
-        } else if is_due {
-            // Never abandon one that is being stepped, unless it has slipped away by itself.
-            tracees.retain(|_, tracee| tracee.stepping.is_some() && tracee.is_ours());
-            deadline = Instant::now() + RELEASE_LIMIT;
-        }
-    }
-    refused
-}
-
-fn handle(
-    tracees: &mut BTreeMap<Pid, Tracee>,
-    tid: Pid,
-    status: c_int,
-    recalled: bool,
-    signals: &Signals,
-    observer: &mut impl Observer,
-) {
-    if !libc::WIFSTOPPED(status) {
-        tracees.remove(&tid);
-        return;
-    }
-    // One that was given up on earlier has stopped at last.
-    let tracee = tracees.entry(tid).or_insert(Tracee {
-        met: true,
-        leaving: true,
-        ..Tracee::new(Thread { pid: tid, tid })
-    });
-    tracee.leaving |= signals.interrupted();
-    // A request fails only if the thread was killed, and then its end is still to be reported.
-    if tracee.handle(status, recalled, observer) == Ok(Fate::Released) {
-        tracees.remove(&tid);
-    }
-}
-
 #[derive(PartialEq)]
-enum Fate {
+pub enum Fate {
     Followed,
+    /// It has been let go, or has ended.
     Released,
 }
 
 impl Tracee {
-    fn new(thread: Thread) -> Self {
-        Self {
+    /// Starts to trace `thread`, which stops soon after.
+    pub fn seize(thread: Thread) -> nix::Result<Self> {
+        let options = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXIT;
+        seize(thread.tid, options)?;
+        interrupt(thread.tid)?;
+        Ok(Self {
             thread,
-            met: false,
+            has_stopped_before: false,
             leaving: false,
+            stepping: None,
+        })
+    }
+
+    /// For a thread that was given up because it did not stop in time, and is still traced.
+    pub fn abandoned(tid: Pid) -> Self {
+        Self {
+            thread: Thread { pid: tid, tid },
+            has_stopped_before: true,
+            leaving: true,
             stepping: None,
         }
     }
 
-    fn is_ours(&self) -> bool {
+    /// Makes it stop, so that it can be let go.
+    pub fn recall(&mut self) {
+        self.leaving = true;
+        // This fails only if the thread has ended, which a wait then reports.
+        let _ = interrupt(self.thread.tid);
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        self.stepping.is_some()
+    }
+
+    pub fn is_ours(&self) -> bool {
         let status = self.thread.task().and_then(|task| task.status().ok());
         status.is_some_and(|status| status.tracerpid == getpid().as_raw())
     }
 
-    fn handle(
+    /// Acts on a wait `status` of the thread. With `recalled`, the time for following it is over.
+    pub fn handle(&mut self, status: c_int, recalled: bool, observer: &mut impl Observer) -> Fate {
+        if !libc::WIFSTOPPED(status) {
+            return Fate::Released;
+        }
+        // A request fails only if the thread was killed, and then its end is still to be reported.
+        self.at_stop(status, recalled, observer)
+            .unwrap_or(Fate::Followed)
+    }
+
+    fn at_stop(
         &mut self,
         status: c_int,
         recalled: bool,
@@ -152,7 +98,7 @@ impl Tracee {
     ) -> nix::Result<Fate> {
         let (thread, tid) = (self.thread, self.thread.tid);
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
-        let is_first = !std::mem::replace(&mut self.met, true);
+        let is_first = !std::mem::replace(&mut self.has_stopped_before, true);
         if is_first {
             self.leaving |= matches!(observer.stopped(thread, Stop::First), Next::Leave);
         }
@@ -179,7 +125,7 @@ impl Tracee {
             }
         }
 
-        ptrace::hide_interruption(tid)?;
+        requests::hide_interruption(tid)?;
         // Any such stop but the one that we asked for is job control, which we stay out of.
         self.leaving |=
             recalled || (event == libc::PTRACE_EVENT_STOP && !(is_first && signal == SIGTRAP));
@@ -194,7 +140,7 @@ impl Tracee {
     fn at_call(&mut self, observer: &mut impl Observer) -> nix::Result<Fate> {
         let (thread, tid) = (self.thread, self.thread.tid);
         let regs = getregs(tid)?;
-        let next = match ptrace::call_stop(tid)? {
+        let next = match requests::call_stop(tid)? {
             CallStop::Entry if UNFOLLOWED_CALLS.contains(&(regs.orig_rax as i64)) => {
                 return self.release(0, observer);
             }
@@ -214,16 +160,16 @@ impl Tracee {
         }
     }
 
-    /// A step's trap resets the action for SIGTRAP if that is ignored or blocked. The first rules
-    /// stepping out, as does one that is pending. The second we can lift for the time being.
+    /// A step's trap resets the action for SIGTRAP if the program ignores or blocks that signal. So
+    /// a thread is not stepped while SIGTRAP is ignored or pending, and a block is lifted meanwhile.
     fn begin_stepping(&mut self) -> nix::Result<bool> {
         let status = self.thread.task().and_then(|task| task.status().ok());
         if status.is_none_or(|it| (it.sigign | it.sigpnd | it.shdpnd) & TRAP_BIT != 0) {
             return Ok(false);
         }
-        let blocked = ptrace::blocked_signals(self.thread.tid)?;
+        let blocked = requests::blocked_signals(self.thread.tid)?;
         if blocked & TRAP_BIT != 0 {
-            ptrace::block_signals(self.thread.tid, blocked & !TRAP_BIT)?;
+            requests::block_signals(self.thread.tid, blocked & !TRAP_BIT)?;
         }
         self.stepping = Some(blocked);
         Ok(true)
@@ -232,19 +178,19 @@ impl Tracee {
     fn end_stepping(&mut self) -> nix::Result<()> {
         match self.stepping.take() {
             Some(blocked) if blocked & TRAP_BIT != 0 => {
-                ptrace::block_signals(self.thread.tid, blocked)
+                requests::block_signals(self.thread.tid, blocked)
             }
             _ => Ok(()),
         }
     }
 
     fn resume(&self, request: libc::c_uint, signal: c_int) -> nix::Result<Fate> {
-        ptrace::resume(request, self.thread.tid, signal).map(|()| Fate::Followed)
+        requests::resume(request, self.thread.tid, signal).map(|()| Fate::Followed)
     }
 
     fn release(&mut self, signal: c_int, observer: &mut impl Observer) -> nix::Result<Fate> {
         self.end_stepping()?;
         observer.leaving(self.thread);
-        ptrace::resume(libc::PTRACE_DETACH, self.thread.tid, signal).map(|()| Fate::Released)
+        requests::resume(libc::PTRACE_DETACH, self.thread.tid, signal).map(|()| Fate::Released)
     }
 }

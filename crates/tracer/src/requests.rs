@@ -8,6 +8,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+const NT_X86_XSTATE: usize = 0x202;
 /// Restart the call, unless a signal handler runs.
 const ERESTARTNOHAND: i64 = 514;
 
@@ -24,12 +25,23 @@ pub fn resume(request: c_uint, tid: Pid, signal: c_int) -> nix::Result<()> {
     Errno::result(unsafe { libc::ptrace(request, tid.as_raw(), 0usize, signal as usize) }).map(drop)
 }
 
-/// The next change of any tracee or child, with its wait status, if one is ready.
-pub fn poll() -> Option<(Pid, c_int)> {
-    let mut status = 0;
+/// The next change of the thread `only`, or else of any tracee or child, with its wait status.
+pub fn poll(only: Option<Pid>) -> nix::Result<Option<(Pid, c_int)>> {
+    let (wanted, mut status) = (only.map_or(-1, Pid::as_raw), 0);
     // SAFETY: the call writes one `int`, which outlives it.
-    let tid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::WNOHANG) };
-    (tid > 0).then(|| (Pid::from_raw(tid), status))
+    let tid = unsafe { libc::waitpid(wanted, &mut status, libc::__WALL | libc::WNOHANG) };
+    Ok((Errno::result(tid)? > 0).then(|| (Pid::from_raw(tid), status)))
+}
+
+/// Copies as much of a stopped thread's XSAVE area as fits into `area`.
+pub fn read_extended_state(tid: Pid, area: &mut [u8]) -> nix::Result<()> {
+    let mut buffer = libc::iovec {
+        iov_base: area.as_mut_ptr().cast(),
+        iov_len: area.len(),
+    };
+    let (request, tid) = (libc::PTRACE_GETREGSET, tid.as_raw());
+    // SAFETY: the kernel writes no more than the buffer's length.
+    Errno::result(unsafe { libc::ptrace(request, tid, NT_X86_XSTATE, &raw mut buffer) }).map(drop)
 }
 
 pub fn call_stop(tid: Pid) -> nix::Result<CallStop> {
@@ -73,7 +85,7 @@ pub fn block_signals(tid: Pid, mask: u64) -> nix::Result<()> {
 pub fn hide_interruption(tid: Pid) -> nix::Result<()> {
     let mut regs = ptrace::getregs(tid)?;
     let call = regs.orig_rax as i64;
-    // `close` has let go of its descriptor even so.
+    // An interrupted `close` has closed its descriptor, so it must not run again.
     if call >= 0 && call != libc::SYS_close && regs.rax as i64 == -i64::from(libc::EINTR) {
         regs.rax = -ERESTARTNOHAND as u64;
         ptrace::setregs(tid, regs)?;
