@@ -116,11 +116,23 @@ attaches_under_load() {
 	start_load
 	await says key: redis-cli randomkey
 	# With one client Redis sleeps between requests, and its cold paths would not pay.
-	systemd-run -q --unit=crowd redis-benchmark -l -c 50 -t ping_inline
+	systemd-run -q --unit=clients redis-benchmark -l -c 50 -t ping_inline
 	underpass attach --unit redis-server "${told[@]}"
 	await exceeds bypassed_total 5000
 	underpass status --sites | sed 's/^/figure: /'
-	systemctl stop crowd
+	systemctl stop clients
+}
+
+# Emulated time decides the verdicts, so this checks only that there are sites and a verdict.
+estimates_and_tries_a_unit() {
+	await systemctl -q is-active redis-server
+	systemd-run -q --unit=clients redis-benchmark -l -c 50 -t ping_inline
+	underpass estimate --unit redis-server --json estimate.json
+	grep -q '"syscall"' estimate.json
+	underpass trial --unit redis-server --html trial.html | tail -n 1 | tee verdict
+	grep -Eq '^(gain|loss|unclear)' verdict
+	grep -q redis-server.service trial.html
+	systemctl stop clients
 }
 
 detaches_by_another_name() {
@@ -318,8 +330,8 @@ case $(</proc/cmdline) in
 	;;
 *stage=attach*)
 	checks=(
-		attaches_under_load detaches_by_another_name a_bad_rule_fails_the_reload
-		no_request_failed publishes_a_program_and_a_library
+		estimates_and_tries_a_unit attaches_under_load detaches_by_another_name
+		a_bad_rule_fails_the_reload no_request_failed publishes_a_program_and_a_library
 	)
 	;;
 *stage=operate*)
