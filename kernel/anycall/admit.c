@@ -81,10 +81,8 @@ static bool admit_accesses(struct up_program *program, char *reason)
 	return true;
 }
 
-static bool admit_maps(const struct up_program *program, char *reason)
+static bool admit_maps(struct up_program *program, bool published, char *reason)
 {
-	const struct up_anycall_program *description = &program->description;
-	bool published = description->grants.user_count || description->grants.group_count;
 	struct bpf_prog_aux *aux = program->bpf->aux;
 	u32 i;
 
@@ -94,8 +92,10 @@ static bool admit_maps(const struct up_program *program, char *reason)
 
 		if (map->map_type != BPF_MAP_TYPE_ARRAY || up_map_has_special_fields(map))
 			return refuse(reason, "its map %s is not an array of plain data", map->name);
-		if (published && !(map->map_flags & BPF_F_RDONLY_PROG) &&
-		    !(description->flags & UP_ANYCALL_SHARED_STATE))
+		if (map->map_flags & BPF_F_RDONLY_PROG)
+			continue;
+		program->has_globals = true;
+		if (published && !(program->flags & UP_ANYCALL_SHARED_STATE))
 			return refuse(reason,
 				      "all its users would share the writable globals in %s; %s",
 				      map->name, "move them to the arguments, or allow shared state");
@@ -103,7 +103,7 @@ static bool admit_maps(const struct up_program *program, char *reason)
 	return true;
 }
 
-bool up_admit(struct up_program *program, bool *calls_module, char *reason)
+bool up_admit(struct up_program *program, bool published, char *reason)
 {
 	const struct bpf_prog *bpf = program->bpf;
 	bool admitted;
@@ -113,8 +113,8 @@ bool up_admit(struct up_program *program, bool *calls_module, char *reason)
 	if (bpf->aux->used_btf_cnt)
 		return refuse(reason, "it refers to a variable of the kernel");
 	mutex_lock(&bpf->aux->used_maps_mutex);
-	admitted = admit_maps(program, reason);
+	admitted = admit_maps(program, published, reason);
 	mutex_unlock(&bpf->aux->used_maps_mutex);
-	return admitted && admit_calls(bpf, calls_module, reason) &&
+	return admitted && admit_calls(bpf, &program->holds_module, reason) &&
 	       admit_accesses(program, reason);
 }

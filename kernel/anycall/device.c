@@ -2,6 +2,7 @@
 /* /dev/underpass-anycall, which is everyone's, and anycall's requests on /dev/underpass. */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
+#include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "run.h"
@@ -14,10 +15,19 @@ static long load(struct up_anycall_load __user *user)
 	if (copy_from_user(&request, user, sizeof(request)))
 		return -EFAULT;
 	memset(request.reason, 0, sizeof(request.reason));
-	err = up_registry_load(&request);
+	err = up_program_load(&request);
 	if (err == -ENOEXEC && copy_to_user(user->reason, request.reason, sizeof(request.reason)))
 		return -EFAULT;
 	return err;
+}
+
+static long regrant(const struct up_regrant __user *user)
+{
+	struct up_regrant change;
+
+	if (copy_from_user(&change, user, sizeof(change)))
+		return -EFAULT;
+	return up_program_regrant(&change);
 }
 
 /* The caller has checked for CAP_SYS_ADMIN. */
@@ -27,9 +37,11 @@ long up_anycall_control(unsigned int cmd, void __user *user)
 
 	if (cmd == UP_IOC_ANYCALL_LOAD)
 		return load(user);
+	if (cmd == UP_IOC_ANYCALL_GRANT)
+		return regrant(user);
 	if (copy_from_user(&name, user, sizeof(name)))
 		return -EFAULT;
-	return up_registry_unload(&name);
+	return up_program_unload(&name);
 }
 
 static noinline long report_status(struct up_anycall_status __user *user)
@@ -40,39 +52,77 @@ static noinline long report_status(struct up_anycall_status __user *user)
 	return copy_to_user(user, &status, sizeof(status)) ? -EFAULT : 0;
 }
 
+/* If this succeeds, @file has taken over the reference. */
+static int bind(struct file *file, const struct up_binding *contents)
+{
+	struct up_binding *binding = kmemdup(contents, sizeof(*contents), GFP_KERNEL_ACCOUNT);
+
+	if (!binding)
+		return -ENOMEM;
+	if (!cmpxchg(&file->private_data, NULL, binding))
+		return 0;
+	kfree(binding);
+	return -EISCONN;
+}
+
 /* Binds @file to the program of the given name, or with no file looks at the next one. */
 static noinline long look_up(struct file *file, struct up_anycall_program __user *user)
 {
 	struct up_anycall_program description;
 	struct up_anycall_name name;
-	struct up_program *program;
+	struct up_binding found;
 	int err = 0;
 
 	if (copy_from_user(&name, &user->name, sizeof(name)))
 		return -EFAULT;
-	program = file ? up_registry_find(&name) : up_registry_next(&name);
-	if (IS_ERR(program))
-		return PTR_ERR(program);
-	up_program_describe(program, &description);
+	found.program = file ? up_program_find(&name, &found.revocations) : up_program_next(&name);
+	if (IS_ERR(found.program))
+		return PTR_ERR(found.program);
+	up_program_describe(found.program, &description);
 	if (copy_to_user(user, &description, sizeof(description)))
 		err = -EFAULT;
-	else if (file && cmpxchg(&file->private_data, NULL, program))
-		err = -EISCONN;
+	else if (file)
+		err = bind(file, &found);
 	if (err || !file)
-		up_program_put(program);
+		up_program_put(found.program);
 	return err;
+}
+
+/* A grant has been taken away since @binding was last checked, and it may have been this one. */
+static noinline long check_and_run(struct file *file, struct up_binding *binding, void __user *user)
+{
+	struct up_listing *listing = &binding->program->listing;
+	/* The count rises after the grants have changed, so these are at least as new as it says. */
+	unsigned long revocations = smp_load_acquire(&listing->revocations);
+
+	if (!up_listing_allows(listing))
+		return -EACCES;
+	WRITE_ONCE(binding->revocations, revocations);
+	return up_run_program(file, binding->program, user);
+}
+
+static long run(struct file *file, void __user *user)
+{
+	struct up_binding *binding = READ_ONCE(file->private_data);
+	struct up_program *program;
+
+	if (!binding)
+		return -ENOTCONN;
+	program = binding->program;
+	if (!READ_ONCE(program->listing.listed))
+		return -ESTALE;
+	if (unlikely(READ_ONCE(binding->revocations) != READ_ONCE(program->listing.revocations)))
+		return check_and_run(file, binding, user);
+	return up_run_program(file, program, user);
 }
 
 static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
-	struct up_program *program = READ_ONCE(file->private_data);
 	void __user *user = (void __user *)arg;
 
 	switch (cmd) {
 	case UP_IOC_ANYCALL_RUN:
-		if (!program)
-			return -ENOTCONN;
-		return list_empty(&program->link) ? -ESTALE : up_run_program(file, program, user);
+		return run(file, user);
 	case UP_IOC_ANYCALL_BIND:
 		return look_up(file, user);
 	case UP_IOC_ANYCALL_NEXT:
@@ -92,8 +142,11 @@ static int device_open(struct inode *inode, struct file *file)
 
 static int device_release(struct inode *inode, struct file *file)
 {
-	if (file->private_data)
-		up_program_put(file->private_data);
+	struct up_binding *binding = file->private_data;
+
+	if (binding)
+		up_program_put(binding->program);
+	kfree(binding);
 	return 0;
 }
 
@@ -130,6 +183,6 @@ int __init up_anycall_init(void)
 void up_anycall_exit(void)
 {
 	misc_deregister(&device);
-	up_registry_empty();
+	up_program_unload_all();
 	up_run_exit();
 }

@@ -71,9 +71,9 @@ static int pin(struct mapping *mapping, unsigned long start)
 /* The verifier aligns an atomic only to the mapping's start, and a split lock would be an oops. */
 static bool may_split_lock(const struct up_run *run, u64 address, bool write)
 {
-	const struct up_program *program = READ_ONCE(run->file->private_data);
+	const struct up_binding *binding = READ_ONCE(run->file->private_data);
 
-	return write && program->has_atomics && !IS_ALIGNED(address, sizeof(u64));
+	return write && binding->program->has_atomics && !IS_ALIGNED(address, sizeof(u64));
 }
 
 struct up_anycall_mapping *up_mapping_create(struct up_run *run, u64 address, u64 size, bool write)

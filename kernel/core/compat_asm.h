@@ -39,13 +39,11 @@
 #endif
 .endm
 
-/* The whole of the preemption count is zero only if the scheduler wants the CPU. */
+/* The whole of the preemption count is zero only if the scheduler wants the CPU. Needs the offsets. */
 #if PREEMPT_COUNT_SIZE == 8
 #define UP_PREEMPT_SIZED(operation)	operation##q
 #elif PREEMPT_COUNT_SIZE == 4
 #define UP_PREEMPT_SIZED(operation)	operation##l
-#else
-#error "the offsets have to be included first"
 #endif
 
 #endif

@@ -20,7 +20,8 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return -EPERM;
 	if (_IOC_NR(cmd) >= _IOC_NR(UP_IOC_SAFE_LOAD))
 		return up_features & UP_SAFECALL ? up_safe_control(cmd, user) : -ENOPKG;
-	if (cmd == UP_IOC_ANYCALL_LOAD || cmd == UP_IOC_ANYCALL_UNLOAD)
+	if (cmd == UP_IOC_ANYCALL_LOAD || cmd == UP_IOC_ANYCALL_UNLOAD ||
+	    cmd == UP_IOC_ANYCALL_GRANT)
 		return up_features & UP_ANYCALL ? up_anycall_control(cmd, user) : -ENOPKG;
 	if (!(up_features & UP_BYPASS) && cmd != UP_IOC_INFO)
 		return -ENOPKG;

@@ -64,6 +64,7 @@ static const struct part {
 #endif
 	{ UP_SAFECALL, up_safe_syscall_init, up_safe_syscall_exit },
 	{ UP_SAFECALL, up_safe_fault_init, up_safe_fault_exit },
+	{ UP_SAFECALL, up_safe_hook_init, up_safe_hook_exit },
 	{ UP_SAFECALL, up_safe_device_init, up_safe_device_exit },
 	{ UP_ANYCALL, up_anycall_init, up_anycall_exit },
 	{ ALL, up_device_init, up_device_exit },

@@ -23,6 +23,7 @@ SAME(__flush_tlb_all);
 SAME(insn_decode);
 SAME(perf_event_overflow);
 SAME(pidfd_get_pid);
+SAME(set_memory_nx);
 SAME(set_memory_ro);
 SAME(set_memory_x);
 SAME(switch_fpu_return);

@@ -54,6 +54,16 @@ int __init up_redirect_call(struct ftrace_ops *ops, const char *name, void (*ent
 	return aim(ops, name) ?: explain(ops, name, up_register_direct(ops, (unsigned long)entry));
 }
 
+int up_redirect_call_at(struct ftrace_ops *ops, unsigned long address, void (*entry)(void))
+{
+	int err = ftrace_set_filter_ip(ops, address, 0, 0) ?:
+		  up_register_direct(ops, (unsigned long)entry);
+
+	if (err)
+		ftrace_free_filter(ops);
+	return err;
+}
+
 /* A task may still be in @entry afterwards. */
 void up_redirect_uncall(struct ftrace_ops *ops, void (*entry)(void))
 {

@@ -15,6 +15,8 @@ void up_redirect_unregister(struct ftrace_ops *ops);
 
 /* The cheapest way: the function's first instruction calls @entry, which keeps its arguments. */
 int up_redirect_call(struct ftrace_ops *ops, const char *name, void (*entry)(void));
+/* The same at any time, for a function that has been looked up. @ops serves for one attempt. */
+int up_redirect_call_at(struct ftrace_ops *ops, unsigned long address, void (*entry)(void));
 void up_redirect_uncall(struct ftrace_ops *ops, void (*entry)(void));
 
 #endif

@@ -6,7 +6,6 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "../core/grants.h"
 #include "../core/private.h"
 #include "run.h"
 
@@ -19,36 +18,6 @@ struct request {
 	unsigned long address;
 	unsigned long arguments[UP_SAFE_ARGUMENTS];
 };
-
-/* Credentials never change, so those that have passed need only be recognised. */
-static noinline int examine(unsigned long address, const struct up_safe_library *library)
-{
-	if (address % BIT(SAFE_ENTRY_SHIFT) || !up_safe_in_window(address))
-		return -EINVAL;
-	if (!library)
-		return -ENOENT;
-	if (up_safe_slot(library, address) >= library->slots)
-		return up_safe_image_spans(library, address) ? -EINVAL : -ENOENT;
-	if (!up_grants_allow(&library->grants))
-		return -EACCES;
-	put_cred(this_cpu_xchg(library->cpu->allowed, get_current_cred()));
-	return 0;
-}
-
-/* Enters the library that has the entry point @address, or says why not. */
-static int admit(unsigned long address, enum up_safe_way way, struct up_safe_target *target)
-{
-	int err = 0;
-
-	target->library = NULL;
-	preempt_disable();
-	if (!up_safe_match(address, target))
-		err = examine(address, target->library);
-	if (!err)
-		up_safe_enter(target->cpu, way);
-	preempt_enable();
-	return err;
-}
 
 /* Also leaves the library. */
 static noinline long run(const struct up_safe_target *target, const unsigned long *arguments,
@@ -75,7 +44,7 @@ long up_safe_call_nested(struct up_safe_call *parent, unsigned long address,
 
 	if (parent->callers + 1 >= UP_SAFE_MAX_DEPTH)
 		return -ELOOP;
-	err = admit(address, UP_SAFE_NESTED, &target);
+	err = up_safe_admit(address, UP_SAFE_NESTED, parent, &target);
 	if (err)
 		return err;
 	/* The processor can make the next one by itself. If not, we are asked again. */
@@ -131,7 +100,7 @@ static void late_gate(struct callback_head *work)
 
 	if (!take(work, &request))
 		return;
-	err = admit(request.address, UP_SAFE_LATE_GATE, &target);
+	err = up_safe_admit(request.address, UP_SAFE_LATE_GATE, NULL, &target);
 	/* The library holds it from here on. */
 	module_put(THIS_MODULE);
 	regs->dx = err ?: run(&target, request.arguments, UP_SAFE_LATE_GATE, NULL);
@@ -143,11 +112,7 @@ long up_safe_gate(void)
 	struct up_safe_target target;
 	int err;
 
-	/*
-	 * A system call of the function's would find this one's audit record open,
-	 * and a filter that ended the thread would leave the ioctl's file held.
-	 */
-	if (unlikely(test_syscall_work(SECCOMP) || audit_context())) {
+	if (unlikely(up_safe_gate_is_watched())) {
 		struct request request = {
 			.address = regs->dx,
 			.arguments = { regs->r10, regs->r8, regs->r9, regs->bx },
@@ -155,7 +120,7 @@ long up_safe_gate(void)
 
 		return submit(late_gate, GFP_KERNEL, &request) ? 0 : -ENOMEM;
 	}
-	err = admit(regs->dx, UP_SAFE_GATE, &target);
+	err = up_safe_admit(regs->dx, UP_SAFE_GATE, NULL, &target);
 	if (err)
 		regs->dx = err;
 	else
@@ -194,7 +159,7 @@ static bool permit(unsigned long address)
 	struct up_safe_target target;
 	int err;
 
-	if (admit(address, UP_SAFE_PERMIT, &target))
+	if (up_safe_admit(address, UP_SAFE_PERMIT, NULL, &target))
 		return false;
 	err = up_safe_thread_permit(target.library);
 	up_safe_leave(target.cpu);
@@ -220,7 +185,7 @@ static void trapped(struct callback_head *work)
 	if (up_safe_native && permit(request.address))
 		goto put;
 
-	err = admit(request.address, UP_SAFE_TRAP, &target);
+	err = up_safe_admit(request.address, UP_SAFE_TRAP, NULL, &target);
 	module_put(THIS_MODULE);
 	if (err == -EINVAL)
 		force_sig(SIGSEGV);

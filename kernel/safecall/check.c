@@ -84,7 +84,7 @@ static bool has_prefix(const struct insn *insn, u8 prefix)
 }
 
 /* With @starts, also checks where a branch lands. */
-static const char *objection(const struct up_safe_library *library, const struct insn *insn,
+static const char *objection(const struct up_safe_build *build, const struct insn *insn,
 			     long next, const unsigned long *starts)
 {
 	long target = next + insn->immediate.value;
@@ -92,7 +92,7 @@ static const char *objection(const struct up_safe_library *library, const struct
 	if (has_prefix(insn, 0x64) || has_prefix(insn, 0x65))
 		return "safe code cannot use thread-local storage";
 	if (insn->modrm.nbytes && (insn->modrm.value & 0xc7) == 5 &&
-	    (unsigned long)(next + insn->displacement.value) > library->image_size)
+	    (unsigned long)(next + insn->displacement.value) > build->image_size)
 		return "it refers to data outside the library";
 
 	switch (kind_of(insn)) {
@@ -104,7 +104,7 @@ static const char *objection(const struct up_safe_library *library, const struct
 			return "a branch has an operand-size prefix";
 		if (target == -(long)PAGE_SIZE)
 			return NULL;
-		if (target < 0 || target >= library->text_size)
+		if (target < 0 || target >= build->text_size)
 			return "a branch leads out of the library";
 		if (starts && !test_bit(target, starts))
 			return "a branch leads into the middle of an instruction";
@@ -112,7 +112,7 @@ static const char *objection(const struct up_safe_library *library, const struct
 	case INDIRECT:
 		return "safe code cannot make an indirect jump or call";
 	case PRIVILEGED:
-		return library->ring ? "a privileged instruction needs ring 0" : NULL;
+		return build->ring ? "a privileged instruction needs ring 0" : NULL;
 	case KERNEL_ENTRY:
 		return "safe code makes calls through safe_syscall() and safe_call()";
 	default:
@@ -120,24 +120,24 @@ static const char *objection(const struct up_safe_library *library, const struct
 	}
 }
 
-static int sweep(const struct up_safe_library *library, struct up_safe_load *load,
+static int sweep(const struct up_safe_build *build, struct up_safe_load *load,
 		 unsigned long *starts, bool starts_known)
 {
-	const u8 *text = library->memory + PAGE_SIZE;
+	const u8 *text = build->pages + PAGE_SIZE;
 	const char *reason;
 	struct insn insn;
 	u32 at;
 
-	for (at = 0; at < library->text_size; at += insn.length) {
-		if (up_private(insn_decode)(&insn, text + at, library->text_size - at,
+	for (at = 0; at < build->text_size; at += insn.length) {
+		if (up_private(insn_decode)(&insn, text + at, build->text_size - at,
 					    INSN_MODE_64))
 			reason = "its code holds something that is no instruction";
 		else
-			reason = objection(library, &insn, at + insn.length,
+			reason = objection(build, &insn, at + insn.length,
 					   starts_known ? starts : NULL);
 		if (reason) {
 			load->refused_at = at;
-			return up_safe_refuse(load, reason);
+			return up_safe_refuse(load, "%s", reason);
 		}
 		__set_bit(at, starts);
 		cond_resched();
@@ -145,35 +145,35 @@ static int sweep(const struct up_safe_library *library, struct up_safe_load *loa
 	return 0;
 }
 
-static int check_entries(const struct up_safe_library *library, struct up_safe_load *load,
+static int check_entries(const struct up_safe_build *build, struct up_safe_load *load,
 			 const unsigned long *starts)
 {
 	static const u8 endbr[] = { 0xf3, 0x0f, 0x1e, 0xfa };
 	u32 i;
 
-	for (i = 0; i < library->entry_count; i++) {
-		u32 at = library->entries[i].function;
+	for (i = 0; i < build->entry_count; i++) {
+		u32 at = build->entries[i].function;
 
-		if (at >= library->text_size || !test_bit(at, starts))
+		if (at >= build->text_size || !test_bit(at, starts))
 			return up_safe_refuse(load, "an entry's function is at no instruction");
 		/* The kernel reaches it by an indirect call. */
-		if (at + sizeof(endbr) > library->text_size ||
-		    memcmp(library->memory + PAGE_SIZE + at, endbr, sizeof(endbr)))
+		if (at + sizeof(endbr) > build->text_size ||
+		    memcmp(build->pages + PAGE_SIZE + at, endbr, sizeof(endbr)))
 			return up_safe_refuse(load, "an entry's function lacks its endbr64");
 	}
 	return 0;
 }
 
-int up_safe_check(const struct up_safe_library *library, struct up_safe_load *load)
+int up_safe_check(const struct up_safe_build *build, struct up_safe_load *load)
 {
-	size_t words = BITS_TO_LONGS(library->text_size);
+	size_t words = BITS_TO_LONGS(build->text_size);
 	unsigned long *starts = kvcalloc(words, sizeof(*starts), GFP_KERNEL);
 	int err;
 
 	if (!starts)
 		return -ENOMEM;
-	err = sweep(library, load, starts, false) ?: sweep(library, load, starts, true) ?:
-	      check_entries(library, load, starts);
+	err = sweep(build, load, starts, false) ?: sweep(build, load, starts, true) ?:
+	      check_entries(build, load, starts);
 	kvfree(starts);
 	return err;
 }

@@ -45,16 +45,19 @@ static struct miscdevice device = {
 long up_safe_control(unsigned int cmd, void __user *user)
 {
 	union {
-		struct up_safe_load load;
+		struct up_safe_install install;
+		struct up_regrant change;
 		struct up_safe_unload unload;
 		struct up_safe_status status;
 		struct up_safe_instance instance;
 	} request;
 	int err;
 
-	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || _IOC_NR(cmd) > _IOC_NR(UP_IOC_SAFE_INSTANCE) ||
+	if (_IOC_TYPE(cmd) != UP_IOC_MAGIC || _IOC_NR(cmd) > _IOC_NR(UP_IOC_SAFE_INSTALL) ||
 	    _IOC_SIZE(cmd) > sizeof(request))
 		return -ENOTTY;
+	/* A struct up_safe_load is the start of a struct up_safe_install that has no layout. */
+	memset(&request, 0, sizeof(request));
 	if (copy_from_user(&request, user, _IOC_SIZE(cmd)))
 		return -EFAULT;
 	switch (cmd) {
@@ -68,10 +71,15 @@ long up_safe_control(unsigned int cmd, void __user *user)
 	case UP_IOC_SAFE_INSTANCE:
 		err = up_safe_identify(&request.instance);
 		break;
-	case UP_IOC_SAFE_LOAD:
+	case UP_IOC_SAFE_GRANT:
+		return up_safe_regrant(&request.change);
 	case UP_IOC_SAFE_REPLACE:
+		request.install.mode = UP_SAFE_ANEW;
+		fallthrough;
+	case UP_IOC_SAFE_LOAD:
+	case UP_IOC_SAFE_INSTALL:
 		/* Only a refusal has something to say. */
-		err = up_safe_load(&request.load, cmd == UP_IOC_SAFE_REPLACE);
+		err = up_safe_install(&request.install);
 		if (!err)
 			return 0;
 		break;

@@ -16,10 +16,10 @@ void up_safe_fault_note(struct up_safe_library *library, unsigned long ip, u32 v
 	atomic_long_inc(&library->faults);
 	if (offset < library->text_size)
 		pr_info_ratelimited("safe library %s faulted at offset %#lx, called by %d, exception %u\n",
-				    library->name, offset, current->pid, vector);
+				    library->listing.name, offset, current->pid, vector);
 	else
 		pr_info_ratelimited("safe library %s faulted outside its code, called by %d, exception %u\n",
-				    library->name, current->pid, vector);
+				    library->listing.name, current->pid, vector);
 	/* Those locks stay taken, over data that may be half changed. */
 	if (locks) {
 		WRITE_ONCE(library->broken, true);

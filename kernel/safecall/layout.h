@@ -26,6 +26,10 @@
 #define UP_SAFE_CALL_SAVED	16
 #define UP_SAFE_ENTRY_PUSHES	64
 
+/* For hook_entry.S: UP_IOC_SAFE_CALL, and where a struct pt_regs has an ioctl's request. */
+#define UP_SAFE_GATE_REQUEST	0xb949
+#define UP_SAFE_REGS_SI		104
+
 #define UP_SAFE_SYSCALLS	1024
 
 /* No instruction in 64-bit mode, wherever a run of it is entered. */

@@ -3,6 +3,7 @@
 #ifndef UP_SAFECALL_RUN_H
 #define UP_SAFECALL_RUN_H
 
+#include <linux/audit.h>
 #include <linux/fdtable.h>
 #include <linux/objtool.h>
 #include <asm/nospec-branch.h>
@@ -16,13 +17,6 @@ static __always_inline unsigned long up_safe_slot(const struct up_safe_library *
 {
 	return ror64(address - library->address, SAFE_ENTRY_SHIFT);
 }
-
-/* An entry point. The counters are the library's, and are here only to be loaded once. */
-struct up_safe_target {
-	struct up_safe_library *library;
-	struct up_safe_cpu __percpu *cpu;
-	unsigned long function;
-};
 
 /*
  * Whether @address is an entry point that the current task is known to be
@@ -85,6 +79,16 @@ static __always_inline void up_safe_call_init(struct up_safe_call *call, enum up
 	call->way = way;
 	call->callers = 0;
 	call->library = library;
+}
+
+/*
+ * Whether the gate has to put off its call until the ioctl has returned. A system
+ * call of the function's would find the ioctl's audit record open, and a filter
+ * that ended the thread would leave the ioctl's file held.
+ */
+static __always_inline bool up_safe_gate_is_watched(void)
+{
+	return test_syscall_work(SECCOMP) || audit_context();
 }
 
 /* Makes the gate's call that @regs hold, but for its status, and leaves the library. */

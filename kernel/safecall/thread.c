@@ -123,11 +123,17 @@ static struct up_safe_thread *create(void)
 int up_safe_thread_permit(const struct up_safe_library *library)
 {
 	struct up_safe_thread *thread = up_safe_thread_current() ?: create();
+	bool allowed;
 
 	if (!thread)
 		return -ENOMEM;
-	set_bit(up_safe_domain(library->address), (unsigned long *)thread->block->permits);
-	return 0;
+	/* Since the admission, the grant may have gone or a pause begun, and the permits with it. */
+	rcu_read_lock();
+	allowed = up_safe_may_permit(library);
+	if (allowed)
+		set_bit(up_safe_domain(library->address), (unsigned long *)thread->block->permits);
+	rcu_read_unlock();
+	return allowed ? 0 : -EAGAIN;
 }
 
 static bool is_inside(const struct safe_block *block, unsigned int domain)

@@ -98,12 +98,22 @@ int up_safe_window_map(unsigned long address, struct page *page, enum up_safe_ri
 	return entry ? 0 : -ENOMEM;
 }
 
+/* Makes the tables for a range, so that mapping it cannot fail. */
+int up_safe_window_reserve(unsigned long address, size_t size)
+{
+	mutex_lock(&lock);
+	for (; size && leaf(address); size -= PAGE_SIZE)
+		address += PAGE_SIZE;
+	mutex_unlock(&lock);
+	return size ? -ENOMEM : 0;
+}
+
 static void flush_here(void *unused)
 {
 	up_private(__flush_tlb_all)();
 }
 
-/* The range must be mapped. */
+/* The range must be mapped or reserved. */
 void up_safe_window_unmap(unsigned long address, size_t size)
 {
 	mutex_lock(&lock);

@@ -15,6 +15,9 @@
 #define UP_SAFE_MAX_IMAGE	(256 * 1024 * 1024)
 #define UP_SAFE_MAX_RELOCATIONS	65536
 #define UP_SAFE_MAX_RING	2
+#define UP_SAFE_MAX_VARIABLES	4096
+/* Bytes by which an upgrade's code and constants may exceed those of the first build. */
+#define UP_SAFE_MAX_GROWTH	(256 * 1024)
 /* Bytes of stack for one call. The module takes the administrator's word for it. */
 #define UP_SAFE_MAX_STACK	1024
 
@@ -48,6 +51,32 @@ struct up_safe_load {
 
 #define UP_SAFE_NOWHERE		0xffffffffU
 
+/* A library's layout is its variables, in the order of their offsets. */
+struct up_safe_variable {
+	char name[UP_SAFE_NAME_SIZE];
+	__u32 offset, size;	/* from data_start */
+	__u64 type;		/* a hash of its type, or 0 if that is not known */
+	__u32 pointer_step;	/* its pointers lie at multiples of this; 0 if it has none */
+	__u32 reserved;
+};
+
+#define UP_SAFE_NEW		0	/* as UP_IOC_SAFE_LOAD */
+#define UP_SAFE_ANEW		1	/* as UP_IOC_SAFE_REPLACE */
+/*
+ * The library of that name gets this code and these constants. It keeps its data,
+ * its grants (the request has none), its id and the addresses of its entries. New
+ * calls wait meanwhile. ENOENT if there is no such library, EBUSY if a call in it
+ * does not end in two seconds, and EINVAL with a reason if the layouts differ.
+ */
+#define UP_SAFE_UPGRADE		2
+
+struct up_safe_install {
+	struct up_safe_load load;
+	__u64 variables;
+	__u32 variable_count;
+	__u32 mode;
+};
+
 struct up_safe_unload {
 	char name[UP_SAFE_NAME_SIZE];
 };
@@ -80,5 +109,9 @@ struct up_safe_instance {
 #define UP_IOC_SAFE_REPLACE	_IOWR(UP_IOC_MAGIC, 0x43, struct up_safe_load)
 /* Tells a library from an earlier or a later one of its name. ENOENT if none is loaded. */
 #define UP_IOC_SAFE_INSTANCE	_IOWR(UP_IOC_MAGIC, 0x44, struct up_safe_instance)
+/* No call that starts afterwards passes on the old grants. */
+#define UP_IOC_SAFE_GRANT	_IOW(UP_IOC_MAGIC, 0x45, struct up_regrant)
+/* Loads with a layout, which an upgrade needs of both builds. A refusal changes nothing. */
+#define UP_IOC_SAFE_INSTALL	_IOWR(UP_IOC_MAGIC, 0x46, struct up_safe_install)
 
 #endif /* _UAPI_UNDERPASS_SAFECALL_CONTROL_H */

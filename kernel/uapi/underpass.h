@@ -311,6 +311,20 @@ struct up_grants {
 	__u32 groups[UP_MAX_GRANTS];
 };
 
+#define UP_NAME_SIZE		64	/* of a program or a library, with its NUL */
+
+#define UP_GRANTS_SET		0	/* these, and no others */
+#define UP_GRANTS_ADD		1	/* E2BIG past UP_MAX_GRANTS */
+#define UP_GRANTS_REMOVE	2	/* ENODATA if one of them has no grant */
+
+/* Changes the grants of what is loaded. ENOENT for no such name. An error changes nothing. */
+struct up_regrant {
+	char name[UP_NAME_SIZE];
+	__u32 how;
+	__u32 reserved;
+	struct up_grants grants;
+};
+
 /* Numbers below 0x20 are bypass's, those from 0x20 anycall's, and those from 0x40 safecall's. */
 #define UP_IOC_MAGIC		0xb9
 

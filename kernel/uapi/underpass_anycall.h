@@ -9,7 +9,8 @@
  *
  * Grants are checked at binding, so a bound descriptor can be passed on. Its
  * runs have the credentials of whoever makes them. Unloading or replacing the
- * program makes the descriptor stale.
+ * program makes the descriptor stale. When a grant is taken away, each
+ * descriptor is checked again, against whoever next runs it.
  */
 #ifndef _UAPI_UNDERPASS_ANYCALL_H
 #define _UAPI_UNDERPASS_ANYCALL_H
@@ -65,6 +66,8 @@ struct up_anycall_run {
  */
 #define UP_IOC_ANYCALL_LOAD	_IOWR(UP_IOC_MAGIC, 0x20, struct up_anycall_load)
 #define UP_IOC_ANYCALL_UNLOAD	_IOW(UP_IOC_MAGIC, 0x21, struct up_anycall_name)
+/* ENOEXEC if it would publish writable globals without UP_ANYCALL_SHARED_STATE. */
+#define UP_IOC_ANYCALL_GRANT	_IOW(UP_IOC_MAGIC, 0x22, struct up_regrant)
 
 /* On /dev/underpass-anycall. */
 #define UP_IOC_ANYCALL_STATUS	_IOR(UP_IOC_MAGIC, 0x28, struct up_anycall_status)
@@ -72,7 +75,7 @@ struct up_anycall_run {
 #define UP_IOC_ANYCALL_NEXT	_IOWR(UP_IOC_MAGIC, 0x29, struct up_anycall_program)
 /* Takes a name and describes the program. ENOENT, EACCES, or EISCONN if bound already. */
 #define UP_IOC_ANYCALL_BIND	_IOWR(UP_IOC_MAGIC, 0x2a, struct up_anycall_program)
-/* ENOTCONN if not bound, ESTALE, or EMSGSIZE if the program takes another size of arguments. */
+/* ENOTCONN if not bound, ESTALE, EACCES, or EMSGSIZE for another size of arguments. */
 #define UP_IOC_ANYCALL_RUN	_IOWR(UP_IOC_MAGIC, 0x2b, struct up_anycall_run)
 
 #endif /* _UAPI_UNDERPASS_ANYCALL_H */

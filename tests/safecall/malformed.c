@@ -116,6 +116,41 @@ static void requests(void)
 	BAD_REQUEST(load.relocation_count = UINT32_MAX, EINVAL, "relocations");
 }
 
+#define BAD_INSTALL(change)                                                               \
+	do {                                                                              \
+		struct up_safe_variable variables[] = { { "one", 0, 8, 1, 0, 0 },         \
+							{ "two", 8, 8, 1, 8, 0 } };       \
+		struct up_safe_install install = { load, (uint64_t)variables, 2, UP_SAFE_UPGRADE }; \
+											  \
+		change;                                                                   \
+		check(ioctl(control, UP_IOC_SAFE_INSTALL, &install) && errno == EINVAL);  \
+	} while (0)
+
+/* A request that is well formed gets as far as ENOENT, since nothing is loaded. */
+static void layouts_and_grants(void)
+{
+	struct up_regrant change = { .name = "trial" };
+
+	start("", 0);
+	check(ioctl(control, UP_IOC_SAFE_INSTALL, &(struct up_safe_install){ load, 0, 0, UP_SAFE_UPGRADE }) &&
+	      errno == ENOENT);
+	BAD_INSTALL(install.mode++);
+	BAD_INSTALL(install.load.grants.user_count = 1);
+	BAD_INSTALL(install.variable_count = UINT32_MAX);
+	BAD_INSTALL(variables[1].offset = 7);
+	BAD_INSTALL(variables[1].offset = UINT32_MAX);
+	BAD_INSTALL(variables[1].size = 2 * PAGE);
+	BAD_INSTALL(variables[1].reserved = 1);
+	BAD_INSTALL(memset(variables[1].name, 'x', UP_SAFE_NAME_SIZE));
+
+	check(ioctl(control, UP_IOC_SAFE_GRANT, &change) && errno == ENOENT);
+	check(submit() == 0 && ioctl(control, UP_IOC_SAFE_GRANT, &change) == 0);
+	change.how = UP_GRANTS_REMOVE + 1;
+	check(ioctl(control, UP_IOC_SAFE_GRANT, &change) && errno == EINVAL);
+	change = (struct up_regrant){ .name = "trial", .grants.group_count = UP_MAX_GRANTS + 1 };
+	check(ioctl(control, UP_IOC_SAFE_GRANT, &change) && errno == EINVAL && unload() == 0);
+}
+
 /* The callers' device installs nothing, and an address does not outlive its library. */
 static void devices(void)
 {
@@ -141,6 +176,7 @@ int main(void)
 	control = open("/dev/underpass", O_RDWR);
 	code();
 	requests();
+	layouts_and_grants();
 	devices();
 	puts("refused");
 }

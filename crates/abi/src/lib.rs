@@ -3,6 +3,7 @@
 mod device;
 mod grants;
 mod off;
+mod regrant;
 mod regs;
 mod request;
 
@@ -11,6 +12,7 @@ pub use device::{
 };
 pub use grants::GrantError;
 pub use off::{OFF_PATH, is_marked_off};
+pub use regrant::{Published, Regrant, RegrantError, regrant};
 pub use request::{decode_text, encode_name, ioctl, is_name};
 
 /// `kernel/uapi/underpass.h`, which documents the protocol.

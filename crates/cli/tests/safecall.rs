@@ -53,6 +53,20 @@ fn build_libraries() {
             &[&flag],
         );
     }
+    for (name, flags) in [
+        ("first", &["-DBUILD=1"][..]),
+        ("second", &["-DBUILD=2"]),
+        ("swapped", &["-DBUILD=2", "-DSWAPPED"]),
+        ("longer", &["-DBUILD=2", "-DLONGER=1"]),
+        ("added", &["-DBUILD=2", "-DADDED"]),
+        ("grown", &["-DBUILD=2", "-DMARKS=300000"]),
+        ("untyped", &["-DBUILD=2", "-g0"]),
+    ] {
+        let (source, name) = ("tests/safecall/ledger.c", format!("{name}.safe"));
+        build_library(source, &name, "ledger_stubs.h", flags);
+    }
+    let tickets = "sdk/safecall/examples/tickets.c";
+    build_library(tickets, "tickets.safe", "tickets_stubs.h", &[]);
     let flags = ["-DKV_MEMORY_MIB=8"];
     build_library("sdk/safecall/kv/library.c", "kv.safe", "kv_stubs.h", &flags);
 }
@@ -206,10 +220,107 @@ fn commands() -> Case {
             ("gone", "no library named subject"),
             ("absent", "module is not loaded"),
         ] {
-            let run = outcome.run(name);
-            assert!(run.status == 125 && run.stderr.contains(cause), "{run:?}");
+            refused(outcome, name, cause);
         }
     })
+}
+
+#[track_caller]
+fn refused(outcome: &Outcome, name: &str, cause: &str) {
+    let run = outcome.run(name);
+    assert!(run.status == 125 && run.stderr.contains(cause), "{run:?}");
+}
+
+fn upgrades_and_grants_under_calls(name: &str, guests: &[Guest], direct: bool) -> Case {
+    let administer = repository("tests/safecall/administer.sh");
+    let command = match direct {
+        true => "underpass run --require --eager -- upgrades direct",
+        false => "upgrades",
+    };
+    let script = format!(
+        r#"
+        underpass safecall load "$libraries/first.safe" --user 1000
+        underpass safecall load "$libraries/first.safe" --user 1000 --name filler
+        record calls {administer:?} "$libraries" {command}
+        record list underpass safecall list --json
+        underpass safecall unload filler
+        underpass safecall unload ledger"#
+    );
+    let check = move |outcome: &Outcome| {
+        assert_eq!(outcome.stdout("calls"), "served throughout\n");
+        let ledger = listed(outcome.stdout("list"), "ledger");
+        assert_eq!(ledger["calls"]["direct"] != 0, direct);
+        assert_eq!(ledger["faults"], u64::from(!direct));
+        // Only the entries of the last build are listed.
+        let entries = ledger["entries"].as_array().unwrap();
+        assert_eq!(entries.contains(&"about".into()), direct);
+        assert_eq!(entries.contains(&"only_first".into()), !direct);
+    };
+    case(name, guests, &["upgrades"], &script, check).with(administer)
+}
+
+fn upgrades_and_grants_refused() -> Case {
+    let script = r#"
+        record absent underpass safecall upgrade "$libraries/first.safe"
+        underpass safecall load "$libraries/first.safe" --user 1000 --group 77
+        for build in swapped longer added grown untyped; do
+            record $build underpass safecall upgrade "$libraries/$build.safe"
+        done
+        record other underpass safecall upgrade "$libraries/tickets.safe" --name ledger
+        record unknown underpass safecall grant tickets --user 1000
+        record ungranted underpass safecall revoke ledger --user 1000 --user 1001
+        record many underpass safecall grant ledger $(seq 32 | sed s/^/--user=/)
+        underpass safecall grant ledger --user 1001 --user 1000
+        underpass safecall revoke ledger --group 77
+        record list underpass safecall list --json
+        underpass safecall unload ledger"#;
+    case("upgrades_refused", &STOCK[1..], &[], script, |outcome| {
+        for (name, cause) in [
+            ("absent", "no library named ledger"),
+            ("swapped", "has another type"),
+            ("longer", "another layout: spare has another size"),
+            ("added", "another layout: newcomer is new"),
+            ("grown", "grown by over 256 KiB"),
+            ("untyped", "is not recorded"),
+            ("other", "is gone"),
+            ("unknown", "no library named \"tickets\""),
+            ("ungranted", "none was revoked"),
+            ("many", "at most 32 users"),
+        ] {
+            refused(outcome, name, cause);
+        }
+        let ledger = listed(outcome.stdout("list"), "ledger");
+        assert_eq!(ledger["users"], serde_json::json!(["1000", "1001"]));
+        assert_eq!(ledger["groups"], serde_json::json!([]));
+        assert!(ledger["entries"].to_string().contains("only_first"));
+    })
+}
+
+/// The library, its client and the anycall program were built by the first release.
+fn released_files() -> Case {
+    let released = repository("tests/released");
+    let administer = repository("tests/safecall/administer.sh");
+    let script = format!(
+        r#"
+        released={released:?}
+        as_nobody() {{ su -s /bin/sh nobody -c "$*"; }}
+        underpass safecall load "$released/tickets.safe"
+        record first "$released/queue"
+        record untyped underpass safecall upgrade "$libraries/tickets.safe"
+        underpass safecall grant tickets --user nobody
+        record second as_nobody UNDERPASS_SAFECALL_WAY=jmps "$released/queue"
+        underpass safecall unload tickets
+        record program {administer:?} "$released" program_grants"#
+    );
+    let check = |outcome: &Outcome| {
+        assert_eq!(outcome.stdout("first"), "ticket 0 belongs to user 0\n");
+        assert_eq!(outcome.stdout("second"), "ticket 1 belongs to user 65534\n");
+        refused(outcome, "untyped", "is not recorded");
+        assert_eq!(outcome.stdout("program"), "revoked\n");
+    };
+    let programs = ["program_grants"];
+    let case = case("released_files", STOCK, &programs, &script, check);
+    case.with(released).with(administer)
 }
 
 fn with_cache(script: &str) -> String {
@@ -318,6 +429,38 @@ fn direct_cost() -> Case {
     })
 }
 
+/// `make test-kernels` gives each kernel to the first guest. Without isolation `getppid` is at its
+/// cheapest, and the bound hardest to keep.
+fn gate_cost() -> Case {
+    let latest = Guest {
+        kernel: "latest",
+        counts_anywhere: true,
+        ..Guest::NEW.with_icount()
+    };
+    let script = r#"
+        hooks() { cut -d' ' -f1 /sys/kernel/tracing/enabled_functions; }
+        measure() {
+            await rmmod underpass
+            insmod /lib/modules/underpass.ko $2
+            record $1.idle hooks
+            underpass safecall load "$libraries/ring1.safe"
+            record $1.hooks hooks
+            record $1 cost
+            underpass safecall unload subject
+        }
+        measure unhooked gate_hook=0
+        measure hooked ''"#;
+    let guests = [&[latest], COUNTING].concat();
+    case("gate_cost", &guests, &["cost"], script, |outcome| {
+        let [hooked, unhooked] = ["hooked", "unhooked"].map(|it| numbers(outcome.stdout(it)));
+        assert!(hooked[1] <= 1.5 * hooked[0], "{hooked:?}");
+        assert!(hooked[1] < unhooked[1], "{hooked:?} against {unhooked:?}");
+        let hooks = ["hooked.idle", "hooked.hooks", "unhooked.hooks"];
+        let has_hook = hooks.map(|it| outcome.stdout(it).contains("sys_ioctl"));
+        assert_eq!(has_hook, [false, true, false]);
+    })
+}
+
 fn jmps_cost() -> Case {
     let script = r#"
         underpass safecall load "$libraries/ring1.safe"
@@ -419,6 +562,15 @@ fn main() -> ExitCode {
         ),
         cache_model("cache_model_direct", &[STOCK[0]], 2_000, 2, true),
         commands(),
+        upgrades_and_grants_under_calls(
+            "upgrades",
+            &[&both()[..], &[Guest::LATEST]].concat(),
+            false,
+        ),
+        upgrades_and_grants_under_calls("upgrades_direct", &[STOCK[0], ISA[0]], true),
+        upgrades_and_grants_refused(),
+        released_files(),
+        gate_cost(),
         direct_cost(),
         jmps_cost(),
         faults_cannot_flood_the_log(),

@@ -54,6 +54,20 @@ struct Request {
     users: Vec<String>,
     groups: Vec<String>,
     replace: bool,
+    /// A loader that does not know this finds the name taken, and so loses no data.
+    #[serde(default)]
+    upgrade: bool,
+}
+
+/// What is to become of a library that has the rule's name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// There is none.
+    Load,
+    /// It goes, with its data.
+    Replace,
+    /// It gets the new code, and keeps its data and its grants.
+    Upgrade,
 }
 
 type Response = Result<(), String>;
@@ -75,12 +89,13 @@ fn load_here(
     library: &Library,
     rule: &Publication,
     grants: &up_grants,
-    replace: bool,
+    mode: Mode,
 ) -> Result<(), safecall::Error> {
     let name = rule.name.as_deref().unwrap_or(library.name());
-    match replace {
-        true => safecall::replace(library, name, grants),
-        false => safecall::load(library, name, grants),
+    match mode {
+        Mode::Load => safecall::load(library, name, grants),
+        Mode::Replace => safecall::replace(library, name, grants),
+        Mode::Upgrade => safecall::upgrade(library, name),
     }
 }
 
@@ -90,9 +105,9 @@ pub(crate) fn load(
     file: &Path,
     rule: &Publication,
     grants: &up_grants,
-    replace: bool,
+    mode: Mode,
 ) -> Result<(), Error> {
-    match load_here(library, rule, grants, replace) {
+    match load_here(library, rule, grants, mode) {
         Err(safecall::Error::NoCapability) => {}
         done => return Ok(done?),
     }
@@ -103,7 +118,8 @@ pub(crate) fn load(
         name: rule.name.clone(),
         users: rule.users.clone(),
         groups: rule.groups.clone(),
-        replace,
+        replace: mode == Mode::Replace,
+        upgrade: mode == Mode::Upgrade,
     };
     let version = VERSION;
     send(&stream, &Envelope { version, request })?;
@@ -127,7 +143,12 @@ fn carry_out(config: Option<&Path>) -> Result<(), Error> {
     }
     let grants = up_grants::for_names(&rule.users, &rule.groups)?;
     let library = Library::read(&request.file)?;
-    Ok(load_here(&library, &rule, &grants, request.replace)?)
+    let mode = match (request.upgrade, request.replace) {
+        (true, _) => Mode::Upgrade,
+        (false, true) => Mode::Replace,
+        (false, false) => Mode::Load,
+    };
+    Ok(load_here(&library, &rule, &grants, mode)?)
 }
 
 /// Answers the one request on standard input. A refusal is an answer, and no failure.

@@ -4,11 +4,12 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use underpass_abi::GrantError;
 use underpass_abi::sys::up_grants;
+use underpass_abi::{self as abi, GrantError, Regrant, RegrantError};
 use underpass_anycall::{self as anycall, Object};
 use underpass_safecall::{self as safecall, Library};
 
+use crate::loader::Mode;
 use crate::publication::{Code, Publication};
 use crate::state_file::StateFile;
 use crate::{builtin, loader, log, status};
@@ -21,6 +22,10 @@ enum Error {
     Safecall(#[from] safecall::Error),
     #[error(transparent)]
     Grants(#[from] GrantError),
+    #[error(transparent)]
+    Regrant(#[from] RegrantError),
+    #[error("{0}; the loaded build serves on. To start anew, unload it and reload the daemon")]
+    NotUpgraded(loader::Error),
     #[error(transparent)]
     Loader(#[from] loader::Error),
     #[error("there is no such built-in program")]
@@ -46,6 +51,9 @@ struct Owned {
     /// or a program's fingerprint. An older daemon or module gave none.
     #[serde(default)]
     identity: Option<u64>,
+    /// The fingerprint of the build that a library last got from its rule. An older daemon kept none.
+    #[serde(default)]
+    build: Option<u64>,
 }
 
 pub struct Published {
@@ -110,6 +118,16 @@ fn grants_are(grants: &up_grants, users: &[String], groups: &[String]) -> bool {
     same(&grants.user_names(), users) && same(&grants.group_names(), groups)
 }
 
+/// Returns false if the module is too old for this, so that only a replacement can change them.
+fn set_grants(kind: abi::Published, wanted: &Owned, grants: &up_grants) -> Result<bool, Error> {
+    match abi::regrant(kind, &wanted.name, Regrant::Set, grants) {
+        Err(RegrantError::OldModule) => return Ok(false),
+        done => done?,
+    }
+    log::info(format_args!("changed the grants of {}", wanted.name));
+    Ok(true)
+}
+
 /// What it takes to carry out a rule.
 #[derive(PartialEq)]
 enum Step {
@@ -143,7 +161,7 @@ impl Published {
         }
     }
 
-    /// Replacing a program makes its open handles stale, so one that is as it should be is kept.
+    /// Replacing a program makes its open handles stale, so only another build does that.
     fn load_program(
         &self,
         wanted: &Owned,
@@ -152,11 +170,17 @@ impl Published {
         shared_state: bool,
     ) -> Result<Step, Error> {
         let loaded = (anycall::list()?.into_iter()).find(|loaded| loaded.name == wanted.name);
-        let fits = loaded.map(|loaded| {
+        let is_same_build = loaded.as_ref().is_some_and(|loaded| {
             (loaded.fingerprint, loaded.shared_state) == (object.fingerprint(), shared_state)
-                && grants_are(&grants, &loaded.users, &loaded.groups)
         });
+        let fits = loaded.map(|it| is_same_build && grants_are(&grants, &it.users, &it.groups));
         let step = self.step(wanted, fits)?;
+        if step == Step::Replace
+            && is_same_build
+            && set_grants(abi::Published::Program, wanted, &grants)?
+        {
+            return Ok(Step::Keep);
+        }
         let options = anycall::Options {
             grants,
             shared_state,
@@ -168,7 +192,7 @@ impl Published {
         Ok(step)
     }
 
-    /// Replacing a library loses its data, so only a change of its rule does that.
+    /// A library of ours keeps its data through any change of its rule or its file.
     fn load_library(
         &mut self,
         wanted: &Owned,
@@ -177,22 +201,38 @@ impl Published {
         rule: &Publication,
     ) -> Result<Step, Error> {
         let loaded = (safecall::list()?.into_iter()).find(|loaded| loaded.name == wanted.name);
-        let fits = loaded.map(|loaded| {
-            self.owner_of(wanted)
-                .is_none_or(|old| old.code == wanted.code)
-                && grants_are(&grants, &loaded.users, &loaded.groups)
-        });
-        let step = self.step(wanted, fits)?;
-        if step != Step::Keep {
-            // The loader finishes even if we stop, and the next daemon must know whose the library is.
-            let mut expected = self.owned.clone();
-            match expected.iter_mut().find(|old| old.clashes(wanted)) {
-                Some(old) => old.identity = None,
-                None => expected.push(wanted.clone()),
-            }
-            let _ = self.state_file.write(expected);
-            loader::load(library, file, rule, &grants, step == Step::Replace)?;
+        let is_granted = loaded.map(|it| grants_are(&grants, &it.users, &it.groups));
+        let owner = self.owner_of(wanted);
+        let is_same_file = owner.is_none_or(|old| old.code == wanted.code);
+        let old_build = owner.and_then(|old| old.build);
+        let is_same_build = is_same_file && old_build.is_none_or(|old| Some(old) == wanted.build);
+        let step = self.step(wanted, is_granted.map(|it| it && is_same_build))?;
+        let load = |mode| loader::load(library, file, rule, &grants, mode);
+        let upgrade = || load(Mode::Upgrade).map_err(Error::NotUpgraded);
+        let regrant = || match is_granted {
+            Some(true) => Ok(true),
+            _ => set_grants(abi::Published::Library, wanted, &grants),
+        };
+        let mode = match step {
+            Step::Keep => return Ok(step),
+            Step::Load => Mode::Load,
+            // A build that is refused must not stand in the way of a revocation.
+            Step::Replace if is_same_file => match (regrant()?, is_same_build) {
+                (true, true) => return Ok(Step::Keep),
+                (true, false) => return upgrade().map(|()| step),
+                (false, _) => Mode::Replace,
+            },
+            // The rule's grants are meant for its new file, and so wait for that.
+            Step::Replace => return upgrade().and_then(|()| regrant()).map(|_| step),
+        };
+        // The loader finishes even if we stop, and the next daemon must know whose the library is.
+        let mut expected = self.owned.clone();
+        match expected.iter_mut().find(|old| old.clashes(wanted)) {
+            Some(old) => old.identity = None,
+            None => expected.push(wanted.clone()),
         }
+        let _ = self.state_file.write(expected);
+        load(mode)?;
         Ok(step)
     }
 
@@ -204,6 +244,7 @@ impl Published {
                 code: rule.code.clone(),
                 name: rule.name.as_deref().unwrap_or(default).into(),
                 identity: None,
+                build: None,
             };
             match taken.iter().any(|other| other.clashes(&wanted)) {
                 true => Err(Error::Twice(wanted.name)),
@@ -225,7 +266,10 @@ impl Published {
             }
             Code::Library(path) => {
                 let library = Library::read(path)?;
-                let wanted = claim(library.name())?;
+                let wanted = Owned {
+                    build: Some(library.fingerprint()),
+                    ..claim(library.name())?
+                };
                 (
                     self.load_library(&wanted, (&library, path), grants, rule)?,
                     wanted,

@@ -9,7 +9,9 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{Error, Library, stubs};
+use crate::error::Error;
+use crate::library::Library;
+use crate::stubs;
 
 macro_rules! sdk {
     ($($name:literal),*) => {
@@ -29,6 +31,8 @@ const COMPILE: &[&str] = &[
     "-O2",
     "-Wall",
     "-Wextra",
+    // The types of the variables are part of the layout that an upgrade compares.
+    "-g",
     "-ffreestanding",
     "-fPIE",
     "-fvisibility=hidden",
@@ -111,6 +115,17 @@ impl Build {
     fn compile(&self, sdk: &Path, output: &Path) -> Result<String, Error> {
         let mut gcc = Command::new("gcc");
         gcc.args(COMPILE).arg("-I").arg(sdk.join("include"));
+        // So that the same sources give the same file, wherever they are built.
+        let here = std::env::current_dir().ok();
+        for (folder, name) in [(here.as_deref(), "=."), (Some(sdk), "=sdk")] {
+            gcc.args(folder.map(|folder| {
+                OsString::from_iter([
+                    "-fdebug-prefix-map=".as_ref(),
+                    folder.as_os_str(),
+                    name.as_ref(),
+                ])
+            }));
+        }
         gcc.args(&self.flags).arg(sdk.join("support.c"));
         // So that no name can pass for an option, or for a file of them.
         gcc.args(self.sources.iter().map(|source| {

@@ -1,4 +1,4 @@
-//! Loads, lists and unloads libraries through the module's control device.
+//! Loads, upgrades, lists and unloads libraries through the module's control device.
 
 use std::ffi::c_char;
 
@@ -7,7 +7,8 @@ use serde::Serialize;
 use underpass_abi::sys::*;
 use underpass_abi::{Device, decode_text, encode_name, ioctl};
 
-use crate::{Error, Library};
+use crate::error::Error;
+use crate::library::Library;
 
 type Name = [c_char; UP_SAFE_NAME_SIZE as usize];
 
@@ -50,15 +51,21 @@ fn encode(text: &str) -> Result<Name, Error> {
 
 /// It stays loaded until [`unload`], and keeps the module loaded too.
 pub fn load(library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
-    submit(UP_IOC_SAFE_LOAD, library, name, grants)
+    submit(UP_SAFE_NEW, library, name, grants)
 }
 
-/// Loads it in place of any library of that name, which is left as it is if this fails.
+/// Loads it in place of any library of that name, whose data is lost. A failure changes nothing.
 pub fn replace(library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
-    submit(UP_IOC_SAFE_REPLACE, library, name, grants)
+    submit(UP_SAFE_ANEW, library, name, grants)
 }
 
-fn submit(how: u32, library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
+/// Gives the loaded library `name` this build's code. It keeps its data, its grants and its
+/// clients. The layouts of the two builds must be the same. A failure changes nothing.
+pub fn upgrade(library: &Library, name: &str) -> Result<(), Error> {
+    submit(UP_SAFE_UPGRADE, library, name, &up_grants::default())
+}
+
+fn submit(mode: u32, library: &Library, name: &str, grants: &up_grants) -> Result<(), Error> {
     let entries = library.entries.iter().map(|entry| {
         Ok(up_safe_entry {
             name: encode(&entry.name)?,
@@ -66,7 +73,7 @@ fn submit(how: u32, library: &Library, name: &str, grants: &up_grants) -> Result
         })
     });
     let entries = entries.collect::<Result<Vec<_>, Error>>()?;
-    let mut load = up_safe_load {
+    let load = up_safe_load {
         version: UP_SAFE_VERSION,
         ring: library.ring,
         image: library.image.as_ptr() as u64,
@@ -82,13 +89,32 @@ fn submit(how: u32, library: &Library, name: &str, grants: &up_grants) -> Result
         grants: *grants,
         ..Default::default()
     };
-    // SAFETY: the module only reads the three slices, and no further than their ends.
-    let result = unsafe { ioctl(open()?, how, &mut load) };
-    let reason = decode_text(&load.reason);
-    result.map_err(|errno| match (errno, load.refused_at) {
+    let mut install = up_safe_install {
+        load,
+        variables: library.variables.as_ptr() as u64,
+        variable_count: library.variables.len() as u32,
+        mode,
+    };
+    let device = open()?;
+    // SAFETY: the module only reads the four slices, and no further than their ends.
+    let mut result = unsafe { ioctl(&device, UP_IOC_SAFE_INSTALL, &mut install) };
+    // An older module takes no layout.
+    if result == Err(Errno::ENOTTY) && mode != UP_SAFE_UPGRADE {
+        let request = match mode {
+            UP_SAFE_NEW => UP_IOC_SAFE_LOAD,
+            _ => UP_IOC_SAFE_REPLACE,
+        };
+        // SAFETY: as above.
+        result = unsafe { ioctl(&device, request, &mut install.load) };
+    }
+    let reason = decode_text(&install.load.reason);
+    result.map_err(|errno| match (errno, install.load.refused_at) {
         (Errno::EEXIST, _) => Error::Exists(name.to_owned()),
+        (Errno::ENOENT, _) => Error::Unknown(name.to_owned()),
+        (Errno::EBUSY, _) => Error::Busy(name.to_owned()),
         (Errno::EPERM, _) => Error::NoCapability,
-        (Errno::ENOTTY, _) if how == UP_IOC_SAFE_REPLACE => Error::CannotReplace,
+        (Errno::ENOTTY, _) if mode == UP_SAFE_ANEW => Error::CannotReplace,
+        (Errno::ENOTTY, _) if mode == UP_SAFE_UPGRADE => Error::CannotUpgrade,
         _ if reason.is_empty() => Error::Request {
             action: "load the library",
             errno,

@@ -14,8 +14,10 @@ use object::{
     SymbolKind, elf,
 };
 use underpass_abi::{PAGE_SIZE, sys};
+use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Error, declaration, flow};
+use crate::error::Error;
+use crate::{declaration, flow, layout};
 
 /// `SAFE_FORMAT_VERSION` in the SDK.
 pub const FORMAT_VERSION: u32 = 1;
@@ -61,6 +63,7 @@ pub struct Library {
     pub(crate) data_start: u32,
     pub(crate) image_size: u32,
     pub(crate) relocations: Vec<u32>,
+    pub(crate) variables: Vec<sys::up_safe_variable>,
     functions: BTreeMap<u64, String>,
 }
 
@@ -100,6 +103,7 @@ impl Library {
             data_start: 0,
             image_size: 0,
             relocations: Vec::new(),
+            variables: Vec::new(),
             functions: functions(&elf),
         };
         library.lay_out(&elf)?;
@@ -110,12 +114,28 @@ impl Library {
         let starts = library.entries.iter().map(|entry| entry.function.into());
         flow::check(text, starts)
             .map_err(|fault| format!("{}, at {}", fault.reason, library.place(fault.at)))?;
+        let data = library.data_start.into()..library.image_size.into();
+        library.variables = layout::read(&elf, data);
         Ok(library)
     }
 
     /// The name that it declares.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Tells one build from another by what is loaded, so not by its debugging information.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hash = Xxh3::new();
+        hash.update(&self.image);
+        let sizes = [self.ring, self.text_size, self.data_start, self.image_size];
+        for word in sizes.iter().chain(&self.relocations) {
+            hash.update(&word.to_le_bytes());
+        }
+        for entry in &self.entries {
+            hash.update(format!("{}={};", entry.name, entry.function).as_bytes());
+        }
+        hash.digest()
     }
 
     /// An offset in the code, in words.

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use nix::sys::signal::{SigHandler, Signal, signal};
+use underpass_abi::{Published, Regrant};
 use underpass_anycall::sdk::{self, Target};
 use underpass_anycall::{self as anycall, Grants, Loaded, Object, Options, Program};
 use underpass_anycall_tools::{BUILTIN, builtin};
 use underpass_symbols::plain;
 
+use super::grants;
 use crate::exit::Exit;
 
 const SCHEMA: u32 = 1;
@@ -37,6 +39,10 @@ enum Action {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<OsString>,
     },
+    /// Let more users or groups run a loaded program
+    Grant(grants::Args),
+    /// Take their grants away
+    Revoke(grants::Args),
     /// Show the loaded programs that you may run
     List {
         /// Print them as JSON
@@ -107,6 +113,8 @@ pub fn run(args: Args) -> Exit {
         Action::Build(args) => build(args),
         Action::Load(args) => load(args),
         Action::Run { name, words } => run_program(&name, words),
+        Action::Grant(args) => regrant(&args, Regrant::Add),
+        Action::Revoke(args) => regrant(&args, Regrant::Remove),
         Action::List { json } => list(json),
         Action::Unload { names, all } => unload(names, all),
     };
@@ -117,6 +125,10 @@ pub fn run(args: Args) -> Exit {
 fn plain_lines(text: &str) -> String {
     let lines = text.lines().map(|line| plain(&line.replace('\t', " ")));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+fn regrant(args: &grants::Args, how: Regrant) -> Outcome {
+    args.apply(Published::Program, how).map(|()| Exit::Success)
 }
 
 fn build(args: Build) -> Outcome {

@@ -6,6 +6,7 @@ mod daemon;
 mod doctor;
 mod estimate;
 mod explain;
+mod grants;
 mod run;
 mod safecall;
 mod status;

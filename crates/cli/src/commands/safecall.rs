@@ -1,4 +1,4 @@
-//! `underpass safecall`: builds, loads, lists and unloads safe libraries.
+//! `underpass safecall`: builds, loads, upgrades, grants, lists and unloads safe libraries.
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -7,9 +7,11 @@ use std::path::PathBuf;
 
 use comfy_table::{Table, presets};
 use underpass_abi::sys::up_grants;
+use underpass_abi::{Published, Regrant};
 use underpass_safecall::{Build, Library, Loaded};
 use underpass_symbols::plain;
 
+use super::grants;
 use crate::exit::Exit;
 
 const SCHEMA: u32 = 1;
@@ -49,6 +51,18 @@ pub enum Action {
         #[arg(long = "group", value_name = "NAME|ID")]
         groups: Vec<String>,
     },
+    /// Put a new build in place of a loaded library, and keep its data, grants and clients
+    Upgrade {
+        file: PathBuf,
+
+        /// What the library was loaded as [default: its own name]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Let more users or groups call a loaded library
+    Grant(grants::Args),
+    /// Take their grants away
+    Revoke(grants::Args),
     /// Show the loaded libraries
     List {
         /// Print them as JSON
@@ -93,6 +107,12 @@ fn act(action: Action) -> Result<Exit, Box<dyn Error>> {
             let name = name.as_deref().unwrap_or(library.name());
             underpass_safecall::load(&library, name, &grants)?;
         }
+        Action::Upgrade { file, name } => {
+            let library = Library::read(&file)?;
+            underpass_safecall::upgrade(&library, name.as_deref().unwrap_or(library.name()))?;
+        }
+        Action::Grant(args) => args.apply(Published::Library, Regrant::Add)?,
+        Action::Revoke(args) => args.apply(Published::Library, Regrant::Remove)?,
         Action::List { json } => {
             let libraries = underpass_safecall::list()?;
             let text = match json {

@@ -25,6 +25,8 @@ pub struct Guest {
     /// The module runs x87 code only on the former.
     pub intel: bool,
     pub icount: bool,
+    /// What its tests count has to hold on every one of Debian's kernels.
+    pub counts_anywhere: bool,
     pub isa: bool,
     pub module: bool,
     pub needs_debug_kernel: bool,
@@ -44,6 +46,7 @@ impl Guest {
         cpus: 1,
         intel: false,
         icount: false,
+        counts_anywhere: false,
         isa: false,
         module: true,
         needs_debug_kernel: false,
@@ -143,7 +146,8 @@ impl Guest {
         if self.disk && machine.as_ref().is_some_and(has_no_disk) {
             return Some("needs a disk");
         }
-        (self.icount && (!Self::boots_debian() || machine.is_some()))
+        let is_other_kernel = machine.is_some() && (!self.counts_anywhere || Self::is_bochs());
+        (self.icount && (!Self::boots_debian() || is_other_kernel))
             .then_some("instruction counts hold only for Debian 12's kernels")
     }
 

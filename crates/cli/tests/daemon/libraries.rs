@@ -10,10 +10,19 @@ use crate::common::{Case, Outcome, Program, UNDERPASS, repository};
 use crate::{BOTH, ONE, case, contains, refused, status};
 
 pub fn build(source: &str, name: &str) -> PathBuf {
+    build_with(source, name, &[])
+}
+
+fn build_with(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let mut build = Command::new(UNDERPASS);
     build.args(["safecall", "build", "-o"]).arg(&library);
-    let built = build.arg(repository(source)).output().unwrap();
+    let built = build
+        .arg(repository(source))
+        .arg("--")
+        .args(flags)
+        .output()
+        .unwrap();
     assert!(built.status.success(), "{built:?}");
     library
 }
@@ -80,6 +89,59 @@ fn a_library_outlasts_a_bad_replacement(good: &Path, bad: &Path) -> Case {
             assert_eq!(loaded(outcome, "replaced"), json!([["tickets", ["1002"]]]));
         },
     )
+}
+
+/// The daemon lacks CAP_SYS_MODULE, as its unit does, so each new build goes through the loader.
+fn a_library_keeps_its_data(good: &Path, bad: &Path) -> Case {
+    let tickets = "sdk/safecall/examples/tickets.c";
+    let rebuilt = build_with(tickets, "rebuilt.safe", &["-O1"]);
+    let queue = repository("tests/released/queue");
+    let daemon = bounding_set("packaging/debian/underpass.service");
+    let script = format!(
+        r#"{FUNCTIONS}
+        step() {{
+            cp $2 library.safe
+            rule "$PWD/library.safe" $3
+            reload
+            look $1
+            record $1.ticket as_nobody {queue:?}
+        }}
+        echo 'version = 1' >rules.toml
+        activate /run/underpass-loader underpass daemon --loader --config rules.toml >activate.out &
+        await grep -q ready activate.out
+        DAEMON_PREFIX='setpriv --no-new-privs {daemon}'
+        start_daemon --config rules.toml
+        step loaded {good:?} 65534
+        step revoked {good:?} 1000
+        step upgraded {rebuilt:?} 65534
+        step refused {bad:?} 65534
+        step revoked_anyway {bad:?} 1000
+        stop_daemon TERM
+        underpass daemon --unpublish
+        record left underpass safecall list
+        rm /run/underpass-loader"#
+    );
+    let case = case("a_library_keeps_its_data", ONE, &script, |outcome| {
+        for (number, run) in ["loaded", "upgraded", "refused"].iter().enumerate() {
+            let ticket = outcome.stdout(&format!("{run}.ticket"));
+            assert_eq!(ticket, format!("ticket {number} belongs to user 65534\n"));
+        }
+        for run in ["revoked.ticket", "revoked_anyway.ticket"] {
+            contains(&outcome.run(run).stderr, "no grant");
+        }
+        assert_eq!(error(outcome, "upgraded"), "");
+        contains(&error(outcome, "refused"), "another layout");
+        assert_eq!(
+            outcome
+                .file("log")
+                .matches("library.safe as tickets")
+                .count(),
+            2
+        );
+        contains(outcome.stdout("left"), "No safe library");
+    });
+    let case = case.program(Program::new("daemon/activate.c"));
+    case.with(rebuilt).with(queue).with(bad)
 }
 
 fn what_was_loaded_by_hand_is_left_alone(good: &Path) -> Case {
@@ -200,9 +262,15 @@ fn only_the_loader_may_load(good: &Path) -> Case {
     case.program(Program::new("daemon/activate.c"))
 }
 
-pub fn cases(good: &Path) -> [Case; 3] {
+pub fn cases(good: &Path) -> [Case; 4] {
     let bad = build("tests/daemon/refused_library.c", "refused.safe");
+    let other = build_with(
+        "sdk/safecall/examples/tickets.c",
+        "other.safe",
+        &["-Dissued=drawn"],
+    );
     let cases = [
+        a_library_keeps_its_data(good, &other),
         a_library_outlasts_a_bad_replacement(good, &bad).with(bad),
         what_was_loaded_by_hand_is_left_alone(good),
         only_the_loader_may_load(good),

@@ -1,0 +1,34 @@
+/* The registry's other user: a revocation reaches a handle on an anycall program that is open. */
+#include <sys/ioctl.h>
+
+#include "administrator.h"
+#include "underpass.h"
+
+/* How often the program has run, or minus the error. */
+static int run(int fd)
+{
+	static char arguments[UP_ANYCALL_MAX_ARGUMENTS];
+	struct up_anycall_run request = { .arguments = (long)arguments, .size = sizeof(arguments) };
+
+	return ioctl(fd, UP_IOC_ANYCALL_RUN, &request) ? -errno : request.result;
+}
+
+int main(void)
+{
+	struct up_anycall_program wanted = { .name = { "counter" } };
+	int fd = open("/dev/underpass-anycall", O_RDONLY);
+
+	check(setuid(1000) == 0);
+	check(administer("anycall load counter.bpf.o", NULL));
+	check(administer("anycall grant counter --user 1000", "share its writable globals"));
+	check(administer("anycall load counter.bpf.o --shared-state --user 1001", NULL));
+	check(ioctl(fd, UP_IOC_ANYCALL_BIND, &wanted) && errno == EACCES);
+	check(administer("anycall grant counter --user 1000", NULL));
+	check(ioctl(fd, UP_IOC_ANYCALL_BIND, &wanted) == 0 && run(fd) == 1);
+	check(administer("anycall revoke counter --user 1001", NULL) && run(fd) == 2);
+	check(administer("anycall revoke counter --user 1000", NULL));
+	check(run(fd) == -EACCES && run(fd) == -EACCES);
+	check(administer("anycall grant counter --user 1000", NULL) && run(fd) == 3);
+	check(administer("anycall unload counter", NULL) && run(fd) == -ESTALE);
+	puts("revoked");
+}
