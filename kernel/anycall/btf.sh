@@ -54,5 +54,7 @@ from_image "$headers/../../../boot/vmlinuz-$release" ||
 	from_image "/boot/vmlinuz-$release" ||
 	from_running_kernel ||
 	give_up "cannot read the BTF of /boot/vmlinuz-$release; that takes binutils, and lz4, xz or zstd"
+# pahole does not truncate its output, and the kernel refuses BTF with bytes after its end.
+rm -f "$output"
 pahole --btf_encode_detached="$output" --btf_base="$base" --skip_encoding_btf_vars "$object" ||
 	give_up "pahole failed"
