@@ -7,7 +7,8 @@
 /* How often the program has run, or minus the error. */
 static int run(int fd)
 {
-	static char arguments[UP_ANYCALL_MAX_ARGUMENTS];
+	/* As large as a struct anycall_words. */
+	static uint64_t arguments[256];
 	struct up_anycall_run request = { .arguments = (long)arguments, .size = sizeof(arguments) };
 
 	return ioctl(fd, UP_IOC_ANYCALL_RUN, &request) ? -errno : request.result;
