@@ -35,6 +35,18 @@ static const struct {
 	{ "up_anycall_writable", KF_TRUSTED_ARGS | KF_RET_NULL },
 	{ "up_anycall_readable", KF_TRUSTED_ARGS | KF_RET_NULL },
 	{ "up_anycall_unmap", KF_SLEEPABLE | KF_RELEASE },
+	{ "up_anycall_length", KF_SLEEPABLE },
+	{ "up_anycall_find_byte", KF_SLEEPABLE },
+	{ "up_anycall_find_string", KF_SLEEPABLE },
+	{ "up_anycall_span", KF_SLEEPABLE },
+	{ "up_anycall_compare", KF_SLEEPABLE },
+	{ "up_anycall_parse", KF_SLEEPABLE },
+	{ "up_anycall_move", KF_SLEEPABLE },
+	{ "up_anycall_move_user", KF_SLEEPABLE },
+	{ "up_anycall_fill", KF_SLEEPABLE },
+	{ "up_anycall_fill_user", KF_SLEEPABLE },
+	{ "up_anycall_format", KF_SLEEPABLE },
+	{ "up_anycall_format_user", KF_SLEEPABLE },
 };
 
 /* 6.1 keeps the pointer for as long as the module is loaded. */

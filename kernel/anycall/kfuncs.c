@@ -9,6 +9,7 @@
 #include "../core/call.h"
 #include "kfuncs.h"
 #include "run.h"
+#include "text.h"
 
 /* The run, unless there is none. Does not return if a signal kills the thread. */
 static __always_inline struct up_run *enter(void)
@@ -196,4 +197,102 @@ noinline notrace u8 *up_anycall_readable(struct up_anycall_mapping *mapping,
 noinline notrace void up_anycall_unmap(struct up_anycall_mapping *mapping)
 {
 	up_mapping_destroy(mapping);
+}
+
+/* The string functions. text.h says what their addresses may be. They set errno themselves. */
+
+noinline notrace long up_anycall_length(u64 text, u64 limit)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_length(run, text, limit) : 0;
+}
+
+noinline notrace long up_anycall_find_byte(u64 text, u64 limit, u64 byte, u64 flags)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_find_byte(run, text, limit, byte, flags) : -1;
+}
+
+noinline notrace long up_anycall_find_string(u64 text, u64 wanted)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_find_string(run, text, wanted) : -1;
+}
+
+noinline notrace long up_anycall_span(u64 text, u64 set, u64 inside)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_span(run, text, set, inside) : 0;
+}
+
+noinline notrace long up_anycall_compare(u64 left, u64 right, u64 limit, u64 flags)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_compare(run, left, right, limit, flags) : -1;
+}
+
+noinline notrace u64 up_anycall_parse(u64 *length, u32 length__sz, u64 text, u64 base,
+				      u64 is_signed)
+{
+	struct up_run *run = up_run_current();
+
+	if (!run || !length || length__sz != sizeof(*length))
+		return 0;
+	return up_text_parse(run, text, base, is_signed, length);
+}
+
+noinline notrace long up_anycall_move(void *to, u32 to__sz, u64 from)
+{
+	struct up_run *run = enter();
+
+	if (!run || !to__sz)
+		return run ? 0 : -1;
+	return to ? up_text_move_own(run, to, from, to__sz) : up_text_fail(run, EFAULT);
+}
+
+noinline notrace long up_anycall_move_user(u64 to, u64 size, u64 from)
+{
+	struct up_run *run = enter();
+
+	return run ? up_text_move_user(run, to, from, size) : -1;
+}
+
+noinline notrace void up_anycall_fill(void *to, u32 to__sz, u64 byte)
+{
+	if (enter() && to)
+		memset(to, byte, to__sz);
+}
+
+noinline notrace long up_anycall_fill_user(u64 to, u64 size, u64 byte)
+{
+	struct up_run *run = up_run_current();
+
+	return run ? up_text_fill_user(run, to, byte, size) : -1;
+}
+
+static long format(struct up_destination to, const u64 *words, u32 size)
+{
+	struct up_run *run = up_run_current();
+
+	if (!run)
+		return -1;
+	if (!words || size < sizeof(*words))
+		return up_text_fail(run, EINVAL);
+	return up_format(run, to, words, size / sizeof(*words));
+}
+
+/* A NULL buffer counts as a user address that cannot be written. */
+noinline notrace long up_anycall_format(void *to, u32 to__sz, u64 *words, u32 words__sz)
+{
+	return format((struct up_destination){ to, U64_MAX, to__sz }, words, words__sz);
+}
+
+noinline notrace long up_anycall_format_user(u64 to, u64 size, u64 *words, u32 words__sz)
+{
+	return format((struct up_destination){ NULL, to, size }, words, words__sz);
 }

@@ -31,4 +31,17 @@ u8 *up_anycall_writable(struct up_anycall_mapping *mapping, const u64 rdwr_buf_s
 u8 *up_anycall_readable(struct up_anycall_mapping *mapping, const u64 rdonly_buf_size);
 void up_anycall_unmap(struct up_anycall_mapping *mapping);
 
+long up_anycall_length(u64 text, u64 limit);
+long up_anycall_find_byte(u64 text, u64 limit, u64 byte, u64 flags);
+long up_anycall_find_string(u64 text, u64 wanted);
+long up_anycall_span(u64 text, u64 set, u64 inside);
+long up_anycall_compare(u64 left, u64 right, u64 limit, u64 flags);
+u64 up_anycall_parse(u64 *length, u32 length__sz, u64 text, u64 base, u64 is_signed);
+long up_anycall_move(void *to, u32 to__sz, u64 from);
+long up_anycall_move_user(u64 to, u64 size, u64 from);
+void up_anycall_fill(void *to, u32 to__sz, u64 byte);
+long up_anycall_fill_user(u64 to, u64 size, u64 byte);
+long up_anycall_format(void *to, u32 to__sz, u64 *words, u32 words__sz);
+long up_anycall_format_user(u64 to, u64 size, u64 *words, u32 words__sz);
+
 #endif

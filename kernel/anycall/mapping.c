@@ -131,6 +131,20 @@ void *up_mapping_bytes(struct up_anycall_mapping *handle, u64 size, bool write)
 	return mapping->base + mapping->offset;
 }
 
+/* How many bytes from the kernel's @address on are in one of the run's mappings. */
+u64 up_mapping_room(struct up_run *run, u64 address)
+{
+	struct mapping *mapping;
+
+	list_for_each_entry(mapping, &run->mappings, link) {
+		u64 offset = address - (u64)(mapping->base + mapping->offset);
+
+		if (offset < mapping->size)
+			return mapping->size - offset;
+	}
+	return 0;
+}
+
 void up_mapping_destroy(struct up_anycall_mapping *handle)
 {
 	struct mapping *mapping = container_of(handle, struct mapping, handle);

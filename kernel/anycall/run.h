@@ -32,6 +32,8 @@ struct up_run {
 	u32 size;
 	void *arguments, *allocation;
 	u64 scratch;
+	const struct bpf_prog *program;
+	unsigned long stack_top;	/* the program's frames lie below */
 	struct list_head mappings;
 	struct file *file;
 	struct callback_head abandon;
@@ -80,6 +82,7 @@ long up_inner_settle(struct up_run *run, long result);
 /* mapping.c */
 struct up_anycall_mapping *up_mapping_create(struct up_run *run, u64 address, u64 size, bool write);
 void *up_mapping_bytes(struct up_anycall_mapping *handle, u64 size, bool write);
+u64 up_mapping_room(struct up_run *run, u64 address);
 void up_mapping_destroy(struct up_anycall_mapping *handle);
 void up_mapping_destroy_all(struct up_run *run);
 

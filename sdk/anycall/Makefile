@@ -36,7 +36,8 @@ $(BUILD)/$(SONAME): $(OBJECTS)
 install: all
 	install -Dm644 -t $(DESTDIR)$(PREFIX)/include include/anycall.h
 	install -Dm644 -t $(DESTDIR)$(PREFIX)/include/anycall include/anycall/*.h
-	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/anycall/examples examples/*
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/anycall/examples examples/*.[ch]
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/anycall/examples/memcached examples/memcached/*
 	install -Dm644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/libanycall.a $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libanycall.so
 	install -d $(DESTDIR)$(LIBDIR)/pkgconfig

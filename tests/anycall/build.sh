@@ -30,16 +30,21 @@ compile tree "$tests/tree.c"
 compile batch "$top/bench/batch.c" -O2
 compile timed "$top/bench/timed.c"
 compile sizes "$examples/sizes_main.c" "$examples/sizes.c"
+compile cache_client "$tests/cache_client.c"
+compile cache_server "$examples/memcached/main.c" "$examples/memcached/loop.c"
 
 cd "$out"
 for source in "$tests"/probe.c "$tests"/libc.c "$tests"/counter.c "$tests"/guarded.c \
 	"$tests"/null_buffers.c "$tests"/rejected/*.c \
+	"$tests"/text.c "$tests"/sockets.c "$tests"/addresses.c \
+	"$examples"/resident.c "$examples"/larger.c "$examples"/memcached/loop.c \
 	"$examples"/empty.c "$examples"/sizes.c "$top"/bench/getpids.c; do
 	"$underpass" anycall build "$source" -- -Werror
 done
 sed -n 's/^\tX(\([A-Z_]*\)).*/\1/p' "$tests/kfuncs.h" | while read -r kind; do
 	"$underpass" anycall build "$tests/kfuncs.c" -o "kfuncs-$kind.bpf.o" -- -Werror -DKIND="$kind"
 done
-"$underpass" anycall build --native "$tests/libc.c" -- -Werror
-"$underpass" anycall build --native "$examples/empty.c" -- -Werror
+for source in "$tests"/libc.c "$tests"/text.c "$tests"/sockets.c "$examples"/empty.c; do
+	"$underpass" anycall build --native "$source" -- -Werror
+done
 cp "$tests/functions.sh" .

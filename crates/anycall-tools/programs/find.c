@@ -37,7 +37,7 @@ static inline enum walk_kind examine(const struct visit *visit)
 	record->mode = type << TYPE_SHIFT;
 	record->has_status = record->error = record->emptiness = 0;
 	if (type != DT_DIR && type != DT_UNKNOWN && depth < settings->status_depth)
-		return WALK_FILE;
+		return WALK_NAME;
 	if (look_at(visit)) {
 		/* The caller tries again if a test needs the status, and reports that. */
 		record->error = errno == EINTR ? EINTR : 0;

@@ -32,6 +32,7 @@ enum walk_kind {
 	WALK_FAILED,
 	WALK_ENTER, /* with an error, the folder could not be opened and is not left */
 	WALK_LEAVE,
+	WALK_NAME, /* a file of which only the type is known, in a brief record */
 };
 
 enum walk_measure {
@@ -40,19 +41,22 @@ enum walk_measure {
 	WALK_INODES,
 };
 
-/* All but WALK_LEAVE go on with the entry's tail: its bytes from the field "length" on. */
+/*
+ * All but WALK_LEAVE go on with the entry's tail: its bytes from the field "length" on.
+ * A brief record has only the fields before the device, so that a run can hold many more.
+ */
 struct walk_record {
-	uint64_t device, inode, amount;
-	uint64_t unrecorded; /* on entering and leaving: the amount of the files that had no record */
-	int32_t error;
 	uint16_t tail;
 	uint8_t kind;
 	uint8_t linked;
-	/* For find. Without a status, the mode has only the type. */
+	uint16_t mode, has_status; /* for find; without a status, the mode has only the type */
+	uint64_t device, inode, amount;
+	uint64_t unrecorded; /* on entering and leaving: the amount of the files that had no record */
+	int32_t error;
+	/* For find. */
+	int32_t emptiness; /* WALK_EMPTY, 0, or the error's number */
 	int64_t seconds;
 	uint32_t nanoseconds, user;
-	uint16_t mode, has_status;
-	int32_t emptiness; /* WALK_EMPTY, 0, or the error's number */
 };
 
 struct walk_level {

@@ -37,6 +37,11 @@ ANYCALL_INLINE enum walk_kind identify(const struct visit *visit, enum walk_kind
 	return kind;
 }
 
+ANYCALL_INLINE size_t head_size(enum walk_kind kind)
+{
+	return kind == WALK_NAME ? offsetof(struct walk_record, device) : sizeof(struct walk_record);
+}
+
 ANYCALL_INLINE void commit(struct walk *walk, struct walk_record *record, enum walk_kind kind,
 			   uint32_t tail)
 {
@@ -46,7 +51,7 @@ ANYCALL_INLINE void commit(struct walk *walk, struct walk_record *record, enum w
 	}
 	record->kind = kind;
 	record->tail = tail;
-	walk->used += sizeof(*record) + tail;
+	walk->used += head_size(kind) + tail;
 }
 
 ANYCALL_INLINE bool stop(struct walk *walk, enum walk_state state)
@@ -82,10 +87,10 @@ ANYCALL_INLINE bool refill(const struct visit *visit, struct walk_level *level, 
 }
 
 /* Most names are short, and a few words too many cost less than a call. */
-ANYCALL_INLINE void copy_tail(const struct visit *visit, uint64_t tail)
+ANYCALL_INLINE void copy_tail(const struct visit *visit, enum walk_kind kind, uint64_t tail)
 {
 	const uint64_t *from = (const uint64_t *)visit->entry + TAIL / sizeof(*from);
-	uint64_t *to = (uint64_t *)(visit->record + 1);
+	uint64_t *to = (uint64_t *)visit->record + head_size(kind) / sizeof(*to);
 
 	anycall_opaque(tail);
 	if (tail <= SHORT_TAIL_WORDS * sizeof(*to))
@@ -123,7 +128,7 @@ ANYCALL_INLINE bool visit_entry(const struct visit *visit, uint32_t depth, uint6
 	if ((record->error == EMFILE || record->error == ENFILE) && depth)
 		return stop(walk, WALK_CRAMPED);
 
-	copy_tail(visit, tail);
+	copy_tail(visit, kind, tail);
 	commit(walk, record, kind, tail);
 	return false;
 }

@@ -67,6 +67,22 @@ fn error_of(record: &walk_record) -> Option<Errno> {
     (record.error != 0).then(|| Errno::from_raw(record.error))
 }
 
+/// Gives the first record, and the bytes from its tail on. What a brief one leaves out is zero.
+fn split_record(records: &[u8]) -> Option<(walk_record, &[u8])> {
+    fn split<const SIZE: usize>(records: &[u8]) -> Option<(walk_record, &[u8])> {
+        let (head, rest) = records.split_first_chunk::<SIZE>()?;
+        let mut bytes = [0; size_of::<walk_record>()];
+        bytes[..SIZE].copy_from_slice(head);
+        // SAFETY: the bytes are as many as a record, which holds only numbers.
+        let record = unsafe { bytes.as_ptr().cast::<walk_record>().read_unaligned() };
+        Some((record, rest))
+    }
+    match u32::from(*records.get(offset_of!(walk_record, kind))?) {
+        WALK_NAME => split::<{ offset_of!(walk_record, device) }>(records),
+        _ => split::<{ size_of::<walk_record>() }>(records),
+    }
+}
+
 /// As fts(3) has it, several slashes at the end count as one.
 pub fn trim_slashes(mut path: &[u8]) -> &[u8] {
     if path != b"//" {
@@ -79,9 +95,7 @@ pub fn trim_slashes(mut path: &[u8]) -> &[u8] {
 
 impl Trail {
     fn follow(&mut self, mut records: &[u8], visitor: &mut impl Visitor) -> Result<(), Error> {
-        while let Some((head, rest)) = records.split_at_checked(size_of::<walk_record>()) {
-            // SAFETY: the bytes are as many as a record, which holds only numbers.
-            let record = unsafe { head.as_ptr().cast::<walk_record>().read_unaligned() };
+        while let Some((record, rest)) = split_record(records) {
             let (tail, rest) = rest.split_at(record.tail.into());
             records = rest;
 

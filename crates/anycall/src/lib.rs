@@ -4,12 +4,15 @@
 //! is granted to then opens it as a [`Program`], and runs it with their own credentials.
 
 mod device;
+mod division;
 mod lines;
 mod object;
+mod obstacles;
 mod program;
 mod registry;
 mod rejection;
 pub mod sdk;
+mod user_access;
 mod vector;
 mod verify;
 
@@ -22,6 +25,7 @@ use underpass_abi::sys;
 pub use self::object::Object;
 pub use device::available;
 pub use lines::SourceLine;
+pub use obstacles::Obstacle;
 pub use program::Program;
 pub use registry::{Loaded, Options, list, load, unload};
 pub use rejection::Rejection;

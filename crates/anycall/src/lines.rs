@@ -3,6 +3,7 @@
 //! Linux 6.1 prints only a line's text, and many lines read alike. So the object's table of lines
 //! is rewritten, to give each text with its file and number in front.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fmt;
@@ -54,20 +55,50 @@ fn put(bytes: &mut [u8], at: usize, value: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Where each record of a line is in `.BTF.ext`.
-fn records(extension: &[u8]) -> Option<Vec<usize>> {
+/// For each record of a line, where its section's name is in the strings, and where it is in `.BTF.ext`.
+fn records(extension: &[u8]) -> Option<Vec<(usize, usize)>> {
     let start = word(extension, HEADER_LENGTH)? + word(extension, LINES_OFFSET)?;
     let table = extension.get(..start + word(extension, LINES_LENGTH)?)?;
     let size = word(table, start).filter(|&size| size >= RECORD_SIZE)?;
     let (mut at, mut records) = (start + 4, Vec::new());
     while at < table.len() {
-        let count = word(table, at + 4)?;
+        let (name, count) = (word(table, at)?, word(table, at + 4)?);
         at += 8;
         table.get(at..at + count * size)?;
-        records.extend((0..count).map(|index| at + index * size));
+        records.extend((0..count).map(|index| (name, at + index * size)));
         at += count * size;
     }
     Some(records)
+}
+
+fn string(strings: &[u8], at: usize) -> Option<Cow<'_, str>> {
+    Some(
+        CStr::from_bytes_until_nul(strings.get(at..)?)
+            .ok()?
+            .to_string_lossy(),
+    )
+}
+
+fn source_line(strings: &[u8], table: &[u8], record: usize) -> Option<SourceLine> {
+    let field = |offset| word(table, record + offset);
+    Some(SourceLine {
+        file: string(strings, field(RECORD_FILE)?)?.into(),
+        line: field(RECORD_POSITION)? >> COLUMN_BITS,
+        text: string(strings, field(RECORD_TEXT)?)?.trim().into(),
+    })
+}
+
+/// The line of the instruction at `offset` in the section of that name.
+pub fn of_instruction(elf: &Elf, section: &str, offset: usize) -> Option<SourceLine> {
+    let data = |name| elf.section_by_name(name)?.data().ok();
+    let (btf, table) = (data(".BTF")?, data(".BTF.ext")?);
+    let strings = btf.get(word(btf, HEADER_LENGTH)? + word(btf, STRINGS_OFFSET)?..)?;
+    let earlier = records(table)?.into_iter().filter(|&(name, record)| {
+        string(strings, name).is_some_and(|name| name == section)
+            && word(table, record).is_some_and(|start| start <= offset)
+    });
+    let mut lines = earlier.filter_map(|(_, record)| source_line(strings, table, record));
+    lines.rfind(|it| it.line != 0)
 }
 
 /// Returns the rewritten object, or none if its tables are not as clang writes them.
@@ -83,18 +114,12 @@ pub fn annotate(bytes: &[u8]) -> Option<(Vec<u8>, Lines)> {
     if strings.len() != word(&btf, STRINGS_LENGTH)? {
         return None;
     }
-    let string = |at| CStr::from_bytes_until_nul(strings.get(at?..)?).ok();
 
     let (mut output, mut lines) = (bytes.to_vec(), Lines::new());
     let mut offsets = HashMap::new();
     let (table, table_at) = (extension.data().ok()?, extension.file_range()?.0 as usize);
-    for record in records(table)? {
-        let field = |offset| word(table, record + offset);
-        let source = SourceLine {
-            file: string(field(RECORD_FILE))?.to_string_lossy().into(),
-            line: field(RECORD_POSITION)? >> COLUMN_BITS,
-            text: string(field(RECORD_TEXT))?.to_string_lossy().trim().into(),
-        };
+    for (_, record) in records(table)? {
+        let source = source_line(strings, table, record)?;
         // Code that the compiler merged from several lines has the number 0.
         if source.line == 0 {
             continue;

@@ -23,7 +23,11 @@ const NOISE: [&str; 8] = [
 
 const NO_MAPPING: &str = "the mapping has failed, or has ended already";
 
-const HINTS: [(&str, &str); 11] = [
+const HINTS: [(&str, &str); 12] = [
+    (
+        "variable-offset",
+        "the access may fall outside its array; read with anycall_peek(), or use a __user buffer",
+    ),
     ("up_anycall_mapping", NO_MAPPING),
     ("up_anycall_unmap expects", NO_MAPPING),
     (

@@ -8,7 +8,14 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
+use crate::{division, obstacles, user_access};
+
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+const BPF_FLAGS: &str = include_str!("../../../sdk/anycall/bpf-flags.txt");
+/// In a build for BPF, each of these stands for `<anycall/program.h>`.
+const STANDARD_HEADERS: &str = "arpa/inet ctype dirent errno fcntl netinet/in netinet/tcp poll stdio \
+    stdlib string strings sys/epoll sys/random sys/sendfile sys/socket sys/stat sys/syscall \
+    sys/types sys/un time unistd";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -22,6 +29,8 @@ pub enum Error {
     NoCompiler(OsString, io::Error),
     #[error("the program does not compile")]
     Compile,
+    #[error(transparent)]
+    Obstacle(#[from] crate::Obstacle),
     #[error(transparent)]
     Object(#[from] crate::Error),
 }
@@ -67,32 +76,73 @@ pub fn build(
     let folder = TempDir::with_prefix("underpass-anycall.").map_err(Error::Unpack)?;
     let sdk = unpack(folder.path()).map_err(Error::Unpack)?;
 
-    let compiler = env::var_os("CLANG").unwrap_or_else(|| "clang".into());
-    let mut command = Command::new(&compiler);
-    match target {
-        Target::Bpf => {
-            let flags = include_str!("../../../sdk/anycall/bpf-flags.txt");
-            command.args(flags.split_whitespace()).arg("-c")
-        }
-        Target::Native => {
-            command.args(["-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-DANYCALL_MAIN"])
-        }
-    };
     // Without this, no two builds of one source would have the same fingerprint.
     let mut mapping = OsString::from("-fdebug-prefix-map=");
     mapping.extend([sdk.as_os_str(), "=/usr".as_ref()]);
-    command.arg(mapping).arg("-I").arg(sdk.join("include"));
-    command.args(["-x", "c"]).arg(operand(source));
-    command.args(["-x", "none", "-o"]).arg(operand(output));
-    let status = command.args(flags).status();
-    if !status
-        .map_err(|it| Error::NoCompiler(compiler, it))?
-        .success()
-    {
-        return Err(Error::Compile);
+    let compile = |command: &mut Command, output: &Path| {
+        command.arg(mapping).arg("-I").arg(sdk.join("include"));
+        command.args(["-x", "c"]).arg(operand(source));
+        command.args(["-x", "none", "-o"]).arg(operand(output));
+        run(command.args(flags))
+    };
+    if target == Target::Native {
+        let flags = ["-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-DANYCALL_MAIN"];
+        return compile(clang().args(flags), output);
     }
-    if target == Target::Bpf && output.is_file() {
-        crate::Object::read(output)?;
+
+    let (ir, headers) = (folder.path().join("program.ll"), sdk.join("libc"));
+    write_standard_headers(&headers).map_err(Error::Unpack)?;
+    let mut front_end = clang();
+    front_end.args(BPF_FLAGS.split_whitespace());
+    front_end.args(["-S", "-emit-llvm", "-I"]).arg(headers);
+    compile(&mut front_end, &ir)?;
+    generate_code(&ir, output, flags)?;
+    if output.is_file() {
+        let object = crate::Object::read(output)?;
+        obstacles::check(object.bytes()).inspect_err(|_| drop(fs::remove_file(output)))?;
     }
     Ok(())
+}
+
+/// The machine's own headers are for its C library, which a program cannot call.
+fn write_standard_headers(folder: &Path) -> io::Result<()> {
+    for name in STANDARD_HEADERS.split_whitespace() {
+        let path = folder.join(name).with_extension("h");
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, "#include <anycall/program.h>\n")?;
+    }
+    Ok(())
+}
+
+/// Makes an object of the optimized IR. Of the user's `flags`, those about the machine still matter.
+fn generate_code(ir: &Path, output: &Path, flags: &[OsString]) -> Result<(), Error> {
+    fs::read_to_string(ir)
+        .and_then(|text| fs::write(ir, user_access::mark(&division::make_unsigned(&text))))
+        .map_err(|error| Error::Source(ir.into(), error))?;
+    let mut back_end = clang();
+    back_end.args(BPF_FLAGS.split_whitespace());
+    let mut flags = flags.iter();
+    while let Some(flag) = flags.find(|flag| flag.as_encoded_bytes().starts_with(b"-m")) {
+        back_end.arg(flag);
+        back_end.args((flag == "-mllvm").then(|| flags.next()).flatten());
+    }
+    // The optimizer could make a division signed again.
+    back_end.args([
+        "-Qunused-arguments",
+        "-Xclang",
+        "-disable-llvm-passes",
+        "-c",
+    ]);
+    run(back_end.arg(operand(ir)).arg("-o").arg(operand(output)))
+}
+
+fn clang() -> Command {
+    Command::new(env::var_os("CLANG").unwrap_or_else(|| "clang".into()))
+}
+
+fn run(compiler: &mut Command) -> Result<(), Error> {
+    match compiler.status() {
+        Ok(status) => status.success().then_some(()).ok_or(Error::Compile),
+        Err(error) => Err(Error::NoCompiler(compiler.get_program().into(), error)),
+    }
 }

@@ -23,6 +23,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "calls.c",
     "contained.c",
     "crowd.c",
+    "event_loop.c",
     "generated.c",
     "getpids.c",
     "getpids.h",
@@ -167,6 +168,10 @@ impl Workloads {
     }
 
     pub fn with_libanycall(&self, source: &'static str) -> Found {
+        self.with_libanycall_and(source, &[])
+    }
+
+    pub fn with_libanycall_and(&self, source: &'static str, others: &[&str]) -> Found {
         let library = self.build("libanycall", |output| {
             find("clang", "clang")?;
             let sdk = sdk::unpack(self.folder()).map_err(failed("unpacking the SDK"))?;
@@ -184,7 +189,7 @@ impl Workloads {
             }
             other => other.and_then(|_| {
                 let flags = ["-Isdk/anycall/include", "libanycall/libanycall.a", "-lbpf"];
-                self.c_with(source, &flags)
+                self.c_with(source, &[&flags, others].concat())
             }),
         }
     }

@@ -101,11 +101,10 @@ const MISUSES: [(&str, &str); 7] = [
     ("user_pointer", "must be copied or mapped"),
 ];
 
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&str, &str); 3] = [
     ("current_task", "not among the permitted helpers"),
     ("kernel_memory", "it calls bpf_probe_read_kernel"),
     ("hash_map", "its map table is not an array"),
-    ("undefined", "puts"),
 ];
 
 fn what_the_verifier_lets_through() -> Case {
@@ -224,6 +223,92 @@ fn libc_like_calls() -> Case {
         assert_eq!((kernel.status, kernel.stdout), (7, native.stdout));
         assert!(native.stdout.lines().count() > 30 && native.stdout.contains("23ab6789"));
     })
+}
+
+/// The native build, which uses the C library, says what each line must be.
+fn ordinary_c() -> Case {
+    let script = r#"for name in text sockets; do
+            underpass anycall load $BUILT/$name.bpf.o --user nobody
+            record $name underpass anycall run $name -17 "a User's string"
+            record $name-native $name -17 "a User's string"
+        done
+        underpass anycall load $BUILT/addresses.bpf.o
+        record addresses underpass anycall run addresses $(grep -m 1 ' _stext$' /proc/kallsyms)"#;
+    case("ordinary_c", script, |outcome| {
+        for name in ["text", "sockets"] {
+            let (kernel, native) = (outcome.run(name), outcome.run(&format!("{name}-native")));
+            for (ours, theirs) in kernel.stdout.lines().zip(native.stdout.lines()) {
+                assert_eq!(ours, theirs, "{name}");
+            }
+            assert_eq!((kernel.status, kernel.stdout), (7, native.stdout));
+            assert!(native.status == 7 && native.stdout.lines().count() > 35);
+        }
+        assert_eq!(outcome.stdout("addresses"), "checked\n");
+    })
+}
+
+fn resident_pages() -> Case {
+    let script = "underpass anycall load $BUILT/resident.bpf.o
+        mkdir -p fake/1 fake/23 fake/456 fake/self
+        echo 900 120 7 >fake/1/statm; echo 5 3 1 >fake/23/statm; echo 1 1000 1 >fake/self/statm
+        record real underpass anycall run resident
+        record known unshare -m sh -c 'mount --bind fake /proc; exec underpass anycall run resident'";
+    case("resident_pages", script, |outcome| {
+        assert_eq!(outcome.stdout("known"), "2 processes, 123 pages\n");
+        assert!(number(outcome, "real") > 10.0);
+    })
+}
+
+fn tree_walk() -> Case {
+    let script = r#"underpass anycall load $BUILT/larger.bpf.o --user nobody
+        tree_in top/bushy bushy 3 150
+        mkdir -p top/.git top/closed top/$(printf 'd/%.0s' $(seq 20)) deep/$(printf 'd/%.0s' $(seq 200))
+        for folder in top/.git top/closed top/$(printf 'd/%.0s' $(seq 20)); do echo text >$folder/file; done
+        ln -s .. top/loop; chmod 0 top/closed
+        record ours as_nobody underpass anycall run larger top/ -1
+        record gnu /usr/bin/find top/ -name .git -prune -o -name closed -prune -o -type f -printf '%s %p\n'
+        record deep underpass anycall run larger deep 0
+        record missing underpass anycall run larger missing 0"#;
+    case("tree_walk", script, |outcome| {
+        assert_eq!(outcome.stdout("ours"), outcome.stdout("gnu"));
+        assert_eq!(outcome.stdout("ours").lines().count(), 451);
+        fails(outcome, "ours", 0, "top/closed: Permission denied\n");
+        fails(outcome, "deep", 0, "/d/d: No buffer space available\n");
+        fails(
+            outcome,
+            "missing",
+            1,
+            "missing: No such file or directory\n",
+        );
+    })
+    .with("find")
+}
+
+/// The server on plain calls shows that the count of entries can fail.
+fn event_loop() -> Case {
+    let script = r#"start() {
+            setpriv --reuid 65534 --regid 65534 --clear-groups cache_server 127.0.0.1 $1 2>$RESULTS/log$1 &
+            await sh -c "netstat -ltn | grep :$1"
+        }
+        start 11311
+        record plain cache_client 11311 load $! 3
+        kill $!
+        underpass anycall load $BUILT/loop.bpf.o --name memcached --user nobody
+        start 11312
+        record capable memccapable -h 127.0.0.1 -p 11312 -t 60 -a
+        kill -STOP $!; await grep stopped /proc/$!/status; kill -CONT $!
+        record abuse cache_client 11312 abuse
+        record kernel cache_client 11312 load $! 30
+        kill $!; wait"#;
+    case("event_loop", script, |outcome| {
+        let verdicts = outcome.stdout("capable");
+        assert_eq!(verdicts.matches("[pass]").count(), 27, "{verdicts}");
+        assert_eq!(outcome.stdout("abuse"), "unharmed\n");
+        assert_eq!(outcome.file("log11312"), "");
+        let [plain, kernel] = ["plain", "kernel"].map(|name| number(outcome, name));
+        assert!(plain >= 2.0 && kernel <= 0.01, "{plain} {kernel}");
+    })
+    .with("memccapable")
 }
 
 /// The commands of docs/anycall.md.
@@ -527,6 +612,10 @@ fn main() -> ExitCode {
         kfunc_arguments(),
         disk_file_is_not_pinned_for_writing(),
         libc_like_calls(),
+        ordinary_c(),
+        resident_pages(),
+        tree_walk(),
+        event_loop(),
         tutorial(),
         publishing(),
         libraries(),

@@ -156,12 +156,51 @@ fn bad_input_is_named() {
     }
 }
 
+#[test]
+fn what_cannot_work_fails_to_build_at_its_line() {
+    let folder = TempDir::new().unwrap();
+    for (name, words) in [
+        ("deep_stack", "the stack needs"),
+        ("floating", "is not supported"),
+        ("heap", "a program has no heap"),
+        ("indirect", "cannot call through a pointer"),
+        ("large_frame", "stack limit"),
+        ("pointer_table", "holds a pointer"),
+        ("recursion", "cannot recurse"),
+        ("undeclared", "getpwuid"),
+        ("undefined", "elsewhere is defined nowhere"),
+        ("unknown_size", "size of this buffer is unknown"),
+        ("user_cast", "cast to the other kind"),
+        ("user_pointer", "use anycall_peek()"),
+    ] {
+        let source = repository(format!("tests/anycall/unbuildable/{name}.c"));
+        let text = fs::read_to_string(&source).unwrap();
+        let marked = text.lines().position(|line| line.ends_with("/* here */"));
+        let place = format!("{name}.c:{}:", marked.unwrap() + 1);
+        let output = anycall(folder.path(), &["build", source.to_str().unwrap()]);
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(125), "{name}");
+        assert!(
+            errors.contains(&place) && errors.contains(words),
+            "{errors}"
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0, "{name}");
+    }
+}
+
 /// The guest tests run the examples, so this makes the tutorial's code tested.
 #[test]
 fn the_tutorial_quotes_the_examples() {
     let read = |path: &str| fs::read_to_string(repository(path)).unwrap();
     let tutorial = read("docs/anycall.md");
-    let examples = ["empty.c", "sizes.h", "sizes.c", "sizes_main.c"];
+    let examples = [
+        "empty.c",
+        "resident.c",
+        "larger.c",
+        "sizes.h",
+        "sizes.c",
+        "sizes_main.c",
+    ];
     for name in examples {
         let source = read(&format!("sdk/anycall/examples/{name}"));
         assert!(tutorial.contains(&format!("```c\n{source}```")), "{name}");

@@ -45,19 +45,21 @@ fn costs_less() -> Case {
             mkdir -p tree/$folder
             (cd tree/$folder && touch $(seq -f %g.txt 199) last.c)
         done
+        mkdir hollow
         underpass anycall load --builtin anycall-find
         tracing=/sys/kernel/tracing
         measure() {
-            timed "$@" tree $query | cut -d ' ' -f 1 | tail -n 1
+            timed "$@" $query | cut -d ' ' -f 1 | tail -n 1
             echo >$tracing/trace
             echo 1 >$tracing/events/raw_syscalls/sys_enter/enable
-            "$@" tree $query >/dev/null
+            "$@" $query >/dev/null
             echo 0 >$tracing/events/raw_syscalls/sys_enter/enable
             sed -n '3{s|.*/\([0-9]*\) .*|\1|p;q}' $tracing/trace
         }
         set -f
         for query in '-print' '-name *.c' '-type f -size +1' '-name *.c -mmin -5'; do
-            echo $(measure /usr/bin/find) $(measure anycall-find --require) "$query"
+            echo $(measure /usr/bin/find tree) $(measure anycall-find --require tree) \
+                $(measure anycall-find --require hollow) "$query"
         done >"$RESULTS/counts""#;
     Case::new(
         "costs_less",
@@ -68,11 +70,17 @@ fn costs_less() -> Case {
             for line in outcome.file("counts").lines() {
                 let counts =
                     Vec::from_iter(line.split(' ').map_while(|word| word.parse::<u64>().ok()));
-                let [gnu, gnu_entries, ours, entries] = counts[..] else {
+                let [gnu, gnu_entries, ours, entries, _, start_entries] = counts[..] else {
                     panic!("{line}");
                 };
                 assert!(ours < gnu && entries < gnu_entries, "{line}");
-                // GNU find takes a file's status only for such a test, and else makes few calls itself.
+                // Starting a process takes more entries than 1% of GNU find's, unless that needs
+                // each file's status. An empty folder shows how many. A status that few files
+                // need, as for -mmin here, is taken by a plain call.
+                assert!(
+                    line.ends_with("-mmin -5") || 100 * (entries - start_entries) <= gnu_entries,
+                    "{line}"
+                );
                 assert!(
                     !line.ends_with("-size +1") || 100 * entries <= gnu_entries,
                     "{line}"

@@ -1,9 +1,9 @@
-/* Reads the caller's memory directly, inside a loop. */
+/* Reads the caller's memory directly, inside a loop. The casts hide that from the build. */
 #include <anycall/program.h>
 
 ANYCALL_STEP(step, uint32_t index, struct anycall_words *arguments, void *fixed)
 {
-	return fixed || arguments->words[0][index]; /* here */
+	return fixed || ((char *)(uintptr_t)arguments->words[0])[index]; /* here */
 }
 
 ANYCALL_PROGRAM(program, struct anycall_words, arguments)

@@ -4,6 +4,7 @@ mod anycall;
 mod commands;
 mod constants;
 mod definition;
+mod event_loop;
 mod packets;
 mod programs;
 mod reads;
@@ -24,7 +25,7 @@ impl Experiment {
     }
 }
 
-pub static EXPERIMENTS: [&Experiment; 26] = [
+pub static EXPERIMENTS: [&Experiment; 27] = [
     &targets::CHAIN,
     &targets::COLD,
     &targets::FOOTPRINT,
@@ -50,5 +51,6 @@ pub static EXPERIMENTS: [&Experiment; 26] = [
     &anycall::VECTOR,
     &anycall::MAGIC_SEARCH,
     &anycall::DISK_USAGE,
+    &event_loop::EVENT_LOOP,
     &runtimes::RUNTIMES,
 ];

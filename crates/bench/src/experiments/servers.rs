@@ -139,6 +139,11 @@ fn serve_in(
         bytes,
         container,
     };
+    Ok(load(context, server))
+}
+
+pub fn load(context: &Context, server: Server) -> Recipe {
+    let (service, bytes) = (server.service, server.bytes);
     let whole = |requests| (context.quickened(requests)).next_multiple_of(CONNECTIONS as u64);
     let work = |warm_up, requests| Work::Serve {
         server: server.clone(),
@@ -146,8 +151,8 @@ fn serve_in(
         requests,
     };
     if !context.counting {
-        return Ok(Recipe::steady(whole(200_000), |count| work(100_000, count)));
+        return Recipe::steady(whole(200_000), |count| work(100_000, count));
     }
     let [warm_up, requests] = counted_requests(context.policy, service, bytes).map(whole);
-    Ok(Recipe::once(requests, work(warm_up, requests)).on(Sides::InOneRun))
+    Recipe::once(requests, work(warm_up, requests)).on(Sides::InOneRun)
 }

@@ -37,6 +37,18 @@ ANYCALL_KFUNC_ struct up_anycall_mapping *up_anycall_map(uint64_t, uint64_t, uin
 ANYCALL_KFUNC_ uint8_t *up_anycall_writable(struct up_anycall_mapping *, uint64_t);
 ANYCALL_KFUNC_ uint8_t *up_anycall_readable(struct up_anycall_mapping *, uint64_t);
 ANYCALL_KFUNC_ void up_anycall_unmap(struct up_anycall_mapping *);
+ANYCALL_KFUNC_ long up_anycall_length(uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_find_byte(uint64_t, uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_find_string(uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_span(uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_compare(uint64_t, uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ uint64_t up_anycall_parse(uint64_t *, uint32_t, uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_move(void *, uint32_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_move_user(uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ void up_anycall_fill(void *, uint32_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_fill_user(uint64_t, uint64_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_format(void *, uint32_t, uint64_t *, uint32_t);
+ANYCALL_KFUNC_ long up_anycall_format_user(uint64_t, uint64_t, uint64_t *, uint32_t);
 
 /* libbpf needs their types, and clang 14 records those only for a function that has lines. */
 static inline __attribute__((always_inline, unused)) void anycall_describe_kfuncs_(void)
@@ -56,6 +68,18 @@ static inline __attribute__((always_inline, unused)) void anycall_describe_kfunc
 	(void)up_anycall_writable;
 	(void)up_anycall_readable;
 	(void)up_anycall_unmap;
+	(void)up_anycall_length;
+	(void)up_anycall_find_byte;
+	(void)up_anycall_find_string;
+	(void)up_anycall_span;
+	(void)up_anycall_compare;
+	(void)up_anycall_parse;
+	(void)up_anycall_move;
+	(void)up_anycall_move_user;
+	(void)up_anycall_fill;
+	(void)up_anycall_fill_user;
+	(void)up_anycall_format;
+	(void)up_anycall_format_user;
 }
 
 /* Keeps the compiler from checking one copy of a value and using another. */

@@ -8,13 +8,17 @@
 #ifndef ANYCALL_LIBC_H
 #define ANYCALL_LIBC_H
 
+#include <limits.h>
+
 #include <asm/stat.h>
 #include <linux/fcntl.h>
+#include <linux/limits.h>
 #include <linux/stat.h>
 #include <linux/time_types.h>
 
 typedef long ssize_t;
 typedef long off_t;
+typedef long time_t;
 typedef int pid_t;
 typedef unsigned int mode_t;
 typedef unsigned int uid_t;
@@ -30,32 +34,12 @@ enum { F_OK = 0, X_OK = 1, W_OK = 2, R_OK = 4 };
 enum { CLOCK_REALTIME, CLOCK_MONOTONIC };
 enum { DT_UNKNOWN, DT_FIFO, DT_CHR, DT_DIR = 4, DT_BLK = 6, DT_REG = 8, DT_LNK = 10, DT_SOCK = 12 };
 
-/* For constant sizes only. */
-#define memcpy __builtin_memcpy
-#define memset __builtin_memset
-#define strlen __builtin_strlen
-
-#define ANYCALL_EITHER_ ANYCALL_INLINE __attribute__((overloadable))
 /* Makes __builtin_object_size() of the parameter that of the caller's array. */
 #define ANYCALL_SIZED_ const __attribute__((pass_object_size(1)))
-
-void anycall_unknown_size_(void) __attribute__((
-	error("a string in the program's own memory must be a literal or an array")));
 
 ANYCALL_INLINE uint64_t anycall_slot_(int slot)
 {
 	return up_anycall_scratch() + slot * ANYCALL_SLOT_SIZE_;
-}
-
-ANYCALL_INLINE size_t anycall_least_(size_t size, size_t limit)
-{
-	if (__builtin_constant_p(size))
-		return size < limit ? size : limit;
-	anycall_opaque(size);
-	if (size > limit)
-		size = limit;
-	anycall_opaque(size);
-	return size;
 }
 
 /* How many bytes of a buffer a call may be given. */
@@ -82,7 +66,11 @@ ANYCALL_EITHER_ uint64_t anycall_input_(const void *input, size_t size, int slot
 {
 	uint64_t address = anycall_slot_(slot);
 
-	return anycall_copy_out_(address, input, size) ? -1UL : address;
+	if (__builtin_constant_p(!input) && !input)
+		return 0;
+	if (size > ANYCALL_SLOT_SIZE_)
+		return -1UL;
+	return up_anycall_move_user(address, size, anycall_address_(input)) ? -1UL : address;
 }
 
 ANYCALL_EITHER_ uint64_t anycall_path_(const char __user *path, int slot __attribute__((unused)))
@@ -90,13 +78,13 @@ ANYCALL_EITHER_ uint64_t anycall_path_(const char __user *path, int slot __attri
 	return (uint64_t)path;
 }
 
-ANYCALL_EITHER_ uint64_t anycall_path_(const char *ANYCALL_SIZED_ path, int slot)
+/* A path that is too long fills its slot with no NUL, for which the call gives ENAMETOOLONG. */
+ANYCALL_EITHER_ uint64_t anycall_path_(const char *path, int slot)
 {
-	size_t size = __builtin_object_size(path, 1);
+	uint64_t address = anycall_slot_(slot), from = anycall_address_(path);
+	size_t length = up_anycall_length(from, ANYCALL_SLOT_SIZE_ - 1);
 
-	if (size == (size_t)-1)
-		anycall_unknown_size_();
-	return anycall_input_((const void *)path, anycall_least_(size, ANYCALL_SLOT_SIZE_), slot);
+	return up_anycall_move_user(address, length + 1, from) ? -1UL : address;
 }
 
 /* The address to which a call writes. */
@@ -124,15 +112,33 @@ ANYCALL_EITHER_ long anycall_fetch_(void *output, size_t size, long result)
 	return up_anycall_copy_in(output, size, anycall_slot_(1)) ? anycall_fail_(EFAULT) : result;
 }
 
+ANYCALL_EITHER_ long anycall_received_(void __user *buffer __attribute__((unused)),
+				       size_t room __attribute__((unused)), long result)
+{
+	return anycall_result_(result);
+}
+
+/* The verifier learns that the count is within the buffer, so it can serve as an index. */
+ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
+{
+	size_t count;
+
+	if (result < 0)
+		return anycall_fail_(-result);
+	count = anycall_least_(result, room);
+	return anycall_fetch_(buffer, count, count);
+}
+
 #define syscall(...) anycall_result_(anycall_syscall(__VA_ARGS__))
 
-/* A call that fills a structure. The arguments name its address as at_. */
-#define ANYCALL_FILL_(output, ...)                                                      \
-	({                                                                              \
-		__auto_type output_ = (output);                                         \
-		uint64_t at_ = anycall_output_(output_);                                \
-		(int)anycall_fetch_(output_, sizeof(*output_), anycall_syscall(__VA_ARGS__)); \
+/* A call that fills an array, or one structure. The arguments name its address as at_. */
+#define ANYCALL_FILL_SOME_(output, count, ...)                                                 \
+	({                                                                                     \
+		__auto_type output_ = (output);                                                \
+		uint64_t at_ = anycall_output_(output_);                                       \
+		(int)anycall_fetch_(output_, (count) * sizeof(*output_), anycall_syscall(__VA_ARGS__)); \
 	})
+#define ANYCALL_FILL_(output, ...) ANYCALL_FILL_SOME_(output, 1, __VA_ARGS__)
 
 /* A call that fills a buffer and returns a count. They name the buffer as at_ and room_. */
 #define ANYCALL_RECEIVE_(buffer, size, ...)                                       \
@@ -141,7 +147,7 @@ ANYCALL_EITHER_ long anycall_fetch_(void *output, size_t size, long result)
 		size_t room_ = anycall_room_(buffer_, size);                      \
 		uint64_t at_ = anycall_output_(buffer_);                          \
 		long count_ = anycall_syscall(__VA_ARGS__);                       \
-		anycall_fetch_(buffer_, anycall_least_(count_, room_), count_);   \
+		anycall_received_(buffer_, room_, count_);                        \
 	})
 
 #define ANYCALL_SEND_(buffer, size, ...)                             \
@@ -178,7 +184,37 @@ ANYCALL_EITHER_ long anycall_fetch_(void *output, size_t size, long result)
 	ANYCALL_FILL_(status, __NR_newfstatat, folder, anycall_path_(path, 0), at_, flags)
 #define stat(path, status) fstatat(AT_FDCWD, path, status, 0)
 #define lstat(path, status) fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW)
+#define statx(folder, path, flags, mask, status) \
+	ANYCALL_FILL_(status, __NR_statx, folder, anycall_path_(path, 0), flags, mask, at_)
+#define pipe2(fds, flags) ANYCALL_FILL_SOME_(fds, 2, __NR_pipe2, at_, flags)
+#define pipe(fds) pipe2(fds, 0)
 #define clock_gettime(clock, time) ANYCALL_FILL_(time, __NR_clock_gettime, clock, at_)
+
+ANYCALL_INLINE time_t anycall_time_(time_t *copy)
+{
+	time_t now = anycall_syscall(__NR_time);
+
+	if (copy)
+		*copy = now;
+	return now;
+}
+
+#define time(copy) anycall_time_(copy)
+
+ANYCALL_INLINE int usleep(unsigned int microseconds)
+{
+	struct timespec pause = { microseconds / 1000000, microseconds % 1000000 * 1000 };
+
+	return syscall(__NR_nanosleep, anycall_input_(&pause, sizeof(pause), 0));
+}
+
+#define sendfile(to, from, offset, size)                                                      \
+	({                                                                                    \
+		__typeof__(ANYCALL_BY_KIND_(offset, (off_t __user *)0, (off_t *)0)) offset_ = (offset); \
+		uint64_t at_ = offset_ ? anycall_input_(offset_, sizeof(off_t), 1) : 0;       \
+		long sent_ = anycall_syscall(__NR_sendfile, to, from, at_, size);             \
+		offset_ ? anycall_fetch_(offset_, sizeof(off_t), sent_) : anycall_result_(sent_); \
+	})
 
 /* The mode may be left out. */
 #define openat(folder, path, ...)                                                            \
@@ -203,6 +239,9 @@ ANYCALL_EITHER_ long anycall_fetch_(void *output, size_t size, long result)
 #define link(target, path) ANYCALL_INT_(__NR_link, anycall_path_(target, 0), anycall_path_(path, 1))
 
 #define close(fd) ANYCALL_INT_(__NR_close, fd)
+/* Its argument may be left out, and is a number or a __user pointer. */
+#define fcntl(fd, ...) \
+	ANYCALL_INT_(__NR_fcntl, fd, ANYCALL_FIRST_(__VA_ARGS__, 0), ANYCALL_SECOND_(__VA_ARGS__, 0, 0))
 #define dup(fd) ANYCALL_INT_(__NR_dup, fd)
 #define dup2(from, to) ANYCALL_INT_(__NR_dup2, from, to)
 #define lseek(fd, offset, whence) syscall(__NR_lseek, fd, offset, whence)

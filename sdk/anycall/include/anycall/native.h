@@ -10,22 +10,32 @@
 #error "define _GNU_SOURCE, as `pkg-config --cflags anycall` does"
 #endif
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
 #define __user
 #define anycall_opaque(value) ((void)(value))
+#define anycall_peek(pointer) (*(const char *)(pointer))
 #define anycall_forget_(state) ((void)0)
 
 /* With ANYCALL_MAIN, a program of struct anycall_words is an executable. */
@@ -40,6 +50,8 @@
 			fprintf(stderr, "at most %d words\n", ANYCALL_MAX_WORDS); \
 			return 125;                                               \
 		}                                                                 \
+		/* As in the kernel, prints and writes come out in order. */      \
+		setbuf(stdout, NULL);                                             \
 		memcpy(block.words, argv + 1, block.count * sizeof(*argv));       \
 		result = name(&block);                                            \
 		return result < 0 || result > 255 ? 255 : result;                 \

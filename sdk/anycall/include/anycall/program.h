@@ -4,7 +4,7 @@
  * cross no boundary, and as ordinary code, where it can be debugged.
  *
  * A pointer into the caller's memory is marked __user. It can be passed to any
- * call, but is read and written only by copying or mapping.
+ * call or string function, but is read and written only by copying or mapping.
  */
 #ifndef ANYCALL_PROGRAM_H
 #define ANYCALL_PROGRAM_H
@@ -21,7 +21,14 @@
 #ifdef __bpf__
 #define ANYCALL_INLINE static inline __attribute__((always_inline, nodebug, unused))
 #include <anycall/bpf.h>
+#include <anycall/address.h>
 #include <anycall/libc.h>
+#include <anycall/string.h>
+#include <anycall/errors.h>
+#include <anycall/stdlib.h>
+#include <anycall/stdio.h>
+#include <anycall/socket.h>
+#include <anycall/missing.h>
 #else
 #define ANYCALL_INLINE static inline __attribute__((unused))
 #include <anycall/native.h>
@@ -57,6 +64,9 @@ struct anycall_words {
  * long anycall_string_from_user(char *to, const char __user *from, size_t size)
  * long anycall_string_length(const char __user *string, size_t limit)
  *	Give 0 or the string's length; or -1, with EFAULT or ENAMETOOLONG in errno.
+ *
+ * char anycall_peek(const char *pointer)
+ *	The byte at either kind of pointer, or 0 and EFAULT in errno.
  *
  * void *anycall_map(struct anycall_mapping *, void __user *address, size)
  * const void *anycall_map_readonly(struct anycall_mapping *, const void __user *address, size)

@@ -1,9 +1,7 @@
-/* Calls a function that is nowhere. */
+/* Calls a function that the SDK lacks. */
 #include <anycall/program.h>
-
-int puts(const char *text);
 
 ANYCALL_PROGRAM(program, struct anycall_words, arguments)
 {
-	return puts("hello");
+	return getpwuid(0); /* here */
 }

@@ -1,0 +1,75 @@
+/*
+ * Gives the string functions addresses that are not the program's, and prints the line of each
+ * that did not fail with EFAULT. The word is an address of the kernel's, in hexadecimal.
+ */
+#include <anycall/program.h>
+
+#define FAULTS(expression) (errno = 0, (void)(expression), check(__LINE__, EFAULT))
+#define WORKS(expression) (errno = 0, (void)(expression), check(__LINE__, 0))
+
+static __attribute__((noinline)) void check(int line, int expected)
+{
+	if (errno != expected)
+		printf("line %d gave %d\n", line, errno);
+}
+
+static __attribute__((noinline)) void unreadable(uint64_t address)
+{
+	uint64_t scratch = (uint64_t)anycall_scratch(), word = 0, words[] = { address };
+
+	FAULTS(up_anycall_length(address, 8));
+	FAULTS(up_anycall_find_byte(address, 8, 0, 0));
+	FAULTS(up_anycall_find_string(scratch, address));
+	FAULTS(up_anycall_span(address, scratch, 1));
+	FAULTS(up_anycall_compare(scratch, address, 8, 0));
+	FAULTS(up_anycall_parse(&word, sizeof(word), address, 10, 0));
+	FAULTS(up_anycall_move(&word, sizeof(word), address));
+	FAULTS(up_anycall_move_user(scratch, 8, address));
+	FAULTS(up_anycall_format(&word, sizeof(word), words, sizeof(words)));
+	if (word)
+		printf("read %lx\n", word);
+}
+
+/* The program's own memory is written only where the verifier has seen the buffer. */
+static __attribute__((noinline)) void unwritable(uint64_t address)
+{
+	FAULTS(memset((char __user *)address, 1, 8));
+	FAULTS(memcpy((char __user *)address, "1234567", 8));
+	FAULTS(memcpy((char __user *)address, anycall_scratch(), 8));
+	FAULTS(snprintf((char __user *)address, 8, "text"));
+}
+
+ANYCALL_PROGRAM(addresses, struct anycall_words, arguments)
+{
+	uint64_t kernel = strtoul(arguments->words[0], NULL, 16), own = 0;
+	uint64_t scratch = (uint64_t)anycall_scratch(), mapped;
+	const char *volatile format = "%d %d";
+	struct anycall_mapping mapping;
+	const void *bytes;
+
+	unreadable(kernel);
+	unreadable(0);
+	unreadable(-1);
+	unreadable(anycall_address_(arguments) + sizeof(*arguments));
+	unwritable(kernel);
+	unwritable(anycall_address_(&own));
+	FAULTS(strlen((const char __user *)anycall_address_(&own)));
+	FAULTS(up_anycall_move_user(scratch, 4096, anycall_address_(&own)));
+	FAULTS(up_anycall_move_user(scratch, 4096, anycall_address_("literal")));
+
+	bytes = anycall_map_readonly(&mapping, anycall_scratch(), 16);
+	if (!bytes)
+		return 1;
+	mapped = anycall_address_(bytes);
+	WORKS(up_anycall_move_user(scratch + 16, 16, mapped));
+	FAULTS(up_anycall_move_user(scratch + 16, 17, mapped));
+	anycall_unmap(&mapping);
+	unreadable(mapped);
+
+	snprintf(anycall_scratch(), 8, format, 1);
+	check(__LINE__, EINVAL);
+	printf("%9000d", 1);
+	check(__LINE__, EOVERFLOW);
+	puts(kernel >> 63 && !own ? "checked" : "no address of the kernel's");
+	return 0;
+}
