@@ -246,13 +246,16 @@ noinline notrace u64 up_anycall_parse(u64 *length, u32 length__sz, u64 text, u64
 	return up_text_parse(run, text, base, is_signed, length);
 }
 
-noinline notrace long up_anycall_move(void *to, u32 to__sz, u64 from)
+/* Those that write the program's memory leave out the first @offset bytes of the buffer. */
+noinline notrace long up_anycall_move(void *to, u32 to__sz, u64 offset, u64 from)
 {
 	struct up_run *run = enter();
 
-	if (!run || !to__sz)
+	if (!run || offset >= to__sz)
 		return run ? 0 : -1;
-	return to ? up_text_move_own(run, to, from, to__sz) : up_text_fail(run, EFAULT);
+	if (!to)
+		return up_text_fail(run, EFAULT);
+	return up_text_move_own(run, to + offset, from, to__sz - offset);
 }
 
 noinline notrace long up_anycall_move_user(u64 to, u64 size, u64 from)
@@ -262,10 +265,10 @@ noinline notrace long up_anycall_move_user(u64 to, u64 size, u64 from)
 	return run ? up_text_move_user(run, to, from, size) : -1;
 }
 
-noinline notrace void up_anycall_fill(void *to, u32 to__sz, u64 byte)
+noinline notrace void up_anycall_fill(void *to, u32 to__sz, u64 offset, u64 byte)
 {
-	if (enter() && to)
-		memset(to, byte, to__sz);
+	if (enter() && to && offset < to__sz)
+		memset(to + offset, byte, to__sz - offset);
 }
 
 noinline notrace long up_anycall_fill_user(u64 to, u64 size, u64 byte)
@@ -287,9 +290,13 @@ static long format(struct up_destination to, const u64 *words, u32 size)
 }
 
 /* A NULL buffer counts as a user address that cannot be written. */
-noinline notrace long up_anycall_format(void *to, u32 to__sz, u64 *words, u32 words__sz)
+noinline notrace long up_anycall_format(void *to, u32 to__sz, u64 offset, u64 *words,
+					u32 words__sz)
 {
-	return format((struct up_destination){ to, U64_MAX, to__sz }, words, words__sz);
+	u64 skipped = to ? min_t(u64, offset, to__sz) : 0;
+
+	return format((struct up_destination){ to + skipped, U64_MAX, to__sz - skipped }, words,
+		      words__sz);
 }
 
 noinline notrace long up_anycall_format_user(u64 to, u64 size, u64 *words, u32 words__sz)

@@ -37,11 +37,11 @@ long up_anycall_find_string(u64 text, u64 wanted);
 long up_anycall_span(u64 text, u64 set, u64 inside);
 long up_anycall_compare(u64 left, u64 right, u64 limit, u64 flags);
 u64 up_anycall_parse(u64 *length, u32 length__sz, u64 text, u64 base, u64 is_signed);
-long up_anycall_move(void *to, u32 to__sz, u64 from);
+long up_anycall_move(void *to, u32 to__sz, u64 offset, u64 from);
 long up_anycall_move_user(u64 to, u64 size, u64 from);
-void up_anycall_fill(void *to, u32 to__sz, u64 byte);
+void up_anycall_fill(void *to, u32 to__sz, u64 offset, u64 byte);
 long up_anycall_fill_user(u64 to, u64 size, u64 byte);
-long up_anycall_format(void *to, u32 to__sz, u64 *words, u32 words__sz);
+long up_anycall_format(void *to, u32 to__sz, u64 offset, u64 *words, u32 words__sz);
 long up_anycall_format_user(u64 to, u64 size, u64 *words, u32 words__sz);
 
 #endif

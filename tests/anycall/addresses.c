@@ -23,9 +23,9 @@ static __attribute__((noinline)) void unreadable(uint64_t address)
 	FAULTS(up_anycall_span(address, scratch, 1));
 	FAULTS(up_anycall_compare(scratch, address, 8, 0));
 	FAULTS(up_anycall_parse(&word, sizeof(word), address, 10, 0));
-	FAULTS(up_anycall_move(&word, sizeof(word), address));
+	FAULTS(up_anycall_move(&word, sizeof(word), 0, address));
 	FAULTS(up_anycall_move_user(scratch, 8, address));
-	FAULTS(up_anycall_format(&word, sizeof(word), words, sizeof(words)));
+	FAULTS(up_anycall_format(&word, sizeof(word), 0, words, sizeof(words)));
 	if (word)
 		printf("read %lx\n", word);
 }
@@ -65,6 +65,13 @@ ANYCALL_PROGRAM(addresses, struct anycall_words, arguments)
 	FAULTS(up_anycall_move_user(scratch + 16, 17, mapped));
 	anycall_unmap(&mapping);
 	unreadable(mapped);
+
+	/* An offset beyond the buffer writes nothing. */
+	for (uint64_t offset = 4; offset; offset <<= 31) {
+		up_anycall_move(&own, 4, offset, anycall_address_("text"));
+		up_anycall_fill(&own, 4, -offset, 'x');
+		up_anycall_format(&own, 4, offset, (uint64_t[]){ anycall_address_("text") }, 8);
+	}
 
 	snprintf(anycall_scratch(), 8, format, 1);
 	check(__LINE__, EINVAL);

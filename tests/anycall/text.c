@@ -12,6 +12,7 @@
 
 #define SHOW(expression) printf("%d: %ld\n", __LINE__, (long)(expression))
 #define SIGN(expression) SHOW(sign(expression))
+#define OFFSET(found, start) ({ const char *at = (found); SHOW(at ? at - (start) : -1); })
 #define PART static __attribute__((noinline)) void
 
 static int sign(int number)
@@ -98,9 +99,9 @@ PART searches(const char __user *user)
 	SHOW(strchr(user, 0) - user);
 	SHOW(!strchr(user, '#') + !strstr(user, "strings") + !strpbrk(own, "#!"));
 	SHOW(strstr(user, "str") - user);
-	SHOW(strstr(own, "") - own);
-	SHOW(strpbrk(own, " o") - own);
-	SHOW((char *)memchr(own, 0, sizeof(own)) - own);
+	OFFSET(strstr(own, ""), own);
+	OFFSET(strpbrk(own, " o"), own);
+	OFFSET(memchr(own, 0, sizeof(own)), own);
 	SHOW((char __user *)memrchr(user, ' ', 10) - user);
 	SHOW(strspn(own, "yek") + 100 * strcspn(user, "'"));
 	SHOW(anycall_peek(strchr(strchr(own, ' ') + 1, '=') + 1));
@@ -151,6 +152,35 @@ PART copies(const char __user *user, long n)
 	puts(scratch);
 }
 
+/* It is not static, and is given a literal. */
+__attribute__((noinline)) long field(const char *text, const char *name)
+{
+	const char *at = strstr(text, name);
+
+	return at ? atol(at + strlen(name)) : -1;
+}
+
+/* Each piece goes to an offset that only the run tells. */
+PART pieces(const char __user *user, long n)
+{
+	char line[64];
+	int used = 0, fds[2];
+	long count;
+
+	used += snprintf(line + used, sizeof(line) - used, "%s, ", user);
+	used += snprintf(line + used, sizeof(line) - used, "n=%ld", n);
+	used += sprintf(line + used, " m=%ld", n * n);
+	strcpy(line + used, "; ");
+	used += 2;
+	memcpy(line + used, user, n + 23);
+	used += 6;
+	if (pipe(fds) || write(fds[1], "piped\n", 6) != 6)
+		return;
+	count = read(fds[0], line + used, sizeof(line) - used);
+	SHOW(write(STDOUT_FILENO, line, used + count));
+	SHOW(field(line, "m="));
+}
+
 ANYCALL_PROGRAM(text, struct anycall_words, arguments)
 {
 	long n = atol(arguments->words[0]);
@@ -161,5 +191,6 @@ ANYCALL_PROGRAM(text, struct anycall_words, arguments)
 	searches(arguments->words[1]);
 	comparisons(arguments->words[1]);
 	copies(arguments->words[1], n);
+	pieces(arguments->words[1], n);
 	return 7;
 }

@@ -3,6 +3,7 @@
 //! An administrator [`load`]s an [`Object`] under a name, and it stays in the kernel. Whoever it
 //! is granted to then opens it as a [`Program`], and runs it with their own credentials.
 
+mod arrays;
 mod device;
 mod division;
 mod lines;

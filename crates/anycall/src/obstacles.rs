@@ -32,7 +32,7 @@ const FRAME_ALIGNMENT: u32 = 16;
 /// How the functions of the module and of the kernel start.
 const KFUNC_PREFIXES: [&str; 2] = ["up_anycall_", "bpf_"];
 /// What `<anycall/address.h>` calls where it cannot tell a buffer's size.
-const UNKNOWN_SIZE: &str = "anycall_unknown_size_";
+const UNKNOWN_SIZE: &str = "anycall_known_size_";
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {

@@ -23,7 +23,8 @@ const NOISE: [&str; 8] = [
 
 const NO_MAPPING: &str = "the mapping has failed, or has ended already";
 
-const HINTS: [(&str, &str); 12] = [
+const HINTS: [(&str, &str); 13] = [
+    ("pointer from scalar", "check the pointer for NULL first"),
     (
         "variable-offset",
         "the access may fall outside its array; read with anycall_peek(), or use a __user buffer",

@@ -8,7 +8,7 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-use crate::{division, obstacles, user_access};
+use crate::{arrays, division, obstacles, user_access};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 const BPF_FLAGS: &str = include_str!("../../../sdk/anycall/bpf-flags.txt");
@@ -94,7 +94,9 @@ pub fn build(
     write_standard_headers(&headers).map_err(Error::Unpack)?;
     let mut front_end = clang();
     front_end.args(BPF_FLAGS.split_whitespace());
-    front_end.args(["-S", "-emit-llvm", "-I"]).arg(headers);
+    front_end
+        .args(["-S", "-emit-llvm", "-DANYCALL_FINDS_ARRAYS_", "-I"])
+        .arg(headers);
     compile(&mut front_end, &ir)?;
     generate_code(&ir, output, flags)?;
     if output.is_file() {
@@ -116,8 +118,9 @@ fn write_standard_headers(folder: &Path) -> io::Result<()> {
 
 /// Makes an object of the optimized IR. Of the user's `flags`, those about the machine still matter.
 fn generate_code(ir: &Path, output: &Path, flags: &[OsString]) -> Result<(), Error> {
+    let passes = [arrays::resolve, division::make_unsigned, user_access::mark];
     fs::read_to_string(ir)
-        .and_then(|text| fs::write(ir, user_access::mark(&division::make_unsigned(&text))))
+        .and_then(|text| fs::write(ir, passes.iter().fold(text, |text, pass| pass(&text))))
         .map_err(|error| Error::Source(ir.into(), error))?;
     let mut back_end = clang();
     back_end.args(BPF_FLAGS.split_whitespace());

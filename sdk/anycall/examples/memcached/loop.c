@@ -11,11 +11,14 @@ static inline int watch(struct server *server, int operation, int fd, uint32_t e
 	return epoll_ctl(server->epoll, operation, fd, &event);
 }
 
-/* The verifier must see that the very value which is compared is the index. */
+/* The verifier must see the very value that is the index compared, and before it is used. */
 static inline struct connection *connection_of(struct server *server, uint64_t fd)
 {
 	anycall_opaque(fd);
-	return fd < MAX_DESCRIPTORS ? &server->connections[fd] : NULL;
+	if (fd >= MAX_DESCRIPTORS)
+		return NULL;
+	anycall_opaque(fd);
+	return &server->connections[fd];
 }
 
 static inline void admit(struct server *server)

@@ -73,18 +73,51 @@ ANYCALL_EITHER_ char *anycall_at_(const void *text, size_t size, long offset)
 	return offset < 0 ? NULL : (char *)text + anycall_least_(offset, last);
 }
 
-/* This is defined nowhere. `underpass anycall build` reports the line that still calls it. */
-void anycall_unknown_size_(void);
+/*
+ * The local array of bytes that a pointer points into, and its size, or else 0.
+ * `underpass anycall build` puts the answers in place of the calls.
+ */
+#ifdef ANYCALL_FINDS_ARRAYS_
+__attribute__((const)) char *anycall_array_(const void *);
+__attribute__((const)) size_t anycall_array_size_(const void *);
+#else
+#define anycall_array_(pointer) NULL
+#define anycall_array_size_(pointer) 0
+#endif
+
+/* The verifier checks `end` bytes at `base`, and the module writes those from `offset` on. */
+struct anycall_window_ {
+	void *base;
+	size_t end, offset;
+};
+
+/* For writing `size` bytes at `to`, where the compiler knows of `room` bytes. */
+ANYCALL_INLINE struct anycall_window_ anycall_window_(void *to, size_t size, size_t room)
+{
+	size_t whole = room == ANYCALL_UNKNOWN_ ? anycall_array_size_(to) : 0, offset;
+	char *array;
+
+	if (!whole)
+		return (struct anycall_window_){ to, anycall_least_(size, room), 0 };
+	array = anycall_array_(to);
+	offset = anycall_address_(to) - anycall_address_(array);
+	size = anycall_least_(offset + anycall_least_(size, whole), whole);
+	return (struct anycall_window_){ array, size, offset };
+}
+
+/* As anycall_array_size_(), but where there is no array the call stays, and the build reports it. */
+__attribute__((const)) size_t anycall_known_size_(const void *);
 
 /* The size to give for a buffer that is written with no limit, as by strcpy(). */
-ANYCALL_INLINE size_t anycall_known_(size_t size)
+ANYCALL_EITHER_ size_t anycall_capacity_(const void __user *buffer __attribute__((unused)),
+					 size_t size)
 {
-	if (size == ANYCALL_UNKNOWN_)
-		anycall_unknown_size_();
 	return size;
 }
 
-#define ANYCALL_CAPACITY_(buffer) \
-	ANYCALL_BY_KIND_(buffer, ANYCALL_UNKNOWN_, anycall_known_(ANYCALL_SIZE_(buffer)))
+ANYCALL_EITHER_ size_t anycall_capacity_(const void *buffer __attribute__((unused)), size_t size)
+{
+	return size == ANYCALL_UNKNOWN_ ? anycall_known_size_(buffer) : size;
+}
 
 #endif

@@ -43,11 +43,11 @@ ANYCALL_KFUNC_ long up_anycall_find_string(uint64_t, uint64_t);
 ANYCALL_KFUNC_ long up_anycall_span(uint64_t, uint64_t, uint64_t);
 ANYCALL_KFUNC_ long up_anycall_compare(uint64_t, uint64_t, uint64_t, uint64_t);
 ANYCALL_KFUNC_ uint64_t up_anycall_parse(uint64_t *, uint32_t, uint64_t, uint64_t, uint64_t);
-ANYCALL_KFUNC_ long up_anycall_move(void *, uint32_t, uint64_t);
+ANYCALL_KFUNC_ long up_anycall_move(void *, uint32_t, uint64_t, uint64_t);
 ANYCALL_KFUNC_ long up_anycall_move_user(uint64_t, uint64_t, uint64_t);
-ANYCALL_KFUNC_ void up_anycall_fill(void *, uint32_t, uint64_t);
+ANYCALL_KFUNC_ void up_anycall_fill(void *, uint32_t, uint64_t, uint64_t);
 ANYCALL_KFUNC_ long up_anycall_fill_user(uint64_t, uint64_t, uint64_t);
-ANYCALL_KFUNC_ long up_anycall_format(void *, uint32_t, uint64_t *, uint32_t);
+ANYCALL_KFUNC_ long up_anycall_format(void *, uint32_t, uint64_t, uint64_t *, uint32_t);
 ANYCALL_KFUNC_ long up_anycall_format_user(uint64_t, uint64_t, uint64_t *, uint32_t);
 
 /* libbpf needs their types, and clang 14 records those only for a function that has lines. */

@@ -121,41 +121,44 @@ ANYCALL_EITHER_ long anycall_received_(void __user *buffer __attribute__((unused
 /* The verifier learns that the count is within the buffer, so it can serve as an index. */
 ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
 {
+	struct anycall_window_ window;
 	size_t count;
 
 	if (result < 0)
 		return anycall_fail_(-result);
 	count = anycall_least_(result, room);
-	return anycall_fetch_(buffer, count, count);
+	window = anycall_window_(buffer, count, __builtin_object_size(buffer, 0));
+	return up_anycall_move(window.base, window.end, window.offset, anycall_slot_(1)) ? -1 :
+											   (long)count;
 }
 
 #define syscall(...) anycall_result_(anycall_syscall(__VA_ARGS__))
 
 /* A call that fills an array, or one structure. The arguments name its address as at_. */
-#define ANYCALL_FILL_SOME_(output, count, ...)                                                 \
-	({                                                                                     \
-		__auto_type output_ = (output);                                                \
-		uint64_t at_ = anycall_output_(output_);                                       \
+#define ANYCALL_FILL_SOME_(output, count, ...)                                                          \
+	({                                                                                              \
+		__auto_type output_ = (output);                                                         \
+		uint64_t at_ = anycall_output_(output_);                                                \
 		(int)anycall_fetch_(output_, (count) * sizeof(*output_), anycall_syscall(__VA_ARGS__)); \
 	})
 #define ANYCALL_FILL_(output, ...) ANYCALL_FILL_SOME_(output, 1, __VA_ARGS__)
 
 /* A call that fills a buffer and returns a count. They name the buffer as at_ and room_. */
-#define ANYCALL_RECEIVE_(buffer, size, ...)                                       \
-	({                                                                        \
-		__auto_type buffer_ = (buffer);                                   \
-		size_t room_ = anycall_room_(buffer_, size);                      \
-		uint64_t at_ = anycall_output_(buffer_);                          \
-		long count_ = anycall_syscall(__VA_ARGS__);                       \
-		anycall_received_(buffer_, room_, count_);                        \
+#define ANYCALL_RECEIVE_(buffer, size, ...)                  \
+	({                                                   \
+		__auto_type buffer_ = (buffer);              \
+		size_t room_ = anycall_room_(buffer_, size); \
+		uint64_t at_ = anycall_output_(buffer_);     \
+		long count_ = anycall_syscall(__VA_ARGS__);  \
+		anycall_received_(buffer_, room_, count_);   \
 	})
 
-#define ANYCALL_SEND_(buffer, size, ...)                             \
-	({                                                           \
-		__auto_type buffer_ = (buffer);                      \
-		size_t room_ = anycall_room_(buffer_, size);         \
-		uint64_t at_ = anycall_input_(buffer_, room_, 0);    \
-		syscall(__VA_ARGS__);                                \
+#define ANYCALL_SEND_(buffer, size, ...)                          \
+	({                                                        \
+		__auto_type buffer_ = (buffer);                   \
+		size_t room_ = anycall_room_(buffer_, size);      \
+		uint64_t at_ = anycall_input_(buffer_, room_, 0); \
+		syscall(__VA_ARGS__);                             \
 	})
 
 #define ANYCALL_FIRST_(first, ...) first
@@ -171,13 +174,10 @@ ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
 #define readlink(path, buffer, size) readlinkat(AT_FDCWD, path, buffer, size)
 #define getrandom(buffer, size, flags) \
 	ANYCALL_RECEIVE_(buffer, size, __NR_getrandom, at_, room_, flags)
-#define recv(fd, buffer, size, flags) \
-	ANYCALL_RECEIVE_(buffer, size, __NR_recvfrom, fd, at_, room_, flags)
 
 #define write(fd, buffer, size) ANYCALL_SEND_(buffer, size, __NR_write, fd, at_, room_)
 #define pwrite(fd, buffer, size, offset) \
 	ANYCALL_SEND_(buffer, size, __NR_pwrite64, fd, at_, room_, offset)
-#define send(fd, buffer, size, flags) ANYCALL_SEND_(buffer, size, __NR_sendto, fd, at_, room_, flags)
 
 #define fstat(fd, status) ANYCALL_FILL_(status, __NR_fstat, fd, at_)
 #define fstatat(folder, path, status, flags) \
@@ -208,16 +208,16 @@ ANYCALL_INLINE int usleep(unsigned int microseconds)
 	return syscall(__NR_nanosleep, anycall_input_(&pause, sizeof(pause), 0));
 }
 
-#define sendfile(to, from, offset, size)                                                      \
-	({                                                                                    \
+#define sendfile(to, from, offset, size)                                                                \
+	({                                                                                              \
 		__typeof__(ANYCALL_BY_KIND_(offset, (off_t __user *)0, (off_t *)0)) offset_ = (offset); \
-		uint64_t at_ = offset_ ? anycall_input_(offset_, sizeof(off_t), 1) : 0;       \
-		long sent_ = anycall_syscall(__NR_sendfile, to, from, at_, size);             \
-		offset_ ? anycall_fetch_(offset_, sizeof(off_t), sent_) : anycall_result_(sent_); \
+		uint64_t at_ = offset_ ? anycall_input_(offset_, sizeof(off_t), 1) : 0;                 \
+		long sent_ = anycall_syscall(__NR_sendfile, to, from, at_, size);                       \
+		offset_ ? anycall_fetch_(offset_, sizeof(off_t), sent_) : anycall_result_(sent_);       \
 	})
 
 /* The mode may be left out. */
-#define openat(folder, path, ...)                                                            \
+#define openat(folder, path, ...)                                                                 \
 	ANYCALL_INT_(__NR_openat, folder, anycall_path_(path, 0), ANYCALL_FIRST_(__VA_ARGS__, 0), \
 		     ANYCALL_SECOND_(__VA_ARGS__, 0, 0))
 #define open(path, ...) openat(AT_FDCWD, path, __VA_ARGS__)

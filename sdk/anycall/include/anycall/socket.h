@@ -58,22 +58,24 @@ struct epoll_event {
  * For what a call gives back along with its size, as accept() does an address. Both pass
  * through the first slot, since the second may be taking data.
  */
-#define ANYCALL_SIZED_OUTPUT_(output, size, ...)                                              \
-	({                                                                                    \
-		__auto_type wanted_ = (output);                                               \
-		socklen_t *size_ = (size);                                                    \
-		size_t offered_ = size_ ? anycall_least_(*size_, ANYCALL_SLOT_SIZE_ - 8) : 0; \
-		uint64_t size_at_ = size_ ? anycall_slot_(0) : 0;                             \
-		uint64_t output_at_ = size_ && wanted_ ? size_at_ + 8 : 0;                    \
-		if (size_)                                                                    \
+#define ANYCALL_SIZED_OUTPUT_(output, size, ...)                                                 \
+	({                                                                                       \
+		__auto_type wanted_ = (output);                                                  \
+		socklen_t *size_ = (size);                                                       \
+		size_t offered_ = size_ ? anycall_least_(*size_, ANYCALL_SLOT_SIZE_ - 8) : 0;    \
+		uint64_t size_at_ = size_ ? anycall_slot_(0) : 0;                                \
+		uint64_t output_at_ = size_ && wanted_ ? size_at_ + 8 : 0;                       \
+		if (size_)                                                                       \
 			up_anycall_copy_out(&(socklen_t){ offered_ }, sizeof(*size_), size_at_); \
-		long outcome_ = (__VA_ARGS__);                                                \
-		if (outcome_ >= 0 && size_ && wanted_) {                                      \
-			up_anycall_copy_in(size_, sizeof(*size_), size_at_);                  \
-			anycall_move_(wanted_, output_at_, anycall_least_(*size_, offered_),  \
-				      anycall_least_(ANYCALL_ROOM_(output), ANYCALL_SLOT_SIZE_)); \
-		}                                                                             \
-		outcome_;                                                                     \
+		long outcome_ = (__VA_ARGS__);                                                   \
+		if (outcome_ >= 0 && size_ && wanted_) {                                         \
+			socklen_t needed_ = 0;                                                   \
+			up_anycall_copy_in(&needed_, sizeof(needed_), size_at_);                 \
+			*size_ = needed_;                                                        \
+			anycall_move_(wanted_, output_at_, anycall_least_(*size_, offered_),     \
+				      ANYCALL_ROOM_(output));                                    \
+		}                                                                                \
+		outcome_;                                                                        \
 	})
 
 #define socket(domain, type, protocol) ANYCALL_INT_(__NR_socket, domain, type, protocol)
@@ -83,11 +85,11 @@ struct epoll_event {
 #define shutdown(fd, how) ANYCALL_INT_(__NR_shutdown, fd, how)
 
 /* A call that reads a structure of a given size. The arguments name them as at_ and given_. */
-#define ANYCALL_GIVE_(input, size, ...)                              \
-	({                                                           \
-		size_t given_ = (size);                              \
+#define ANYCALL_GIVE_(input, size, ...)                                          \
+	({                                                                       \
+		size_t given_ = (size);                                          \
 		uint64_t at_ = anycall_input_(ANYCALL_TYPED_(input), given_, 0); \
-		ANYCALL_INT_(__VA_ARGS__);                           \
+		ANYCALL_INT_(__VA_ARGS__);                                       \
 	})
 
 #define bind(fd, address, size) ANYCALL_GIVE_(address, size, __NR_bind, fd, at_, given_)
@@ -106,36 +108,49 @@ struct epoll_event {
 	((int)ANYCALL_SIZED_OUTPUT_(value, size, \
 				    syscall(__NR_getsockopt, fd, level, name, output_at_, size_at_)))
 
-#define recvfrom(fd, buffer, size, flags, address, address_size)                            \
-	ANYCALL_SIZED_OUTPUT_(address, address_size,                                        \
-			      ANYCALL_RECEIVE_(buffer, size, __NR_recvfrom, fd, at_, room_, \
-					       flags, output_at_, size_at_))
-#define sendto(fd, buffer, size, flags, address, address_size)                         \
-	({                                                                             \
-		size_t named_ = (address_size);                                        \
-		uint64_t to_ = anycall_input_(ANYCALL_TYPED_(address), named_, 1);                     \
+/* With MSG_TRUNC the count may exceed the buffer. */
+#define ANYCALL_RECV_(fd, buffer, size, flags, address_at, address_size_at)                       \
+	({                                                                                        \
+		__auto_type buffer_ = (buffer);                                                   \
+		size_t room_ = anycall_room_(buffer_, size);                                      \
+		int flags_ = (flags);                                                             \
+		long count_ = anycall_syscall(__NR_recvfrom, fd, anycall_output_(buffer_), room_, \
+					      flags_, address_at, address_size_at);               \
+		long kept_ = anycall_received_(buffer_, room_, count_);                           \
+		flags_ & MSG_TRUNC && kept_ >= 0 ? count_ : kept_;                                \
+	})
+
+#define recv(fd, buffer, size, flags) ANYCALL_RECV_(fd, buffer, size, flags, 0, 0)
+#define recvfrom(fd, buffer, size, flags, address, address_size) \
+	ANYCALL_SIZED_OUTPUT_(address, address_size,             \
+			      ANYCALL_RECV_(fd, buffer, size, flags, output_at_, size_at_))
+#define send(fd, buffer, size, flags) ANYCALL_SEND_(buffer, size, __NR_sendto, fd, at_, room_, flags)
+#define sendto(fd, buffer, size, flags, address, address_size)                                \
+	({                                                                                    \
+		size_t named_ = (address_size);                                               \
+		uint64_t to_ = anycall_input_(ANYCALL_TYPED_(address), named_, 1);            \
 		ANYCALL_SEND_(buffer, size, __NR_sendto, fd, at_, room_, flags, to_, named_); \
 	})
 
 #define epoll_create1(flags) ANYCALL_INT_(__NR_epoll_create1, flags)
 #define epoll_ctl(epoll, operation, fd, event) \
 	ANYCALL_GIVE_(event, sizeof(struct epoll_event), __NR_epoll_ctl, epoll, operation, fd, at_)
-#define epoll_wait(epoll, events, count, timeout)                                                 \
-	({                                                                                        \
-		__auto_type events_ = (events);                                                   \
-		size_t room_ = anycall_room_(events_, (size_t)(count) * sizeof(*events_));        \
-		long ready_ = anycall_syscall(__NR_epoll_wait, epoll, anycall_output_(events_),   \
-					      room_ / sizeof(*events_), timeout);                 \
+#define epoll_wait(epoll, events, count, timeout)                                                       \
+	({                                                                                              \
+		__auto_type events_ = (events);                                                         \
+		size_t room_ = anycall_room_(events_, (size_t)(count) * sizeof(*events_));              \
+		long ready_ = anycall_syscall(__NR_epoll_wait, epoll, anycall_output_(events_),         \
+					      room_ / sizeof(*events_), timeout);                       \
 		(int)anycall_fetch_(events_, anycall_least_(ready_ * sizeof(*events_), room_), ready_); \
 	})
 
-#define poll(fds, count, timeout)                                                           \
-	({                                                                                  \
-		__auto_type fds_ = (fds);                                                   \
-		size_t count_ = (count), size_ = count_ * sizeof(*fds_);                    \
+#define poll(fds, count, timeout)                                                                \
+	({                                                                                       \
+		__auto_type fds_ = (fds);                                                        \
+		size_t count_ = (count), size_ = count_ * sizeof(*fds_);                         \
 		long ready_ = anycall_syscall(__NR_poll, anycall_input_(fds_, size_, 1), count_, \
-					      timeout);                                     \
-		(int)anycall_fetch_(fds_, anycall_room_(fds_, size_), ready_);              \
+					      timeout);                                          \
+		(int)anycall_fetch_(fds_, anycall_room_(fds_, size_), ready_);                   \
 	})
 
 #endif

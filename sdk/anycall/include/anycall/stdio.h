@@ -5,11 +5,13 @@
  * They have the conversions d i o u x X c s p and %, with flags, widths, precisions
  * and lengths, for up to 12 arguments. %s takes either kind of pointer. Nothing is
  * buffered: each print is one write() of less than 8,192 bytes, or fails with EOVERFLOW.
+ * Formatting into the program's own memory gives 0, and not -1, when it fails and sets errno.
  */
 #ifndef ANYCALL_STDIO_H
 #define ANYCALL_STDIO_H
 
 #define EOF (-1)
+#define ANYCALL_MAX_LENGTH_ (1 << 26)
 
 /* A stream is only its descriptor. */
 typedef struct anycall_stream_ FILE;
@@ -37,11 +39,11 @@ ANYCALL_EITHER_ uint64_t anycall_word_(const void __user *pointer)
 	return anycall_address_(pointer);
 }
 
-#define ANYCALL_WORD_(value)                                                                \
-	({                                                                                  \
+#define ANYCALL_WORD_(value)                                                                   \
+	({                                                                                     \
 		_Static_assert(__builtin_classify_type(value) != __builtin_classify_type(0.0), \
-			       "a program has no floating point");                          \
-		anycall_word_(ANYCALL_TYPED_(value));                                       \
+			       "a program has no floating point");                             \
+		anycall_word_(ANYCALL_TYPED_(value));                                          \
 	})
 #define ANYCALL_WORDS_1_(first) ANYCALL_WORD_(first)
 #define ANYCALL_WORDS_2_(first, ...) ANYCALL_WORD_(first), ANYCALL_WORDS_1_(__VA_ARGS__)
@@ -69,25 +71,37 @@ ANYCALL_EITHER_ int anycall_format_(char __user *to, size_t size, size_t room __
 ANYCALL_EITHER_ int anycall_format_(char *to, size_t size, size_t room, uint64_t *words,
 				    size_t words_size)
 {
+	struct anycall_window_ window;
+	long length;
+
 	/* Newer verifiers refuse the NULL of snprintf(NULL, 0, ...). */
 	if (__builtin_constant_p(size) && !size)
 		return up_anycall_format_user(0, 0, words, words_size);
-	return up_anycall_format(to, anycall_least_(size, room), words, words_size);
+	window = anycall_window_(to, size, room);
+	length = up_anycall_format(window.base, window.end, window.offset, words, words_size);
+	/* The verifier lets a sum of such lengths be an offset only if none is negative or huge. */
+	return anycall_least_(length & ~(length >> 63), ANYCALL_MAX_LENGTH_);
 }
 
 /* Never called. It has the compiler check the arguments against the format. */
 __attribute__((format(printf, 1, 2))) void anycall_check_format_(const char *format, ...);
 
-#define ANYCALL_FORMAT_(to, size, room, ...)                             \
-	({                                                               \
-		uint64_t words_[] = { ANYCALL_WORDS_(__VA_ARGS__) };     \
-		if (0)                                                   \
-			anycall_check_format_(__VA_ARGS__);              \
+#define ANYCALL_FORMAT_(to, size, room, ...)                                             \
+	({                                                                               \
+		uint64_t words_[] = { ANYCALL_WORDS_(__VA_ARGS__) };                     \
+		if (0)                                                                   \
+			anycall_check_format_(__VA_ARGS__);                              \
 		anycall_format_(ANYCALL_TYPED_(to), size, room, words_, sizeof(words_)); \
 	})
 
 #define snprintf(to, size, ...) ANYCALL_FORMAT_(to, size, ANYCALL_SIZE_(to), __VA_ARGS__)
-#define sprintf(to, ...) ANYCALL_FORMAT_(to, ANYCALL_CAPACITY_(to), ANYCALL_UNKNOWN_, __VA_ARGS__)
+#define ANYCALL_UNLIMITED_(to, room, ...) \
+	ANYCALL_FORMAT_(to, anycall_capacity_(to, room), room, __VA_ARGS__)
+#define sprintf(to, ...)                                                      \
+	({                                                                    \
+		__auto_type printed_ = (to);                                  \
+		ANYCALL_UNLIMITED_(printed_, ANYCALL_SIZE_(to), __VA_ARGS__); \
+	})
 
 #define ANYCALL_PRINT_SIZE_ (2 * ANYCALL_SLOT_SIZE_)
 

@@ -6,16 +6,16 @@
 enum { EXIT_SUCCESS, EXIT_FAILURE };
 
 /* `end` is NULL, or points to the same kind of pointer as `text` is. */
-#define ANYCALL_PARSE_(text, end, base, is_signed)                                              \
-	({                                                                                      \
-		__auto_type digits_ = (text);                                                   \
-		__typeof__(anycall_at_(digits_, 0, 0)) *end_ = (end);                           \
-		uint64_t taken_ = 0;                                                            \
-		uint64_t number_ = up_anycall_parse(&taken_, sizeof(taken_),                    \
+#define ANYCALL_PARSE_(text, end, base, is_signed)                                               \
+	({                                                                                       \
+		__auto_type digits_ = (text);                                                    \
+		__typeof__(anycall_at_(digits_, 0, 0)) *end_ = (end);                            \
+		uint64_t taken_ = 0;                                                             \
+		uint64_t number_ = up_anycall_parse(&taken_, sizeof(taken_),                     \
 						    anycall_address_(digits_), base, is_signed); \
-		if (end_)                                                                       \
-			*end_ = anycall_at_(digits_, ANYCALL_SIZE_(text), taken_ & INT64_MAX);  \
-		number_;                                                                        \
+		if (end_)                                                                        \
+			*end_ = anycall_at_(digits_, ANYCALL_SIZE_(text), taken_ & INT64_MAX);   \
+		number_;                                                                         \
 	})
 
 #define strtol(text, end, base) ((long)ANYCALL_PARSE_(text, end, base, true))

@@ -3,7 +3,7 @@
  * <string.h> and <ctype.h>, for the BPF build of <anycall/program.h>.
  *
  * Each takes either kind of pointer, and a pointer that it returns is of the same kind.
- * A bad pointer ends the string there, and leaves EFAULT in errno.
+ * A bad pointer ends the string there, and leaves EFAULT in errno. A length is at most 2^28.
  */
 #ifndef ANYCALL_STRING_H
 #define ANYCALL_STRING_H
@@ -20,7 +20,9 @@ ANYCALL_EITHER_ void __user *anycall_move_(void __user *to, uint64_t from, size_
 
 ANYCALL_EITHER_ void *anycall_move_(void *to, uint64_t from, size_t size, size_t room)
 {
-	up_anycall_move(to, anycall_least_(size, room), from);
+	struct anycall_window_ window = anycall_window_(to, size, room);
+
+	up_anycall_move(window.base, window.end, window.offset, from);
 	return to;
 }
 
@@ -33,27 +35,33 @@ ANYCALL_EITHER_ void __user *anycall_fill_(void __user *to, int byte, size_t siz
 
 ANYCALL_EITHER_ void *anycall_fill_(void *to, int byte, size_t size, size_t room)
 {
-	up_anycall_fill(to, anycall_least_(size, room), byte);
+	struct anycall_window_ window = anycall_window_(to, size, room);
+
+	up_anycall_fill(window.base, window.end, window.offset, byte);
 	return to;
 }
 
-/* A copy may cover several members of a structure. */
-#define ANYCALL_ROOM_(to) \
-	ANYCALL_BY_KIND_(to, ANYCALL_UNKNOWN_, __builtin_object_size((const void *)(to), 0))
+/* A copy stays inside an array that is named, but may cover several members of a structure. */
+#define ANYCALL_IS_ARRAY_(to) \
+	!__builtin_types_compatible_p(__typeof__(to), __typeof__(ANYCALL_TYPED_(to)))
+#define ANYCALL_ROOM_(to)                      \
+	ANYCALL_BY_KIND_(to, ANYCALL_UNKNOWN_, \
+			 __builtin_object_size((const void *)(to), ANYCALL_IS_ARRAY_(to)))
 
 #define memmove(to, from, size) anycall_move_(to, anycall_address_(from), size, ANYCALL_ROOM_(to))
 
-#define memcpy(to, from, size)                                                           \
-	__builtin_choose_expr(ANYCALL_IS_USER_(to) || ANYCALL_IS_USER_(from),            \
-			      memmove(to, from, size),                                   \
-			      ANYCALL_IS_SHORT_(size) ?                                  \
+#define memcpy(to, from, size)                                                                       \
+	__builtin_choose_expr(ANYCALL_IS_USER_(to) || ANYCALL_IS_USER_(from),                        \
+			      memmove(to, from, size),                                               \
+			      ANYCALL_IS_SHORT_(size) ?                                              \
 				      __builtin_memcpy(ANYCALL_OWN_(to), ANYCALL_OWN_(from), size) : \
-				      memmove(ANYCALL_OWN_(to), from, size))
+				      anycall_move_(ANYCALL_OWN_(to), anycall_address_(from), size,  \
+						    ANYCALL_ROOM_(to)))
 
-#define memset(to, byte, size)                                                             \
-	ANYCALL_BY_KIND_(to, anycall_fill_(to, byte, size, 0),                             \
-			 ANYCALL_IS_SHORT_(size) ?                                         \
-				 __builtin_memset(ANYCALL_OWN_(to), byte, size) :          \
+#define memset(to, byte, size)                                                    \
+	ANYCALL_BY_KIND_(to, anycall_fill_(to, byte, size, 0),                    \
+			 ANYCALL_IS_SHORT_(size) ?                                \
+				 __builtin_memset(ANYCALL_OWN_(to), byte, size) : \
 				 anycall_fill_(ANYCALL_OWN_(to), byte, size, ANYCALL_ROOM_(to)))
 
 /* For a branch that must compile, but is not chosen for a user pointer. */
@@ -66,14 +74,14 @@ ANYCALL_INLINE size_t anycall_length_(uint64_t text, size_t limit)
 
 ANYCALL_INLINE size_t anycall_longest_(size_t size)
 {
-	return size == ANYCALL_UNKNOWN_ ? size : size - 1;
+	return size == ANYCALL_UNKNOWN_ ? ANYCALL_MAX_OFFSET_ : size - 1;
 }
 
 /* The length of a literal is a constant. */
-#define strlen(text)                                                                         \
-	__builtin_choose_expr(__builtin_constant_p(__builtin_strlen((const char *)(text))),  \
-			      __builtin_strlen((const char *)(text)),                        \
-			      anycall_length_(anycall_address_(text),                        \
+#define strlen(text)                                                                        \
+	__builtin_choose_expr(__builtin_constant_p(__builtin_strlen((const char *)(text))), \
+			      __builtin_strlen((const char *)(text)),                       \
+			      anycall_length_(anycall_address_(text),                       \
 					      anycall_longest_(ANYCALL_SIZE_(text))))
 #define strnlen(text, limit) anycall_length_(anycall_address_(text), limit)
 
@@ -88,10 +96,10 @@ ANYCALL_INLINE size_t anycall_longest_(size_t size)
 #define strcasecmp(left, right) strncasecmp(left, right, SIZE_MAX)
 
 /* The search names the text's address as start_, and gives an offset. */
-#define ANYCALL_SEARCH_(text, search)                          \
-	({                                                     \
-		__auto_type searched_ = (text);                \
-		uint64_t start_ = anycall_address_(searched_); \
+#define ANYCALL_SEARCH_(text, search)                                \
+	({                                                           \
+		__auto_type searched_ = (text);                      \
+		uint64_t start_ = anycall_address_(searched_);       \
 		anycall_at_(searched_, ANYCALL_SIZE_(text), search); \
 	})
 
@@ -126,41 +134,41 @@ ANYCALL_INLINE long anycall_find_any_(uint64_t text, uint64_t set)
 #define strpbrk(text, set) ANYCALL_SEARCH_(text, anycall_find_any_(start_, anycall_address_(set)))
 
 /* These cut a string short where it would overflow an array. */
-#define ANYCALL_BUILD_(to, ...)                                                       \
-	({                                                                            \
-		__auto_type built_ = (to);                                            \
-		ANYCALL_FORMAT_(built_, ANYCALL_CAPACITY_(to), ANYCALL_UNKNOWN_, __VA_ARGS__); \
-		built_;                                                               \
+#define ANYCALL_BUILD_(to, ...)                                             \
+	({                                                                  \
+		__auto_type built_ = (to);                                  \
+		ANYCALL_UNLIMITED_(built_, ANYCALL_SIZE_(to), __VA_ARGS__); \
+		built_;                                                     \
 	})
 
 #define strcpy(to, from) ANYCALL_BUILD_(to, "%s", from)
 #define strcat(to, from) ANYCALL_BUILD_(to, "%s%s", built_, from)
 #define strncat(to, from, limit) ANYCALL_BUILD_(to, "%s%.*s", built_, (int)(limit), from)
 
-#define strncpy(to, from, size)                                                                  \
-	({                                                                                       \
-		__auto_type padded_ = (to);                                                      \
-		uint64_t source_ = anycall_address_(from);                                       \
-		size_t whole_ = (size);                                                          \
-		anycall_fill_(padded_, 0, whole_, ANYCALL_SIZE_(to));                            \
+#define strncpy(to, from, size)                                                                       \
+	({                                                                                            \
+		__auto_type padded_ = (to);                                                           \
+		uint64_t source_ = anycall_address_(from);                                            \
+		size_t whole_ = (size);                                                               \
+		anycall_fill_(padded_, 0, whole_, ANYCALL_SIZE_(to));                                 \
 		anycall_move_(padded_, source_, anycall_length_(source_, whole_), ANYCALL_SIZE_(to)); \
-		padded_;                                                                         \
+		padded_;                                                                              \
 	})
 
 ANYCALL_INLINE char anycall_peek_(uint64_t address)
 {
 	char byte = 0;
 
-	up_anycall_move(&byte, 1, address);
+	up_anycall_move(&byte, 1, 0, address);
 	return byte;
 }
 
 #define anycall_peek(pointer) anycall_peek_(anycall_address_(pointer))
 
-#define ANYCALL_CLASS_(name, test) \
+#define ANYCALL_CLASS_(name, test)     \
 	ANYCALL_INLINE int name(int c) \
-	{                          \
-		return test;       \
+	{                              \
+		return test;           \
 	}
 
 ANYCALL_CLASS_(isdigit, c >= '0' && c <= '9')

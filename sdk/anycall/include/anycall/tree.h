@@ -189,33 +189,33 @@ ANYCALL_INLINE int anycall_walk_finish_(struct anycall_walk_ *walk)
  * least 20 levels. A longer path ends the walk with ENAMETOOLONG, and a folder that is too
  * deep is visited with the error ENOBUFS. After ANYCALL_MAX_STEPS steps it gives E2BIG.
  */
-#define ANYCALL_TREE_VISITOR(name, ...)                                              \
-	static inline __attribute__((always_inline)) int name(__VA_ARGS__);          \
-	ANYCALL_STEP(name##_step_, uint32_t index __attribute__((unused)),           \
-		     struct anycall_walk_ *walk, void *state)                        \
-	{                                                                            \
-		struct anycall_level_ inner;                                         \
-		struct anycall_visit visit;                                          \
-                                                                                     \
-		if (walk->level.position >= walk->level.filled)                      \
-			return anycall_walk_read_(walk);                             \
-		if (!anycall_walk_next_(walk, &visit, &inner))                       \
-			return walk->result;                                         \
-		return anycall_walk_obey_(walk, &inner, name(&visit, state));        \
-	}                                                                            \
+#define ANYCALL_TREE_VISITOR(name, ...)                                       \
+	static inline __attribute__((always_inline)) int name(__VA_ARGS__);   \
+	ANYCALL_STEP(name##_step_, uint32_t index __attribute__((unused)),    \
+		     struct anycall_walk_ *walk, void *state)                 \
+	{                                                                     \
+		struct anycall_level_ inner;                                  \
+		struct anycall_visit visit;                                   \
+                                                                              \
+		if (walk->level.position >= walk->level.filled)               \
+			return anycall_walk_read_(walk);                      \
+		if (!anycall_walk_next_(walk, &visit, &inner))                \
+			return walk->result;                                  \
+		return anycall_walk_obey_(walk, &inner, name(&visit, state)); \
+	}                                                                     \
 	static inline __attribute__((always_inline)) int name(__VA_ARGS__)
 
-#define anycall_walk(root, memory, memory_size, name, state)                                 \
-	({                                                                                   \
-		struct anycall_walk_ walk_ = { .buffer = (memory), .size = (memory_size) };  \
-		__auto_type visited_ = (state);                                              \
+#define anycall_walk(root, memory, memory_size, name, state)                                  \
+	({                                                                                    \
+		struct anycall_walk_ walk_ = { .buffer = (memory), .size = (memory_size) };   \
+		__auto_type visited_ = (state);                                               \
 		int length_ = snprintf(walk_.buffer, anycall_path_room_(&walk_), "%s", root); \
-                                                                                             \
-		anycall_forget_(visited_);                                                   \
-		if (anycall_walk_start_(&walk_, length_))                                    \
-			anycall_loop(ANYCALL_MAX_STEPS, name##_step_, &walk_, visited_);     \
-		anycall_forget_(visited_);                                                   \
-		anycall_walk_finish_(&walk_);                                                \
+                                                                                              \
+		anycall_forget_(visited_);                                                    \
+		if (anycall_walk_start_(&walk_, length_))                                     \
+			anycall_loop(ANYCALL_MAX_STEPS, name##_step_, &walk_, visited_);      \
+		anycall_forget_(visited_);                                                    \
+		anycall_walk_finish_(&walk_);                                                 \
 	})
 
 #endif
