@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Context, Experiment, servers};
+use super::definition::{Context, Experiment};
+use super::servers;
 use crate::case::{Case, Recipe};
 use crate::plan::{Server, Service};
 use crate::render::on_or_off;
