@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use super::definition::{Context, Experiment};
+use super::definition::{Context, Experiment, size_label};
 use super::servers;
 use crate::case::{Case, Recipe};
 use crate::plan::{Server, Service};
@@ -25,13 +25,7 @@ pub static EVENT_LOOP: Experiment = Experiment {
     note: "Gets of 64 bytes on 50 connections over loopback. A count is of the server's instructions \
            in steady state. \"Accelerated\" is bypass on each loop, and matters only for the plain one.",
     cases: |context| {
-        let case = |engine| {
-            Case::new(
-                engine,
-                super::size_label(VALUE_BYTES),
-                serve(context, engine),
-            )
-        };
+        let case = |engine| Case::new(engine, size_label(VALUE_BYTES), serve(context, engine));
         [PLAIN, ANYCALL, URING].map(case).into()
     },
     figures,
