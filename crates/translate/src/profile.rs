@@ -45,6 +45,12 @@ impl Node {
     }
 }
 
+/// A jump through a register, as compilers make for a `switch`. It counts as a dispatch from its
+/// first target on, or a state machine's first state would lead back to it and make a loop.
+fn is_switch(step: &Step) -> bool {
+    step.kind == Kind::IndirectJump && !step.accesses
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the site's paths have more than {} instructions",
@@ -129,6 +135,11 @@ impl Profile {
             .is_some_and(|number| self.nodes[number].step.is_indirect())
     }
 
+    pub(crate) fn is_return(&self, place: Place) -> bool {
+        self.number(place)
+            .is_some_and(|number| self.nodes[number].step.kind == Kind::Return)
+    }
+
     /// Whether the call, return or indirect branch at `place` was seen to go to `target`.
     pub fn has_target(&self, place: Place, target: Place) -> bool {
         self.number(place)
@@ -153,7 +164,7 @@ impl Profile {
     }
 
     fn add_path(&mut self, from: Place, path: &[Step]) -> Result<bool, Full> {
-        let (mut place, mut grew) = (from, false);
+        let (mut place, mut grew) = (self.resume(from), false);
         for (position, step) in path.iter().enumerate() {
             let Some(next) = path.get(position + 1) else {
                 return Ok(self.add(place, step, None)? || grew);
@@ -167,6 +178,21 @@ impl Profile {
             place = next;
         }
         Ok(grew)
+    }
+
+    /// The copy of `start` in which a path from there goes on: that of the latest branch that has
+    /// lacked it. In another copy the path could come to an earlier dispatch, and make a loop.
+    pub fn resume(&self, start: Place) -> Place {
+        if self.copied.is_empty() {
+            return start;
+        }
+        let lacks = |node: &Node| match node.step.kind {
+            Kind::Branch => ([node.next(), node.taken()].into_iter().zip(node.ways))
+                .any(|(way, is_seen)| !is_seen && way.is_like(start)),
+            _ => node.step.is_indirect() && node.place.is_like(start),
+        };
+        let from = self.nodes.iter().rev().find(|node| lacks(node));
+        from.map_or(start, |node| node.place.at(start.ip))
     }
 
     /// Says that a path which has been added begins at `place`.
@@ -190,6 +216,7 @@ impl Profile {
         let copies = Vec::from_iter(self.copies(place));
         let first = copies.last().and_then(|&it| self.nodes[it].targets.first());
         match first.filter(|_| step.kind != Kind::Return) {
+            _ if is_switch(step) => next.copy = self.copy_for(next.ip),
             Some(first) if first.ip == next.ip && copies.len() > 1 => next.copy = first.copy,
             Some(first) if first.ip != next.ip => next.copy = self.copy_for(next.ip),
             _ => {}
@@ -297,13 +324,15 @@ impl Profile {
     }
 
     /// Where the branch `from` goes on if it is not taken, and if it is. A way that no path has taken
-    /// has no node, unless it leads to where a path starts, or to an indirect branch: an exit at one
-    /// has to have its target.
+    /// has no node, unless it leads to where a path starts, or to an indirect call or jump: an exit
+    /// at one has to have its target, and only a return's is at hand.
     pub(crate) fn ways(&self, from: usize) -> [(Place, Option<u32>); 2] {
         let node = &self.nodes[from];
         [(node.next(), node.ways[0]), (node.taken(), node.ways[1])].map(|(place, is_seen)| {
             let to = self.number_after(from, place);
-            let is_open = |node: &Node| node.is_start || node.step.is_indirect();
+            let is_open = |node: &Node| {
+                node.is_start || (node.step.is_indirect() && node.step.kind != Kind::Return)
+            };
             let to = to.filter(|&to| is_seen || is_open(&self.nodes[to]));
             (place, to.map(|to| to as u32))
         })

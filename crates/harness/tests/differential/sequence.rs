@@ -87,7 +87,7 @@ impl Generator {
 
     fn function(&mut self, callees: &[u64]) {
         let frame = 8 * self.rng.i32(0..16);
-        match self.rng.u8(..4) {
+        match self.rng.u8(..5) {
             0 => {
                 self.stack_access();
                 self.emit(Instruction::with1(Code::Push_r64, RBP));
@@ -106,6 +106,12 @@ impl Generator {
                 self.emit(Instruction::with2(Code::Sub_rm64_imm8, RSP, frame));
                 self.block(callees, 1);
                 self.emit(Instruction::with2(Code::Add_rm64_imm8, RSP, frame));
+            }
+            2 => {
+                let condition = self.condition();
+                let early = self.branch_ahead(condition);
+                self.block(callees, 1);
+                self.land(early);
             }
             _ => self.block(callees, 1),
         }
@@ -128,7 +134,7 @@ impl Generator {
 
     fn block(&mut self, functions: &[u64], depth: u32) {
         for _ in 0..self.rng.u8(1..5) {
-            match self.rng.u8(..if depth == 0 { 24 } else { 41 }) {
+            match self.rng.u8(..if depth == 0 { 24 } else { 45 }) {
                 0..7 => {
                     let form = self.common_form();
                     self.instance(&form);
@@ -148,6 +154,8 @@ impl Generator {
                     self.choice(functions, depth - 1);
                 }
                 35..37 => self.use_unless_null(),
+                37..39 => self.saved_pointer(functions, depth - 1),
+                39 => self.scan(),
                 _ => self.call(functions),
             }
         }
@@ -332,6 +340,42 @@ impl Generator {
         self.stack_access();
         let to = self.scratch();
         self.emit(Instruction::with1(Code::Pop_r64, to));
+    }
+
+    /// Uses a pointer before its push and after its pop. Now and then the pushed copy is changed.
+    fn saved_pointer(&mut self, functions: &[u64], depth: u32) {
+        let (pointer, other, to) = (self.pointer(), self.pointer(), self.scratch());
+        let load = Instruction::with2(Code::Mov_r64_rm64, to, MemoryOperand::with_base(pointer));
+        self.emit(load.clone());
+        self.stack_access();
+        self.emit(Instruction::with1(Code::Push_r64, pointer));
+        if self.rng.bool() {
+            self.emit(Instruction::with2(Code::Mov_r64_rm64, other, pointer));
+            let address = self.data_pointer();
+            self.load_opaque(pointer, address);
+        }
+        self.block(functions, depth);
+        if self.rng.u8(..4) == 0 {
+            let top = MemoryOperand::with_base(RSP);
+            self.emit(Instruction::with2(Code::Add_rm64_imm8, top, 64));
+        }
+        self.emit(Instruction::with1(Code::Pop_r64, pointer));
+        self.emit(load);
+    }
+
+    /// A short loop with a second way out.
+    fn scan(&mut self) {
+        let count = self.table_word(0);
+        let rounds = self.rng.i32(1..12);
+        self.emit(Instruction::with2(Code::Mov_rm64_imm32, count, rounds));
+        let head = self.here();
+        let form = self.common_form();
+        self.instance(&form);
+        let condition = self.condition();
+        let out = self.branch_ahead(condition);
+        self.emit(Instruction::with1(Code::Dec_rm64, count));
+        self.emit(Instruction::with_branch(Code::Jg_rel32_64, head));
+        self.land(out);
     }
 
     /// Writes a branch through `word`, and returns its address.

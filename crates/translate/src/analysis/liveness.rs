@@ -41,7 +41,7 @@ pub(crate) fn liveness(ops: &[Op], labels: Label) -> Liveness {
                 let falls = position == 0 || ops[position - 1].falls_through();
                 labels[label as usize] = (demand, falls.into());
             }
-            Op::Check(_) | Op::Match(_) | Op::Expect(_) => {
+            Op::Check(_) | Op::Match(_) | Op::Expect(_) | Op::Confirm(_) => {
                 (demand.dead, demand.guarded) = (false, true);
             }
             Op::Defer(_) => (demand.dead, demand.guarded) = (true, false),

@@ -6,4 +6,5 @@ pub(crate) mod constants;
 pub(crate) mod flow;
 pub(crate) mod liveness;
 pub(crate) mod loops;
+pub(crate) mod saves;
 pub(crate) mod values;

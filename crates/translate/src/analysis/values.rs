@@ -14,7 +14,7 @@ const REGISTERS: usize = 16;
 const HOLDERS: usize = REGISTERS + UP_SLOTS_SIZE as usize / 8;
 
 /// An unknown quantity, named by a number, plus an offset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Value {
     unknown: u32,
     offset: i64,

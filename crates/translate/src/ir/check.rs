@@ -17,11 +17,12 @@ fn levels(op: &Op) -> (Level, Level) {
     use Level::*;
     match op {
         Op::Original(_) | Op::Transfer(_) | Op::At(_) => (Original, Original),
-        Op::Exit(_, _, Some(Target::Pending)) => (Original, Original),
+        Op::Exit(_, _, Some(Target::Pending | Target::Top)) => (Original, Original),
         Op::Label(_) | Op::Head(..) | Op::Jump(..) | Op::Exit(..) => (Original, Final),
         Op::Match(Match { target, .. }) if *target == Target::Pending => (Original, Lowered),
         Op::Match(_) => (Lowered, Guarded),
         Op::Address(_) => (Lowered, Lowered),
+        Op::Confirm(_) => (Guarded, Guarded),
         Op::Machine(machine) if machine.awaits_address => (Lowered, Lowered),
         Op::Check(_) | Op::Defer(_) | Op::Expect(_) => (Original, Guarded),
         Op::Origin(_) => (Original, Final),
@@ -33,7 +34,7 @@ fn can_end_trace(op: &Op) -> bool {
     match op {
         Op::Machine(machine) => machine.faults,
         Op::Exit(..) | Op::Spend(..) | Op::Address(_) => true,
-        Op::Check(_) | Op::Match(_) | Op::Expect(_) => true,
+        Op::Check(_) | Op::Match(_) | Op::Expect(_) | Op::Confirm(_) => true,
         _ => false,
     }
 }

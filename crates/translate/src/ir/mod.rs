@@ -14,5 +14,5 @@ pub(crate) use address::{Address, Holder};
 pub(crate) use body::{Body, Cut, Input};
 pub(crate) use check::{Level, check};
 pub(crate) use machine::{Machine, Operand, Source, make_flags, probe, set_memory};
-pub(crate) use op::{ALWAYS, Charge, Expect, Label, Match, Op, Snapshot, Target};
+pub(crate) use op::{ALWAYS, Charge, Confirm, Expect, Label, Match, Op, Snapshot, Target};
 pub(crate) use print::print;

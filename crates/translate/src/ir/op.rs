@@ -1,10 +1,12 @@
 //! The operations of the IR.
 
 use iced_x86::{Code, MemoryOperand, Register};
+use underpass_abi::sys::UP_EXIT_UNKNOWN_TARGET;
 
 use super::address::Address;
 use super::machine::Machine;
 use crate::context::Place;
+use crate::profile::Profile;
 use crate::relocation::Absolute;
 
 /// A node's number is also the label of its code. Other labels have higher numbers.
@@ -32,6 +34,8 @@ pub(crate) struct Snapshot {
 pub(crate) enum Target {
     /// A later pass decides.
     Pending,
+    /// Until `lower`: on top of the stack, for a return that the trace has not begun.
+    Top,
     Register(Register),
     Memory(MemoryOperand),
 }
@@ -58,6 +62,13 @@ pub(crate) struct Expect {
     pub bytes: u64,
     /// 1, 2, 4 or 8.
     pub size: u8,
+}
+
+/// Ends the trace unless the memory holds the register's value. Leaves the user's flags alone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Confirm {
+    pub memory: MemoryOperand,
+    pub register: Register,
 }
 
 /// What a charge to the budget pays for.
@@ -103,6 +114,8 @@ pub(crate) enum Op {
     Match(Match),
     /// Until `flags`.
     Expect(Expect),
+    /// From `guards` until `flags`.
+    Confirm(Confirm),
     /// Until `flags`: the user's flags are now those of this recipe, though nothing has made them.
     Defer(u32),
 }
@@ -117,6 +130,13 @@ impl Op {
             bytes: u64::from_le_bytes(value),
             size: bytes.len() as u8,
         })
+    }
+
+    /// Ends the trace at `place` if the condition holds, since no path has gone on from there.
+    pub fn unseen(condition: Code, place: Place, profile: &Profile) -> [Self; 2] {
+        let report = profile.is_return(place).then_some(Target::Top);
+        let exit = Self::Exit(condition, UP_EXIT_UNKNOWN_TARGET, report);
+        [Self::At(place), exit]
     }
 
     /// Whether control can pass from this operation to the one after it.

@@ -82,6 +82,7 @@ fn memory(memory: MemoryOperand) -> String {
 fn target(target: Target) -> String {
     match target {
         Target::Pending => "the target".into(),
+        Target::Top => "the return address".into(),
         Target::Register(real) => register(real),
         Target::Memory(operand) => memory(operand),
     }
@@ -163,6 +164,11 @@ fn operation(op: &Op, body: &Body, input: &Input<'_>) -> String {
             it.size,
             it.memory.map_or(format!("{:#x}", it.address), memory),
             it.bytes,
+        ),
+        Op::Confirm(it) => format!(
+            "unless {} is {}: exit",
+            memory(it.memory),
+            register(it.register)
         ),
         Op::Defer(number) => format!("flags {}", flags(number)),
     }

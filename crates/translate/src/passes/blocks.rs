@@ -184,7 +184,7 @@ impl Writer<'_> {
 
     fn jump(&mut self, condition: Code, (place, to): Edge) {
         match to.map(|to| (to, self.heads[to as usize])) {
-            None => self.exit(condition, place, UP_EXIT_UNKNOWN_TARGET),
+            None => (self.body.ops).extend(Op::unseen(condition, place, self.input.profile)),
             Some((to, None)) => self.put(Op::Jump(condition, to)),
             Some((_, Some(head))) => {
                 // The budget can end the trace here. Before a branch, that is at the branch.

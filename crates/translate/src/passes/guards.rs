@@ -3,7 +3,8 @@
 //! The pass knows which registers have masks, and which hold the same value up to a constant. An
 //! address within reach of a masked register needs no check, and a check of a masked register is
 //! dropped. A check ends the trace before its mask could change a value, so masks matter only to
-//! speculation, and can be applied in place.
+//! speculation, and can be applied in place. A pointer that was pushed and is still in a masked
+//! register is compared with the stack rather than popped, which is cheaper than a new check.
 
 use iced_x86::{Code, MemoryOperand, Register};
 use rustc_hash::FxHashMap;
@@ -13,10 +14,11 @@ use crate::analysis::bases::bases;
 use crate::analysis::bounds::Bounds;
 use crate::analysis::flow::Flow;
 use crate::analysis::loops::{Loop, is_field, loops};
+use crate::analysis::saves::Saves;
 use crate::analysis::values::{Unknowns, Value, Values};
 use crate::ir::{
-    ALWAYS, Address, Body, Charge, Expect, Holder, Input, Label, Machine, Match, Op, Source,
-    Target, set_memory,
+    ALWAYS, Address, Body, Charge, Confirm, Expect, Holder, Input, Label, Machine, Match, Op,
+    Source, Target, set_memory,
 };
 use crate::registers::{Borrowed, at, bit, members};
 use crate::trace::Masks;
@@ -37,6 +39,7 @@ struct Guards<'a> {
     loops: FxHashMap<Label, Loop>,
     /// By head, the masks that a jump back has to bring.
     kept: FxHashMap<Label, u16>,
+    saves: Saves,
     /// The operand for the latest address.
     operand: MemoryOperand,
     /// The registers whose values are bases after the present operation.
@@ -60,6 +63,7 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
             unknowns,
             loops: loops(ops),
             kept: FxHashMap::default(),
+            saves: Saves::default(),
             operand: at(input.own.address, 0),
             wanted: 0,
             node: 0,
@@ -203,6 +207,9 @@ impl Guards<'_> {
 
     fn instruction(&mut self, machine: &Machine) {
         self.in_bundle &= machine.bundled;
+        if self.confirm(machine).is_some() {
+            return;
+        }
         if !machine.awaits_address {
             return self.put(machine);
         }
@@ -220,6 +227,21 @@ impl Guards<'_> {
             machine.source = Source::Assembled;
         }
         self.put(&machine);
+    }
+
+    /// Replaces the pop of a base by a comparison, if a masked register is likely to have its value.
+    fn confirm(&mut self, machine: &Machine) -> Option<()> {
+        let (kind, values) = (self.input.node(self.node).step.kind, &self.state.values);
+        let (to, value) = self.saves.note(kind, machine, values, self.own)?;
+        (self.wanted & bit(to) != 0 && self.input.masks == Masks::Shared).then_some(())?;
+        let holders = members(self.state.bounds.masked & !bit(self.own.value));
+        let register = (holders.filter(|&it| values.of(it) == value)).min_by_key(|&it| it != to)?;
+        let memory = machine.memory();
+        self.mark(Op::Confirm(Confirm { memory, register }));
+        if register != to {
+            self.put(&Machine::load(to, register));
+        }
+        Some(())
     }
 
     /// Makes `register` fit to be a base.

@@ -1,10 +1,7 @@
-//! Repeats short, busy loops that have no other branch, so that several rounds share one charge to
-//! the budget. Each copy starts with the loop's own test, and so runs only when the original would.
+//! Repeats short, busy loops whose other branches all lead out, so that several rounds share one charge
+//! to the budget. Each copy starts with the loop's own test, and so runs only when the original would.
 
-use underpass_abi::sys::UP_EXIT_UNKNOWN_TARGET;
-
-use crate::ir::{Body, Input, Op};
-use crate::profile::Profile;
+use crate::ir::{ALWAYS, Body, Input, Label, Op};
 use crate::step::Kind;
 use crate::trace::Masks;
 
@@ -12,77 +9,83 @@ const ROUNDS: usize = 4;
 /// The most instructions in a loop that is unrolled, besides its branch.
 const MAX_LENGTH: usize = 12;
 
-/// If the node `number` closes such a loop: the numbers of the loop's other nodes.
-fn short_loop(profile: &Profile, number: u32) -> Option<Vec<u32>> {
-    let branch = &profile.nodes[number as usize];
-    if branch.step.kind != Kind::Branch || branch.taken().ip > branch.place.ip {
-        return None;
-    }
-    let [(_, after), (_, back)] = profile.ways(number as usize);
-    let ends = after.map_or(1, |after| profile.nodes[after as usize].visits);
-    if back.is_none() || branch.visits / (ROUNDS as u32) < ends {
-        return None;
-    }
-    let mut members = Vec::new();
-    let mut place = branch.taken();
-    while place != branch.place {
-        let number = profile.number(place)?;
-        let node = &profile.nodes[number];
-        if members.len() == MAX_LENGTH || !matches!(node.step.kind, Kind::Plain | Kind::Hint) {
-            return None;
-        }
-        members.push(number as u32);
-        place = node.next();
-    }
-    Some(members)
+struct Layout<'a> {
+    input: &'a Input<'a>,
+    ops: &'a [Op],
+    /// By node, the position of its instruction.
+    positions: Vec<Option<usize>>,
 }
 
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
     if input.masks == Masks::Naive {
         return;
     }
-    // By node, the position of its instruction in the body.
     let mut positions = vec![None; input.profile.len()];
     let mut branches = Vec::new();
     for (position, op) in body.ops.iter().enumerate() {
-        match *op {
-            Op::Original(number) => positions[number as usize] = Some(position),
-            // Nothing lies between a node's instruction and its first jump.
-            Op::Jump(..) | Op::At(_) if position > 0 => {
-                if let Op::Original(number) = body.ops[position - 1] {
-                    branches.push((position, number));
-                }
-            }
-            _ => {}
+        if let Op::Original(number) = *op {
+            positions[number as usize] = Some(position);
+            branches.extend((input.node(number).step.kind == Kind::Branch).then_some(number));
         }
     }
-    for &(position, number) in branches.iter().rev() {
-        if let Some(rounds) = more_rounds(input, number, &positions) {
-            body.ops.splice(position..position, rounds);
-        }
+    let layout = Layout {
+        input,
+        ops: &body.ops,
+        positions,
+    };
+    let additions = Vec::from_iter(branches.into_iter().filter_map(|it| layout.more_rounds(it)));
+    for (position, rounds) in additions.into_iter().rev() {
+        body.ops.splice(position..position, rounds);
     }
 }
 
-/// What follows the first test of the node `number`, if that closes a loop to unroll.
-fn more_rounds(input: &Input<'_>, number: u32, positions: &[Option<usize>]) -> Option<Vec<Op>> {
-    let members = short_loop(input.profile, number)?;
-    let branch = input.node(number);
-    let [(_, end), _] = input.profile.ways(number as usize);
-    // The way out has to lead forwards, and no member may have been cut.
-    if end.is_some_and(|end| positions[end as usize] < positions[number as usize])
-        || members.iter().any(|&it| positions[it as usize].is_none())
-    {
-        return None;
+impl Layout<'_> {
+    /// Whether the label is that of a node whose code comes after `position`.
+    fn follows(&self, label: Label, position: usize) -> bool {
+        self.positions.get(label as usize).copied().flatten() > Some(position)
     }
-    let stays = branch.step.instruction.code().as_near_branch();
-    let leaves = stays.negate_condition_code();
-    let mut round = match end {
-        Some(end) => vec![Op::Jump(leaves, end)],
-        None => vec![
-            Op::At(branch.next()),
-            Op::Exit(leaves, UP_EXIT_UNKNOWN_TARGET, None),
-        ],
-    };
-    round.extend(members.into_iter().chain([number]).map(Op::Original));
-    Some(round.repeat(ROUNDS - 1))
+
+    /// The operations from `start` up to `end`, if they run one after another or leave for later code.
+    fn round(&self, start: usize, end: usize) -> Option<Vec<Op>> {
+        let (mut round, mut length) = (Vec::new(), 0);
+        for op in self.ops.get(start..end)? {
+            match *op {
+                Op::Label(_) => continue,
+                Op::Original(number) if length < MAX_LENGTH => {
+                    let kind = self.input.node(number).step.kind;
+                    matches!(kind, Kind::Plain | Kind::Hint | Kind::Branch).then_some(())?;
+                    length += 1;
+                }
+                Op::At(_) => {}
+                Op::Exit(condition, ..) if condition != ALWAYS => {}
+                Op::Jump(condition, label) if condition != ALWAYS && self.follows(label, end) => {}
+                _ => return None,
+            }
+            round.push(*op);
+        }
+        Some(round)
+    }
+
+    /// If the branch `number` closes a loop to unroll: what to insert after its first test, and where.
+    fn more_rounds(&self, number: u32) -> Option<(usize, Vec<Op>)> {
+        let (branch, position) = (self.input.node(number), self.positions[number as usize]?);
+        if branch.taken().ip > branch.place.ip {
+            return None;
+        }
+        let [(after, end), (_, back)] = self.input.profile.ways(number as usize);
+        let ends = end.map_or(1, |end| self.input.node(end).visits);
+        if branch.visits / (ROUNDS as u32) < ends {
+            return None;
+        }
+        let members = self.round(self.positions[back? as usize]?, position)?;
+        let stays = branch.step.instruction.code().as_near_branch();
+        let leaves = stays.negate_condition_code();
+        let mut round = match end {
+            Some(end) if self.follows(end, position) => vec![Op::Jump(leaves, end)],
+            Some(_) => return None,
+            None => Op::unseen(leaves, after, self.input.profile).into(),
+        };
+        round.extend(members.into_iter().chain([Op::Original(number)]));
+        Some((position + 1, round.repeat(ROUNDS - 1)))
+    }
 }

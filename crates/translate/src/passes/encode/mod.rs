@@ -150,7 +150,7 @@ impl Encoder<'_> {
                 self.input.own.value
             }
             Target::Register(register) => register,
-            Target::Pending => unreachable!("`guards` leaves no target pending"),
+            Target::Pending | Target::Top => unreachable!("`guards` leaves no target pending"),
         });
         if let Some(target) = target {
             self.out.own(Machine::store(slot(UP_SLOT_TARGET), target));

@@ -102,6 +102,7 @@ impl Pass<'_> {
                 }
             }),
             Op::Expect(ref it) => sequences::expect(writer, it),
+            Op::Confirm(ref it) => sequences::confirm(writer, it),
             Op::Defer(number) => self.defer(number),
             Op::Label(label) => self.label(label, previous.is_none_or(Op::falls_through)),
             Op::Head(..) => {

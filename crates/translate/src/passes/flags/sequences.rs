@@ -5,7 +5,7 @@ use iced_x86::{Code, MemoryOperand, OpKind, Register};
 use underpass_abi::sys::{UP_EXIT_FAULT, UP_EXIT_UNKNOWN_TARGET, UP_EXIT_UNSUPPORTED, UP_SLOT_LOW};
 
 use super::writer::Writer;
-use crate::ir::{ALWAYS, Expect, Machine, Match, Op, Operand, Target, probe};
+use crate::ir::{ALWAYS, Confirm, Expect, Machine, Match, Op, Operand, Target, probe};
 use crate::recipe::Recipe;
 use crate::registers::{at, bit, input_slot, slot};
 use crate::relocation::Absolute;
@@ -66,13 +66,24 @@ pub(super) fn expect(writer: &mut Writer<'_>, it: &Expect) {
     writer.flags.stale = writer.flags.recipe != Some(writer.equal);
 }
 
+pub(super) fn confirm(writer: &mut Writer<'_>, it: &Confirm) {
+    if writer.recipe().is_none() {
+        save_flags(writer);
+    }
+    let operands = [it.memory.into(), it.register.into()];
+    writer.put(Machine::reading(Code::Cmp_rm64_r64, operands));
+    writer.flags.stale = true;
+    writer.guard(Op::Exit(Code::Jne_rel32_64, UP_EXIT_FAULT, None));
+    writer.flags.stale = writer.flags.recipe != Some(writer.equal);
+}
+
 /// `miss` is called straight after the jump that any other target takes.
 pub(super) fn compare(writer: &mut Writer<'_>, it: &Match, miss: impl FnOnce(&Writer<'_>)) {
     let own = writer.own;
     let target: Operand = match it.target {
         Target::Memory(memory) => memory.into(),
         Target::Register(register) => register.into(),
-        Target::Pending => unreachable!("`guards` leaves no target pending"),
+        Target::Pending | Target::Top => unreachable!("`guards` leaves no target pending"),
     };
     let leave = |writer: &mut Writer<'_>, condition| {
         match it.otherwise {

@@ -13,9 +13,9 @@ use iced_x86::{Instruction, OpKind, Register};
 use underpass_abi::sys::{UP_EXIT_UNSUPPORTED, UP_SLOT_LOW, UP_SLOT_SP};
 
 use crate::analysis::flow::Flow;
-use crate::ir::{Address, Body, Charge, Input, Label, Machine, Match, Op, Target};
+use crate::ir::{ALWAYS, Address, Body, Charge, Input, Label, Machine, Match, Op, Target};
 use crate::profile::Node;
-use crate::registers::slot;
+use crate::registers::{at, slot};
 use crate::step::Kind;
 use crate::trace::Masks;
 use writer::Writer;
@@ -30,7 +30,13 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
         };
         lower.prologue();
         let mut falls = true;
-        for op in ops {
+        for (position, op) in ops.iter().enumerate() {
+            // The stack is checked at the branch, whose snapshot holds whichever way it goes.
+            if let [Op::At(_), Op::Exit(condition, _, Some(Target::Top)), ..] = ops[position..]
+                && condition != ALWAYS
+            {
+                lower.writer.guard(Op::Check(input.own.stack));
+            }
             lower.op(op, falls);
             falls = op.falls_through();
         }
@@ -91,6 +97,13 @@ impl Lower<'_> {
                     self.writer.guard(Op::Spend(Charge::Round(label), 0));
                 }
                 self.writer.mark(*op);
+            }
+            Op::Exit(condition, kind, Some(Target::Top)) => {
+                let top = match condition {
+                    ALWAYS => stack::top(writer, 0),
+                    _ => at(writer.own.stack, writer.sp_delta.into()),
+                };
+                writer.guard(Op::Exit(condition, kind, Some(Target::Memory(top))));
             }
             Op::Exit(condition, kind, report) => {
                 writer.guard(Op::Exit(condition, kind, report.map(|_| self.target)));
