@@ -114,7 +114,7 @@ struct up_process {
 	u64 call_ns, gain_ns, quiet_until;
 	atomic64_t cpu_ns;
 	atomic_t questions;
-	bool greets;			/* its new sites ask UP_EVENT_NEW */
+	bool announces_sites;		/* its new sites ask UP_EVENT_NEW */
 
 	spinlock_t lock;		/* for these, and for each site's traces: */
 	DECLARE_HASHTABLE(sites, UP_SITE_BITS);
@@ -158,7 +158,7 @@ struct up_site {
 	u64 native, timed_runs, timed_ns;
 	u32 timed;
 	u32 far_skip;			/* the latest skip_calls for gaps that were all long */
-	bool greeted;
+	bool was_announced;
 	bool asks_at_link;		/* UP_DECIDE_LINK */
 };
 

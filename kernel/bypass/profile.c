@@ -159,12 +159,12 @@ static noinline void ask(struct up_thread *thread, struct up_site *site, enum up
 }
 
 /* Gives the supervisor a chance to install what it knows from an earlier run. */
-static noinline void greet(struct up_thread *thread, struct up_site *site)
+static noinline void announce(struct up_thread *thread, struct up_site *site)
 {
 	/* One question at a time, so that a process of no interest asks only once. */
-	if (site->greeted || atomic_read(&thread->process->questions))
+	if (site->was_announced || atomic_read(&thread->process->questions))
 		return;
-	site->greeted = true;
+	site->was_announced = true;
 	ask(thread, site, UP_EVENT_NEW);
 }
 
@@ -174,8 +174,8 @@ void up_profile_return(struct up_thread *thread, struct up_site *site, unsigned 
 	if (skip(thread->process, site, nr))
 		return;
 	up_site_count_native(site, nr);
-	if (unlikely(READ_ONCE(thread->process->greets)))
-		greet(thread, site);
+	if (unlikely(READ_ONCE(thread->process->announces_sites)))
+		announce(thread, site);
 	if (site->samples.near >= thread->session->config.hot_calls) {
 		ask(thread, site, UP_EVENT_HOT);
 	} else {

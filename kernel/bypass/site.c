@@ -131,7 +131,7 @@ int up_site_decide(struct up_process *process, const struct up_decide *decide)
 	if (!site)
 		return -ENOENT;
 	if (decide->flags & UP_DECIDE_KNOWN)
-		WRITE_ONCE(process->greets, false);
+		WRITE_ONCE(process->announces_sites, false);
 	WRITE_ONCE(site->asks_at_link, decide->flags & UP_DECIDE_LINK);
 	WRITE_ONCE(site->skip_calls, decide->skip_calls);
 	WRITE_ONCE(site->review_samples, decide->review_samples);

@@ -2,8 +2,8 @@
 
 use crate::{Costs, Work};
 
-/// A program may always lose this much on being learned, and a share of its transitions. With the start,
-/// the end and the hook, that stays within 3% of a run of 250 million instructions.
+/// A program may always lose this much on being learned, and a share of the transitions of its youth.
+/// With the start, the end and the hook, that stays within 3% of a run of 250 million instructions.
 const ADVANCE_INSTRUCTIONS: f64 = 3.0e6;
 const TRANSITIONS_SHARE: f64 = 0.028;
 /// Where a transition costs more than these instructions, a few calls repay a great deal.
@@ -18,7 +18,7 @@ const CLOSING_INSTRUCTIONS: f64 = 800e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
 /// After this many instructions the share is far less, so that a server which never pays does not go on losing.
-const YOUTH_INSTRUCTIONS: f64 = 2e9;
+pub const YOUTH_INSTRUCTIONS: f64 = 2e9;
 const LATE_LOSS_SHARE: f64 = 0.001;
 /// Its first savings may all be spent again, since unfinished traces save little. Of the rest, this share.
 const SEED_INSTRUCTIONS: f64 = 10e6;
@@ -44,20 +44,25 @@ impl Account {
         self.saved_ns - self.spent_ns - self.start_up_ns
     }
 
+    fn young_ns(&self, costs: &Costs) -> f64 {
+        self.time_ns.min(YOUTH_INSTRUCTIONS * costs.instruction_ns)
+    }
+
     /// What any run may lose, however short it is.
     fn advance_ns(&self, costs: &Costs) -> f64 {
         let set_up_ns = self.start_up_ns - costs.work_ns(Work::Launch);
         let slow_ns = (set_up_ns - SET_UP_INSTRUCTIONS * costs.instruction_ns).max(0.0);
         let dear_ns = (costs.transition_ns - DEAR_TRANSITION * costs.instruction_ns).max(0.0);
+        let young_share = self.young_ns(costs) / self.time_ns.max(1.0);
         ADVANCE_INSTRUCTIONS * costs.instruction_ns
-            + TRANSITIONS_SHARE * self.transitions_ns
+            + TRANSITIONS_SHARE * self.transitions_ns * young_share
             + LEARNING_IN_SET_UPS * slow_ns
             + ADVANCE_TRANSITIONS * dear_ns
     }
 
     /// What a run of this length may lose.
     fn allowance_ns(&self, costs: &Costs) -> f64 {
-        let young_ns = self.time_ns.min(YOUTH_INSTRUCTIONS * costs.instruction_ns);
+        let young_ns = self.young_ns(costs);
         LOSS_SHARE * young_ns + LATE_LOSS_SHARE * (self.time_ns - young_ns)
             - self.start_up_ns
             - CLOSING_INSTRUCTIONS * costs.instruction_ns
@@ -77,12 +82,18 @@ impl Account {
         let saving = if is_seed { 1.0 } else { REINVESTED } * rate(self.saved_ns);
         let (advance_ns, allowance_ns) = (self.advance_ns(costs), self.allowance_ns(costs));
         let goal_ns = ns + advance_ns.max(allowance_ns);
-        let by_advance =
-            (goal_ns - advance_ns) / (TRANSITIONS_SHARE * rate(self.transitions_ns) + saving);
-        let youth_ns = (YOUTH_INSTRUCTIONS * costs.instruction_ns - self.time_ns).max(0.0);
-        let in_youth = ((goal_ns - allowance_ns) / (LOSS_SHARE + saving)).min(youth_ns);
-        let rest_ns = goal_ns - allowance_ns - in_youth * (LOSS_SHARE + saving);
-        by_advance.min(in_youth + rest_ns / (LATE_LOSS_SHARE + saving))
+        let youth_ns = YOUTH_INSTRUCTIONS * costs.instruction_ns - self.young_ns(costs);
+        let time_ns = |lacking_ns: f64, young_share: f64, late_share: f64| {
+            let in_youth = (lacking_ns / (young_share + saving)).min(youth_ns);
+            let rest_ns = lacking_ns - in_youth * (young_share + saving);
+            match in_youth < youth_ns {
+                true => in_youth,
+                false => in_youth + rest_ns / (late_share + saving),
+            }
+        };
+        let transitions = TRANSITIONS_SHARE * rate(self.transitions_ns);
+        let by_advance = time_ns(goal_ns - advance_ns, transitions, 0.0);
+        by_advance.min(time_ns(goal_ns - allowance_ns, LOSS_SHARE, LATE_LOSS_SHARE))
     }
 }
 
@@ -168,6 +179,18 @@ mod tests {
             ..young
         };
         assert!((later.funds_ns(&COSTS) - young.funds_ns(&COSTS) - 9e6).abs() < 1.0);
+    }
+
+    #[test]
+    fn that_holds_however_many_calls_it_makes() {
+        let at = |time_ns: f64| Account {
+            time_ns,
+            transitions_ns: time_ns / 2.0,
+            ..Account::default()
+        };
+        let late = at(2e11).funds_ns(&COSTS) - at(1e11).funds_ns(&COSTS);
+        assert!((late - LATE_LOSS_SHARE * 1e11).abs() < 1.0, "{late}");
+        assert!((at(1e11).time_to_earn_ns(late, &COSTS) - 1e11).abs() < 1e3);
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod calibrate;
 mod calibration;
 mod work;
 
-pub use account::Account;
+pub use account::{Account, YOUTH_INSTRUCTIONS};
 pub use calibrate::{is_emulated, null_call_ns};
 pub use calibration::Calibration;
 pub use work::{EXIT_INSTRUCTIONS, Runs, Work};

@@ -31,6 +31,10 @@ const UNSEEN_EXITS: u32 = 8;
 /// Where they keep a process from profiting, it is seldom hooked, and few links stand for many.
 const PATIENCE_WITH_LINKS: f64 = 2.0;
 const URGENT_PATIENCE_WITH_LINKS: f64 = 16.0;
+/// A path that keeps less than this share of a transition may well gain nothing once it is translated.
+const DOUBTFUL_GAIN: f64 = 0.4;
+/// With its side paths and their merging, a site costs about this many translations of its usual path.
+const LEARNING_IN_PATHS: f64 = 4.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
 #[derive(Clone, Copy, Debug)]
@@ -271,7 +275,21 @@ impl Policy {
         (cost_ns / patience / gain_ns.max(0.0)) as u32
     }
 
-    /// The same for a path that has been scouted, and has been taken `hits` times.
+    /// How often a site with paths of `steps` has to be called before they are tried, if their gain
+    /// is within the model's error. Its calls until then would have repaid all the learning.
+    pub fn hits_to_risk(&self, steps: usize) -> u32 {
+        let Some(costs) = self.costs() else {
+            return 0;
+        };
+        let gain_ns = costs.gain_ns(steps as f64 * costs.instruction_ns);
+        if gain_ns >= DOUBTFUL_GAIN * costs.gain_ns(0.0) {
+            return 0;
+        }
+        let cost_ns = LEARNING_IN_PATHS * costs.work_ns(Work::Learn(steps));
+        (cost_ns / (gain_ns.max(0.0) + costs.hook_ns())) as u32
+    }
+
+    /// The same as [`Self::hits_to_learn`] for a path that has been scouted, and has been taken `hits` times.
     pub fn hits_to_learn_scouted(
         &self,
         cost_ns: f64,
@@ -392,6 +410,17 @@ mod tests {
         assert!(model(300.0).judge_gaps(&gaps).is_some());
         assert_eq!(model(1_000.0).judge_gaps(&gaps), None);
         assert!(model(1_000.0).max_path() > 3 * model(300.0).max_path());
+    }
+
+    #[test]
+    fn a_path_near_the_break_even_point_waits_until_its_calls_would_have_repaid_it() {
+        let policy = model(1_000.0);
+        assert_eq!(policy.hits_to_risk(policy.max_path() / 2), 0);
+        let steps = policy.max_path() * 9 / 10;
+        let costs = policy.costs().unwrap();
+        let gained_ns = f64::from(policy.hits_to_risk(steps)) * costs.gain_ns(steps as f64);
+        assert!(gained_ns > costs.work_ns(Work::Learn(steps)), "{gained_ns}");
+        assert_eq!(Policy::Eager.hits_to_risk(steps), 0);
     }
 
     #[test]

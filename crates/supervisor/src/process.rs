@@ -19,7 +19,7 @@ use crate::report::{self, State};
 use crate::site::{Answer, Site, short_chains_ns};
 use crate::statement::Statement;
 use crate::turn::Turn;
-use crate::warm::Place;
+use crate::warm::FileAddress;
 
 /// Something that an operator would want to hear of.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Process {
     layout: Layout,
     files: Files,
     /// The stored sites that have not been tried yet, from its first event on.
-    awaited: Option<Vec<Place>>,
+    awaited: Option<Vec<FileAddress>>,
     purse: Purse,
     has_asked: bool,
 }
@@ -89,12 +89,17 @@ impl Process {
         Ok(ledger.tighter(&self.program_id, &context.device.times()?))
     }
 
+    fn awaits_merger(&self) -> bool {
+        self.sites.values().any(|site| site.merger_ns.is_some())
+    }
+
     fn turn<'a>(
         &'a mut self,
         question: &'a up_question,
         context: &'a Context,
         account: &Account,
     ) -> (Turn<'a>, &'a mut FxHashMap<u64, Site>) {
+        let awaits_merger = self.awaits_merger();
         let turn = Turn {
             question,
             context,
@@ -111,9 +116,11 @@ impl Process {
                 .values()
                 .filter_map(|site| site.awaited_ns(&context.costs))
                 .reduce(f64::min),
+            best_claim: (self.sites.values().filter_map(Site::claim))
+                .max_by(|a, b| a.payback.total_cmp(&b.payback)),
             lacks_usual_path: (self.sites.values())
                 .any(|site| site.awaited_ns(&context.costs).is_some() && !site.is_settled()),
-            awaits_merger: self.sites.values().any(|site| site.merger_ns.is_some()),
+            awaits_merger,
             warmed: 0,
         };
         (turn, &mut self.sites)
@@ -185,7 +192,7 @@ impl Process {
                 site: site.into(),
             }));
         }
-        let awaits_merger = self.sites.values().any(|site| site.merger_ns.is_some());
+        let awaits_merger = self.awaits_merger();
         let wanted = self.sites.values().flat_map(|site| {
             let path_ns = site
                 .wanted_ns()
@@ -241,7 +248,7 @@ impl Process {
             return Vec::new();
         }
         self.layout = Layout::of(self.pid);
-        let address = |(id, offset): &Place| self.layout.address(id, *offset);
+        let address = |(id, offset): &FileAddress| self.layout.address(id, *offset);
         let addresses = Vec::from_iter(awaited.iter().filter_map(address));
         if !addresses.contains(&event.site) {
             return Vec::new();

@@ -11,6 +11,7 @@ use crate::book::{Book, Fragment, Key, Mismatch, SharedBook, Source, Walk};
 use crate::context::Context;
 use crate::listing::Names;
 use crate::program::Program;
+use crate::site::Claim;
 
 /// How often an exit that has no link is taken before it asks, and one that may mean new code.
 const ASK_ABOUT_OBSTACLE_AT: u32 = 64;
@@ -34,7 +35,9 @@ pub struct Turn<'a> {
     pub has_paying_site: bool,
     /// The least that a scouted path of the process is waiting for.
     pub awaited_ns: Option<f64>,
-    /// Whether such a path is one that many of its site's runs leave for.
+    /// Of the sites that lack the funds for their first path, the one that would repay them soonest.
+    pub best_claim: Option<Claim>,
+    /// Whether a scouted path that waits is one that many of its site's runs leave for.
     pub lacks_usual_path: bool,
     /// Whether any site lacks the funds to merge its fragments. Rare paths then have to wait.
     pub awaits_merger: bool,

@@ -64,7 +64,7 @@ impl Walk {
         program: &mut dyn Program,
     ) -> Result<(), Mismatch> {
         let start = self.start().ok_or(Mismatch::Wrong)?;
-        let mut place = start;
+        let mut place = profile.resume(start);
         for (position, &(_, count)) in self.stretches.iter().enumerate() {
             let after = self
                 .stretches

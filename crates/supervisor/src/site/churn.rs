@@ -63,7 +63,9 @@ impl Site {
         fragment: &Fragment,
         turn: &mut Turn<'_>,
     ) -> Option<Answer> {
-        (!fragment.pages.is_empty()).then_some(())?;
+        if fragment.pages.is_empty() {
+            return None;
+        }
         let has_changed = fragment.has_changed(&mut turn.program);
         let now = has_changed.then(|| turn.program.digest(&fragment.ranges));
         let before = std::mem::replace(&mut self.churn.entry(fragment.key).or_default().seen, now);

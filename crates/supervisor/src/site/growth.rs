@@ -57,7 +57,9 @@ impl Site {
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
         }
-        if std::mem::take(&mut self.is_new) && self.should_yield(turn) {
+        if (std::mem::take(&mut self.is_new) && self.should_yield(turn))
+            || self.passes_funds_up(turn)
+        {
             return self.stay_native(NO_FUNDS.into(), YIELDED_CALLS);
         }
         let outcome = match self.restore(turn) {

@@ -4,6 +4,7 @@ mod churn;
 mod growth;
 mod legacy;
 mod merger;
+mod priority;
 mod purchase;
 mod reuse;
 mod verdict;
@@ -23,6 +24,7 @@ use crate::turn::{Image, Turn};
 use churn::Churn;
 use growth::Refusal;
 use merger::Baseline;
+pub use priority::Claim;
 use purchase::Deferral;
 pub use verdict::{exits, short_chains_ns};
 
@@ -84,8 +86,12 @@ pub struct Site {
     /// The near samples of all the times that it was hot.
     near_calls: u32,
     drops: u32,
+    /// How often it has left funds that would have sufficed to another site.
+    passes: u32,
     /// What it takes to merge the fragments that are due for that, if the funds were lacking.
     pub merger_ns: Option<f64>,
+    /// What has to be left of the funds once its traces, which were set aside, are installed again.
+    reserve_ns: f64,
     at_install: up_site_census,
     /// Its exits for lack of a path that have justified learning one.
     misses_used: u64,
@@ -125,7 +131,9 @@ impl Site {
             churn: FxHashMap::default(),
             near_calls: 0,
             drops: 0,
+            passes: 0,
             merger_ns: None,
+            reserve_ns: 0.0,
             at_install: up_site_census::default(),
             misses_used: 0,
             doubts: 0,

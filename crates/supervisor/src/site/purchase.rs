@@ -164,6 +164,7 @@ impl Site {
             },
         );
         let due = due.unwrap_or_else(|| policy.hits_to_learn(guess_ns, 0, profits));
+        let due = due.max(timed.map_or(0, |_| policy.hits_to_risk(steps)));
         if hits < due {
             return Err(Refusal::TooEarly(due));
         }

@@ -10,7 +10,7 @@ use super::growth::Refusal;
 use super::legacy::take_up;
 use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
-use crate::warm::{Found, Place, StoredSite, walks_of};
+use crate::warm::{FileAddress, Found, StoredSite, walks_of};
 
 /// About what a stored book takes.
 const BYTES_PER_INSTRUCTION: usize = 44;
@@ -74,7 +74,7 @@ impl Site {
             return Some(Err(refusal));
         }
         let first = root(&book)?;
-        let needed_ns = self.restoring_ns(&book.borrow(), turn);
+        let needed_ns = self.restoring_ns(&book.borrow(), turn) + self.reserve_ns;
         if needed_ns > turn.funds_ns {
             return Some(Err(Refusal::NoFunds(needed_ns)));
         }
@@ -82,6 +82,7 @@ impl Site {
             let still_fits = self.book.as_ref().and_then(root).is_some();
             return still_fits.then_some(Err(refusal));
         }
+        self.reserve_ns = 0.0;
         self.catch_up(turn);
         if std::mem::take(&mut self.has_found_book) && turn.context.store.borrow().has_folder() {
             self.path_ns = self.path_ns.or(book.borrow().path_ns);
@@ -137,7 +138,7 @@ impl Site {
         bytes.is_some_and(|bytes| cost_ns(bytes) > turn.funds_ns / 4.0)
     }
 
-    fn place(&self, turn: &Turn<'_>) -> Option<Place> {
+    fn place(&self, turn: &Turn<'_>) -> Option<FileAddress> {
         let mapping = turn.layout.holding(self.ip)?;
         Some((mapping.id.clone(), mapping.offset_of(self.ip)))
     }

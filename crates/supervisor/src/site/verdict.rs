@@ -10,6 +10,8 @@ use crate::turn::Turn;
 
 /// So many exits show whether most runs take one.
 const TELLING_EXITS: u64 = 32;
+/// Traces that were set aside come back with this many times their own cost left to go on with.
+const RESERVE_IN_RESTORES: f64 = 2.0;
 
 /// The runs that did not reach a call. An exit for a signal is mostly taken before any run.
 pub fn exits(counts: &up_counts) -> u64 {
@@ -61,22 +63,36 @@ impl Site {
             && (self.wanted_ns().is_some() || may_lack_funds())
     }
 
-    /// What speaks for `runs` besides the transitions that they have saved. In a thread that stays
-    /// hooked, each call would otherwise come through the hook, and may split a chain in two. And
-    /// links go away once they have been taken often enough.
-    fn spared_ns(&self, runs: &Runs, turn: &Turn<'_>) -> f64 {
+    /// What `runs` have spared a thread that stays hooked. Each call would otherwise come through
+    /// the hook, and may split a chain in two.
+    fn spared_hook_ns(runs: &Runs, turn: &Turn<'_>) -> f64 {
         let costs = &turn.context.costs;
         let call_ns = costs.hook_ns() + costs.work_ns(Work::Chain) / 2.0;
-        let calls = u64::from(turn.has_paying_site) * runs.bypassed;
+        (u64::from(turn.has_paying_site) * runs.bypassed) as f64 * call_ns
+    }
+
+    /// What speaks for `runs` besides the transitions that they have saved: the hook, and that
+    /// links go away once they have been taken often enough.
+    fn spared_ns(&self, runs: &Runs, turn: &Turn<'_>) -> f64 {
         let links = u64::from(self.can_be_merged) * runs.links;
-        calls as f64 * call_ns + links as f64 * costs.link_ns()
+        Self::spared_hook_ns(runs, turn) + links as f64 * turn.context.costs.link_ns()
+    }
+
+    /// Whether its links make it lose, and there are no funds to merge them.
+    fn loses_by_links(&self, runs: &Runs, turn: &Turn<'_>) -> bool {
+        self.merger_ns.is_some()
+            && runs.bypassed >= TELLING_EXITS
+            && turn.context.costs.saved_ns(runs) + Self::spared_hook_ns(runs, turn) < 0.0
     }
 
     /// Takes its traces away until there are funds to go on with them.
     fn set_aside(&mut self, turn: &Turn<'_>) -> Answer {
         if let Some(book) = self.book.clone() {
             book.borrow_mut().leaks = true;
-            self.wait = Wait::Funds(self.restoring_ns(&book.borrow(), turn));
+            let restoring_ns = self.restoring_ns(&book.borrow(), turn);
+            self.reserve_ns =
+                (RESERVE_IN_RESTORES * restoring_ns).max(self.merger_ns.unwrap_or(0.0));
+            self.wait = Wait::Funds(restoring_ns + self.reserve_ns);
         }
         self.stay_native(NO_FUNDS.into(), 0)
     }
@@ -86,7 +102,7 @@ impl Site {
         let timed = self.census.timed.saturating_sub(self.judged.timed);
         let is_unfinished = self.is_unfinished(&runs, turn);
         // While other sites keep the thread hooked, it would eat their savings.
-        if is_unfinished && turn.has_paying_site {
+        if turn.has_paying_site && (is_unfinished || self.loses_by_links(&runs, turn)) {
             return self.set_aside(turn);
         }
         match turn

@@ -31,7 +31,7 @@ impl StoredSite {
     /// The most instructions that its paths may run.
     pub const MAX_STEPS: usize = 200_000;
 
-    pub fn place(&self) -> super::Place {
+    pub fn place(&self) -> super::FileAddress {
         (
             self.objects.first().cloned().unwrap_or_default(),
             self.offset,

@@ -16,4 +16,4 @@ pub(crate) use store::Found;
 pub use store::{PROFILES_PATH, SharedStore, Store};
 
 /// Where a site is: its file's id, and the offset in that.
-pub(crate) type Place = (String, u64);
+pub(crate) type FileAddress = (String, u64);

@@ -12,7 +12,7 @@ use underpass_symbols::Mapping;
 use super::folder::{self, Folder, Stamp};
 use super::format::{self, StoredSite};
 use super::translations::{self, Blob};
-use super::{Place, paths};
+use super::{FileAddress, paths};
 use crate::book::{Book, SharedBook};
 
 pub const PROFILES_PATH: &str = "/var/lib/underpass/profiles";
@@ -25,7 +25,7 @@ const INSTRUCTIONS_PER_BYTE: f64 = 10.0;
 
 /// A site, in as many of its three forms as have been needed.
 struct Known {
-    place: Place,
+    place: FileAddress,
     book: Option<SharedBook>,
     paths: Option<Rc<StoredSite>>,
     blob: Option<Blob>,
@@ -42,7 +42,7 @@ struct Entry {
     sites: Vec<Known>,
     changed: bool,
     /// The sites that have been removed since it was saved.
-    removed: Vec<Place>,
+    removed: Vec<FileAddress>,
 }
 
 pub(crate) enum Found {
@@ -62,7 +62,7 @@ pub struct Store {
     warnings: Vec<String>,
 }
 
-fn place_of(book: &Book) -> Option<Place> {
+fn place_of(book: &Book) -> Option<FileAddress> {
     let object = book
         .objects
         .first()
@@ -71,7 +71,7 @@ fn place_of(book: &Book) -> Option<Place> {
 }
 
 impl Known {
-    fn at(place: Place) -> Self {
+    fn at(place: FileAddress) -> Self {
         Self {
             place,
             book: None,
@@ -206,7 +206,7 @@ impl Store {
         entry
     }
 
-    pub(crate) fn places(&mut self, id: &str) -> Vec<Place> {
+    pub(crate) fn places(&mut self, id: &str) -> Vec<FileAddress> {
         self.entry(id)
             .sites
             .iter()
@@ -215,7 +215,7 @@ impl Store {
     }
 
     /// The size of the stored book for `place`, if that and a smaller one have yet to be read.
-    pub(crate) fn bytes_if_not_least(&mut self, id: &str, place: &Place) -> Option<usize> {
+    pub(crate) fn bytes_if_not_least(&mut self, id: &str, place: &FileAddress) -> Option<usize> {
         let unread = self.entry(id).sites.iter().filter(|it| it.book.is_none());
         let mut sizes = unread.filter_map(|it| Some((&it.place, it.blob.as_ref()?.length)));
         let (_, own) = sizes.clone().find(|it| it.0 == place)?;
@@ -227,7 +227,7 @@ impl Store {
     pub(crate) fn find(
         &mut self,
         id: &str,
-        place: &Place,
+        place: &FileAddress,
         translated: bool,
         budget: f64,
     ) -> Option<Found> {
@@ -281,7 +281,7 @@ impl Store {
     }
 
     /// For a book that has only moved.
-    pub(crate) fn replace(&mut self, id: &str, place: &Place, book: &SharedBook) {
+    pub(crate) fn replace(&mut self, id: &str, place: &FileAddress, book: &SharedBook) {
         let mut sites = self.entry(id).sites.iter_mut();
         if let Some(known) = sites.find(|known| known.place == *place) {
             known.book = Some(Rc::clone(book));
@@ -292,7 +292,7 @@ impl Store {
         place_of(book).inspect(|place| self.remove_at(id, place));
     }
 
-    fn remove_at(&mut self, id: &str, place: &Place) {
+    fn remove_at(&mut self, id: &str, place: &FileAddress) {
         let lasts = self.has_folder() && Mapping::lasts(id);
         let entry = self.entry(id);
         let before = entry.sites.len();

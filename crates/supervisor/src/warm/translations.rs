@@ -14,7 +14,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use underpass_symbols::executable_id;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Place, folder};
+use super::{FileAddress, folder};
 
 const VERSION: u32 = 2;
 const HEAD_BYTES: u64 = 16;
@@ -28,7 +28,7 @@ struct Index {
     maker: String,
     profile_hash: u64,
     /// The profile's sites, each with the length and the hash of its book. No book has length 0.
-    sites: Vec<(Place, u64, u64)>,
+    sites: Vec<(FileAddress, u64, u64)>,
 }
 
 /// One book in the file.
@@ -49,7 +49,7 @@ impl Blob {
 }
 
 /// The sites of the profile whose file holds `profile`, if the translations are of that.
-pub fn open(path: &Path, profile: &[u8]) -> Option<Vec<(Place, Option<Blob>)>> {
+pub fn open(path: &Path, profile: &[u8]) -> Option<Vec<(FileAddress, Option<Blob>)>> {
     let (file, size) = folder::open(path).ok()?;
     let mut head = [0; HEAD_BYTES as usize];
     file.read_exact_at(&mut head, 0).ok()?;
@@ -62,7 +62,7 @@ pub fn open(path: &Path, profile: &[u8]) -> Option<Vec<(Place, Option<Blob>)>> {
     ((index.version, &index.maker, index.profile_hash) == expected).then_some(())?;
 
     let (file, mut end) = (Rc::new(file), HEAD_BYTES + length);
-    let site = |(place, length, hash): (Place, u64, u64)| {
+    let site = |(place, length, hash): (FileAddress, u64, u64)| {
         let offset = end;
         end = end.checked_add(length).filter(|&end| end <= size)?;
         let blob = Blob {
@@ -77,12 +77,13 @@ pub fn open(path: &Path, profile: &[u8]) -> Option<Vec<(Place, Option<Blob>)>> {
 }
 
 /// A site without a book has no bytes.
-pub fn write(path: &Path, profile: &[u8], books: &[(Place, Vec<u8>)]) -> io::Result<()> {
+pub fn write(path: &Path, profile: &[u8], books: &[(FileAddress, Vec<u8>)]) -> io::Result<()> {
     let Some(maker) = OWN_ID.clone() else {
         return Ok(());
     };
-    let site =
-        |(place, bytes): &(Place, Vec<u8>)| (place.clone(), bytes.len() as u64, xxh3_64(bytes));
+    let site = |(place, bytes): &(FileAddress, Vec<u8>)| {
+        (place.clone(), bytes.len() as u64, xxh3_64(bytes))
+    };
     let index = borsh::to_vec(&Index {
         version: VERSION,
         maker,

@@ -1,0 +1,40 @@
+//! Which of a process's hot sites gets the funds first: the one that repays them soonest.
+
+use super::Site;
+use crate::turn::Turn;
+
+/// A site waits for another that repays this many times as fast.
+const MUCH_FASTER: f64 = 4.0;
+/// The other may have gone cold, so a site passes up the funds only this often.
+const MAX_PASSES: u32 = 8;
+
+/// A hot site that lacks the funds for its first path.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    /// What a call is expected to gain, over the time of the path that has to be learned for that.
+    pub payback: f64,
+    wanted_ns: f64,
+}
+
+impl Site {
+    fn payback(&self) -> Option<f64> {
+        Some(self.gain_ns? / self.path_ns?.max(1.0))
+    }
+
+    pub fn claim(&self) -> Option<Claim> {
+        Some(Claim {
+            payback: self.payback().filter(|_| self.installed.is_empty())?,
+            wanted_ns: self.wanted_ns()?,
+        })
+    }
+
+    /// Whether it leaves the funds to a site that repays them much sooner.
+    pub(super) fn passes_funds_up(&mut self, turn: &Turn<'_>) -> bool {
+        let Some((other, own)) = turn.best_claim.zip(self.payback()) else {
+            return false;
+        };
+        let passes = other.payback > MUCH_FASTER * own && self.passes < MAX_PASSES;
+        self.passes += u32::from(passes && turn.funds_ns >= other.wanted_ns);
+        passes
+    }
+}
