@@ -40,6 +40,8 @@ pub enum Work {
     Serve {
         server: Server,
         warm_up: u64,
+        /// In a count, the warm-up goes on until the server has run this many instructions.
+        warm_up_ns: u64,
         requests: u64,
     },
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use underpass_model::YOUTH_INSTRUCTIONS;
+
 use super::definition::{Context, Experiment, no_figures, size_label};
 use crate::case::{Case, Recipe, Sides};
 use crate::plan::{Server, Service, Work};
@@ -10,6 +12,8 @@ use crate::runner::CONNECTIONS;
 use crate::workloads::Found;
 
 const KIB: usize = 1024;
+/// The model spends freely on a young server, so steady state begins a little after that.
+const SETTLED_INSTRUCTIONS: u64 = (1.25 * YOUTH_INSTRUCTIONS) as u64;
 const NOTE: &str = "50 connections on loopback. A count is of the server's instructions in steady \
                     state, with the daemon's, and then of the same server's once it is detached; \
                     learning is the supervisor's time up to then; \
@@ -101,8 +105,7 @@ pub fn serve(context: &Context, service: Service, bytes: usize) -> Found<Recipe>
     serve_in(context, service, bytes, None)
 }
 
-/// The requests before a count, and those in it. The model's account grows with a server's time, and
-/// fastest in its first two billion instructions, so dearer requests need be fewer.
+/// The least requests before a count, and those in it. Dearer requests need be fewer.
 fn counted_requests(policy: Policy, service: Service, bytes: usize) -> [u64; 2] {
     let requests = match (policy, service) {
         (Policy::Eager, _) => return [2_000, 1_000],
@@ -145,9 +148,11 @@ fn serve_in(
 pub fn load(context: &Context, server: Server) -> Recipe {
     let (service, bytes) = (server.service, server.bytes);
     let whole = |requests| (context.quickened(requests)).next_multiple_of(CONNECTIONS as u64);
+    let settles = context.policy == Policy::Model && !context.quick;
     let work = |warm_up, requests| Work::Serve {
         server: server.clone(),
         warm_up,
+        warm_up_ns: u64::from(settles) * SETTLED_INSTRUCTIONS,
         requests,
     };
     if !context.counting {

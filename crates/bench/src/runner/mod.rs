@@ -163,10 +163,12 @@ impl Runner {
             Work::Serve {
                 server,
                 warm_up,
+                warm_up_ns,
                 requests,
             } => {
                 let load = server::Load {
                     warm_up: *warm_up,
+                    warm_up_ns: *warm_up_ns,
                     requests: *requests,
                 };
                 let command = |words: &[OsString]| command(&[], words);

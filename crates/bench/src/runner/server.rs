@@ -21,6 +21,7 @@ const MAX_CLIENT_THREADS: usize = 8;
 
 pub struct Load {
     pub warm_up: u64,
+    pub warm_up_ns: u64,
     pub requests: u64,
 }
 

@@ -115,7 +115,11 @@ pub fn count(
         daemon.ask(&Vec::from_iter(
             ["attach", "--pid", &pid].into_iter().chain(options),
         ))?;
+        let attached_ns = cpu_ns(root);
         client.load(load.warm_up, 1)?;
+        while cpu_ns(root) - attached_ns < load.warm_up_ns {
+            client.load(load.requests, 1)?;
+        }
 
         let before = daemon.counts()?;
         let start_ns = cpu_ns(root) + daemon.cpu_ns();
