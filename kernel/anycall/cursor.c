@@ -13,20 +13,31 @@ static u64 room_in(u64 address, const void *start, u64 size)
 	return offset < size ? size - offset : 0;
 }
 
-/* An administrator can bind further maps to a loaded program, but take none away. */
-static u64 room_in_globals(struct bpf_prog_aux *aux, u64 address)
+static u64 room_in_array(u64 address, const struct bpf_array *array)
 {
-	u64 room = 0;
+	return room_in(address, array->value, (u64)array->elem_size * array->map.max_entries);
+}
+
+/*
+ * An administrator can bind further maps to a loaded program, but take none away. All runs of
+ * the program share the lock, so each tries the array that it found last before taking it.
+ */
+static u64 room_in_globals(struct up_run *run, u64 address)
+{
+	u64 room = run->globals ? room_in_array(address, run->globals) : 0;
+	struct bpf_prog_aux *aux = run->program->aux;
 	u32 i;
 
+	if (room)
+		return room;
 	mutex_lock(&aux->used_maps_mutex);
 	for (i = 0; i < aux->used_map_cnt && !room; i++) {
 		struct bpf_map *map = aux->used_maps[i];
-		struct bpf_array *array = container_of(map, struct bpf_array, map);
 
-		if (map->map_type == BPF_MAP_TYPE_ARRAY && !up_map_has_special_fields(map))
-			room = room_in(address, array->value,
-				       (u64)array->elem_size * map->max_entries);
+		if (map->map_type == BPF_MAP_TYPE_ARRAY && !up_map_has_special_fields(map)) {
+			run->globals = container_of(map, struct bpf_array, map);
+			room = room_in_array(address, run->globals);
+		}
 	}
 	mutex_unlock(&aux->used_maps_mutex);
 	return room;
@@ -40,7 +51,7 @@ const void *up_own_bytes(struct up_run *run, u64 address, u64 *room)
 	*room = room_in(address, (void *)bottom, run->stack_top - bottom) ?:
 		room_in(address, run->arguments, run->size) ?:
 		up_mapping_room(run, address) ?:
-		room_in_globals(run->program->aux, address);
+		room_in_globals(run, address);
 	if (!*room)
 		return NULL;
 	barrier_nospec();

@@ -138,6 +138,7 @@ static int execute(struct up_run *run, const struct bpf_prog *bpf)
 		up_private(__audit_syscall_exit)(true, 0);
 	borrow_registers(run);
 	run->program = bpf;
+	run->globals = NULL;
 	run->stack_top = current_stack_pointer;
 	current->bpf_ctx = &run->bpf;
 	result = bpf->bpf_func(run->arguments, bpf->insnsi);

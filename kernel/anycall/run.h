@@ -33,6 +33,7 @@ struct up_run {
 	void *arguments, *allocation;
 	u64 scratch;
 	const struct bpf_prog *program;
+	const struct bpf_array *globals;	/* the latest that a string was in, or NULL */
 	unsigned long stack_top;	/* the program's frames lie below */
 	struct list_head mappings;
 	struct file *file;
