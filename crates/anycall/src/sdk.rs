@@ -116,9 +116,25 @@ fn write_standard_headers(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The verifier checks a function that is not static by itself, and then knows nothing of its
+/// pointers. libbpf makes a hidden one static. `-fvisibility=hidden` would do that to maps too,
+/// which libbpf then refuses.
+fn hide_functions(ir: &str) -> String {
+    let hide = |line: &str| match line.starts_with("define ") {
+        true => line.replacen(" dso_local ", " hidden ", 1),
+        false => line.to_owned(),
+    };
+    ir.split_inclusive('\n').map(hide).collect()
+}
+
 /// Makes an object of the optimized IR. Of the user's `flags`, those about the machine still matter.
 fn generate_code(ir: &Path, output: &Path, flags: &[OsString]) -> Result<(), Error> {
-    let passes = [arrays::resolve, division::make_unsigned, user_access::mark];
+    let passes = [
+        arrays::resolve,
+        division::make_unsigned,
+        user_access::mark,
+        hide_functions,
+    ];
     fs::read_to_string(ir)
         .and_then(|text| fs::write(ir, passes.iter().fold(text, |text, pass| pass(&text))))
         .map_err(|error| Error::Source(ir.into(), error))?;
