@@ -178,6 +178,14 @@ static int read_conversion(struct formatter *out, struct up_cursor *format, stru
 	}
 }
 
+/* A pointer to the program's memory is an address in the kernel, so it shows as 0. */
+static u64 without_kernel_address(u64 word)
+{
+	/* The top bit tells only what kind of pointer the program took it for. */
+	word &= S64_MAX;
+	return word < TASK_SIZE_MAX ? word : 0;
+}
+
 static void convert(struct formatter *out, struct up_cursor *format)
 {
 	struct conversion how = { .precision = -1, .bits = 32 };
@@ -198,7 +206,7 @@ static void convert(struct formatter *out, struct up_cursor *format)
 	case 'p':
 		how.alternate = true;
 		how.bits = 64;
-		put_number(out, &how, 'x', next_word(out));
+		put_number(out, &how, 'x', without_kernel_address(next_word(out)));
 		break;
 	case 'd':
 	case 'i':

@@ -39,6 +39,29 @@ static __attribute__((noinline)) void unwritable(uint64_t address)
 	FAULTS(snprintf((char __user *)address, 8, "text"));
 }
 
+/* Mistakes of a program's author, by which a caller could read the stack or learn its address. */
+static __attribute__((noinline)) void mistakes(struct anycall_words *arguments, size_t eight)
+{
+	const char *unmarked = *(const char *volatile *)(void *)arguments->words;
+	char __user *scratch = anycall_scratch();
+	char text[8] = "1234567", copy[16];
+
+	FAULTS(strlen(unmarked));
+	FAULTS(snprintf(scratch, 8, "%s", unmarked));
+	FAULTS(access(unmarked, F_OK));
+
+	WORKS(memcpy(scratch, text, eight));
+	FAULTS(memcpy(scratch, text, eight + 1));
+	FAULTS(memmove(copy, text, eight + 1));
+	WORKS(memcpy(scratch, text + eight / 2, 4));
+	FAULTS(memcpy(scratch, text + eight / 2, 5));
+	FAULTS(write(STDOUT_FILENO, text + eight / 2, eight));
+
+	snprintf(copy, sizeof(copy), "%p %p", text, "literal");
+	if (strcmp(copy, "0 0"))
+		puts(copy);
+}
+
 ANYCALL_PROGRAM(addresses, struct anycall_words, arguments)
 {
 	uint64_t kernel = strtoul(arguments->words[0], NULL, 16), own = 0;
@@ -57,6 +80,8 @@ ANYCALL_PROGRAM(addresses, struct anycall_words, arguments)
 	FAULTS(up_anycall_move_user(scratch, 4096, anycall_address_(&own)));
 	FAULTS(up_anycall_move_user(scratch, 4096, anycall_address_("literal")));
 
+	mistakes(arguments, strlen(arguments->words[0]) / 2);
+
 	bytes = anycall_map_readonly(&mapping, anycall_scratch(), 16);
 	if (!bytes)
 		return 1;
@@ -73,6 +98,7 @@ ANYCALL_PROGRAM(addresses, struct anycall_words, arguments)
 		up_anycall_format(&own, 4, offset, (uint64_t[]){ anycall_address_("text") }, 8);
 	}
 
+	errno = 0;
 	snprintf(anycall_scratch(), 8, format, 1);
 	check(__LINE__, EINVAL);
 	printf("%9000d", 1);

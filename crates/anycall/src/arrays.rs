@@ -19,8 +19,26 @@ fn names(text: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| word.starts_with('%'))
 }
 
-/// The name and the size of the array of bytes from which `pointer` is computed.
-fn array_of<'a>(definitions: &Definitions<'a>, mut pointer: &'a str) -> Option<(&'a str, u64)> {
+/// A local variable.
+struct Array<'a> {
+    name: &'a str,
+    kind: &'a str,
+    size: u64,
+}
+
+/// The bytes of an array of integers, or of the one integer that the optimizer makes of a short array.
+fn size_of_kind(kind: &str) -> Option<u64> {
+    match kind.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+        Some(array) => {
+            let (count, element) = array.split_once(" x ")?;
+            size_of_kind(element)?.checked_mul(count.parse().ok()?)
+        }
+        None => Some(kind.strip_prefix('i')?.parse::<u64>().ok()? / 8),
+    }
+}
+
+/// The array from which `pointer` is computed.
+fn array_of<'a>(definitions: &Definitions<'a>, mut pointer: &'a str) -> Option<Array<'a>> {
     // Only unreachable code, which the optimizer has removed, could make this go round.
     loop {
         let (operation, operands) = definitions.get(pointer)?.split_once(' ')?;
@@ -29,8 +47,8 @@ fn array_of<'a>(definitions: &Definitions<'a>, mut pointer: &'a str) -> Option<(
                 names(operands).find(|it| definitions.contains_key(it))?
             }
             "alloca" => {
-                let size = operands.strip_prefix('[')?.split_once(" x i8]")?.0;
-                return Some((pointer, size.parse().ok()?));
+                let (name, kind) = (pointer, operands.split_once(", align ")?.0);
+                return size_of_kind(kind).map(|size| Array { name, kind, size });
             }
             _ => return None,
         };
@@ -49,11 +67,11 @@ fn answer(definitions: &Definitions, call: &str) -> Option<String> {
     // Newer compilers have one type for all pointers.
     let typed = before.ends_with("i8* ");
     Some(match (question, array) {
-        (BASE, Some((name, size))) if typed => format!("bitcast [{size} x i8]* {name} to i8*"),
-        (BASE, Some((name, _))) => format!("bitcast ptr {name} to ptr"),
+        (BASE, Some(Array { name, kind, .. })) if typed => format!("bitcast {kind}* {name} to i8*"),
+        (BASE, Some(Array { name, .. })) => format!("bitcast ptr {name} to ptr"),
         (BASE, None) => format!("inttoptr i64 0 to {}", if typed { "i8*" } else { "ptr" }),
         (KNOWN_SIZE, None) => return None,
-        _ => format!("add i64 0, {}", array.map_or(0, |(_, size)| size)),
+        (_, array) => format!("add i64 0, {}", array.map_or(0, |it| it.size)),
     })
 }
 
@@ -78,6 +96,15 @@ pub fn resolve(ir: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_integers_and_their_arrays_have_a_size() {
+        let kinds = ["i64", "[3 x [5 x i32]]", "[2 x i8*]", "i8, i64 %2", "%pair"];
+        assert_eq!(
+            kinds.map(size_of_kind),
+            [Some(8), Some(60), None, None, None]
+        );
+    }
 
     #[test]
     fn only_a_pointer_into_a_local_array_has_a_size() {

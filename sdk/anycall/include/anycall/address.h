@@ -36,26 +36,32 @@ ANYCALL_EITHER_ uint64_t anycall_address_(const void __user *pointer)
 	return (uint64_t)pointer & INT64_MAX;
 }
 
-/* A kfunc takes no pointer for a number. The verifier takes one that was negated. */
+/*
+ * A kfunc takes no pointer for a number. The verifier takes one that was negated.
+ *
+ * The top bit makes a pointer of the caller's that lacks its __user fail at once. If it worked,
+ * the program would be published, and a caller could point it at the program's stack.
+ */
 ANYCALL_EITHER_ uint64_t anycall_address_(const void *pointer)
 {
 	uint64_t address = (uint64_t)pointer;
 
 	__asm__ volatile("%0 = -%0; %0 = -%0" : "+r"(address));
-	return address;
+	return address | 1ULL << 63;
 }
 
-/* The lesser of the two, in such a way that the verifier sees the limit. */
+/*
+ * The lesser of the two, in such a way that the verifier sees the limit. It follows the whole
+ * range first, which covers the limit too. In the other order the verifier of Linux 6.1 can
+ * take the limit for the only value, and remove the code for the others.
+ */
 ANYCALL_INLINE size_t anycall_least_(size_t size, size_t limit)
 {
 	if (__builtin_constant_p(size))
 		return size < limit ? size : limit;
 	if (__builtin_constant_p(limit) && limit == ANYCALL_UNKNOWN_)
 		return size;
-	anycall_opaque(size);
-	if (size > limit)
-		size = limit;
-	anycall_opaque(size);
+	__asm__ volatile("if %0 > %1 goto +1; goto +1; %0 = %1" : "+r"(size) : "r"(limit));
 	return size;
 }
 
@@ -74,14 +80,14 @@ ANYCALL_EITHER_ char *anycall_at_(const void *text, size_t size, long offset)
 }
 
 /*
- * The local array of bytes that a pointer points into, and its size, or else 0.
+ * The local array of integers that a pointer points into, and its size, or else 0.
  * `underpass anycall build` puts the answers in place of the calls.
  */
 #ifdef ANYCALL_FINDS_ARRAYS_
 __attribute__((const)) char *anycall_array_(const void *);
 __attribute__((const)) size_t anycall_array_size_(const void *);
 #else
-#define anycall_array_(pointer) NULL
+#define anycall_array_(pointer) ((char *)NULL)
 #define anycall_array_size_(pointer) 0
 #endif
 
@@ -103,6 +109,23 @@ ANYCALL_INLINE struct anycall_window_ anycall_window_(void *to, size_t size, siz
 	offset = anycall_address_(to) - anycall_address_(array);
 	size = anycall_least_(offset + anycall_least_(size, whole), whole);
 	return (struct anycall_window_){ array, size, offset };
+}
+
+/* The address for reading `size` bytes, or a bad one if they would run past the array's end. */
+ANYCALL_EITHER_ uint64_t anycall_source_(const void __user *from, size_t size __attribute__((unused)),
+					 size_t room __attribute__((unused)))
+{
+	return anycall_address_(from);
+}
+
+ANYCALL_EITHER_ uint64_t anycall_source_(const void *from, size_t size, size_t room)
+{
+	size_t whole = room == ANYCALL_UNKNOWN_ ? anycall_array_size_(from) : 0;
+	uint64_t address = anycall_address_(from);
+
+	if (whole)
+		room = whole - anycall_least_(address - anycall_address_(anycall_array_(from)), whole);
+	return size > room ? UINT64_MAX : address;
 }
 
 /* As anycall_array_size_(), but where there is no array the call stays, and the build reports it. */

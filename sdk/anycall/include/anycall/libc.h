@@ -64,13 +64,14 @@ ANYCALL_EITHER_ uint64_t anycall_input_(const void __user *input,
 
 ANYCALL_EITHER_ uint64_t anycall_input_(const void *input, size_t size, int slot)
 {
-	uint64_t address = anycall_slot_(slot);
+	uint64_t address = anycall_slot_(slot), from;
 
 	if (__builtin_constant_p(!input) && !input)
 		return 0;
 	if (size > ANYCALL_SLOT_SIZE_)
 		return -1UL;
-	return up_anycall_move_user(address, size, anycall_address_(input)) ? -1UL : address;
+	from = anycall_source_(input, size, __builtin_object_size(input, 0));
+	return up_anycall_move_user(address, size, from) ? -1UL : address;
 }
 
 ANYCALL_EITHER_ uint64_t anycall_path_(const char __user *path, int slot __attribute__((unused)))

@@ -6,6 +6,9 @@
  * and lengths, for up to 12 arguments. %s takes either kind of pointer. Nothing is
  * buffered: each print is one write() of less than 8,192 bytes, or fails with EOVERFLOW.
  * Formatting into the program's own memory gives 0, and not -1, when it fails and sets errno.
+ *
+ * So that no caller learns an address in the kernel, the format cannot be a __user pointer,
+ * and %p gives 0 for the program's own memory.
  */
 #ifndef ANYCALL_STDIO_H
 #define ANYCALL_STDIO_H

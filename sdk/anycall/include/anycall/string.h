@@ -48,15 +48,19 @@ ANYCALL_EITHER_ void *anycall_fill_(void *to, int byte, size_t size, size_t room
 	ANYCALL_BY_KIND_(to, ANYCALL_UNKNOWN_, \
 			 __builtin_object_size((const void *)(to), ANYCALL_IS_ARRAY_(to)))
 
-#define memmove(to, from, size) anycall_move_(to, anycall_address_(from), size, ANYCALL_ROOM_(to))
+#define memmove(to, from, size)                                                       \
+	({                                                                            \
+		size_t moved_ = (size);                                               \
+		anycall_move_(to, anycall_source_(from, moved_, ANYCALL_ROOM_(from)), \
+			      moved_, ANYCALL_ROOM_(to));                             \
+	})
 
 #define memcpy(to, from, size)                                                                       \
 	__builtin_choose_expr(ANYCALL_IS_USER_(to) || ANYCALL_IS_USER_(from),                        \
 			      memmove(to, from, size),                                               \
 			      ANYCALL_IS_SHORT_(size) ?                                              \
 				      __builtin_memcpy(ANYCALL_OWN_(to), ANYCALL_OWN_(from), size) : \
-				      anycall_move_(ANYCALL_OWN_(to), anycall_address_(from), size,  \
-						    ANYCALL_ROOM_(to)))
+				      ANYCALL_OWN_(memmove(to, from, size)))
 
 #define memset(to, byte, size)                                                    \
 	ANYCALL_BY_KIND_(to, anycall_fill_(to, byte, size, 0),                    \
