@@ -34,6 +34,8 @@ underpass anycall load --builtin anycall-find --user nobody
 for age in 30 90 150 86000 87000 180000 -500; do
 	touch -d @$(($(date +%s) - age)) t/age$age
 done
+# -mtime -0 holds for what has changed within the last second, which no query may see.
+sleep 1
 
 # Those about ages come first, while each file is far from the next whole minute.
 queries() {

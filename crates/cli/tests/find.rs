@@ -38,6 +38,12 @@ fn matches_gnu_find() -> Case {
     .with("touch")
 }
 
+/// The numbers that the line starts with.
+fn numbers(line: &str) -> Vec<u64> {
+    let words = line.split_whitespace();
+    words.map_while(|word| word.parse().ok()).collect()
+}
+
 /// It is counted with the program loaded. The kernel's tracer counts the entries.
 fn costs_less() -> Case {
     let script = r#"
@@ -45,7 +51,9 @@ fn costs_less() -> Case {
             mkdir -p tree/$folder
             (cd tree/$folder && touch $(seq -f %g.txt 199) last.c)
         done
-        mkdir hollow
+        mkdir hollow twigs
+        seq -f twigs/%g 2000 | xargs mkdir
+        for name in $(seq -f %g.txt 9) last.c; do seq -f twigs/%g/$name 2000; done | xargs touch
         underpass anycall load --builtin anycall-find
         tracing=/sys/kernel/tracing
         measure() {
@@ -60,7 +68,9 @@ fn costs_less() -> Case {
         for query in '-print' '-name *.c' '-type f -size +1' '-name *.c -mmin -5'; do
             echo $(measure /usr/bin/find tree) $(measure anycall-find --require tree) \
                 $(measure anycall-find --require hollow) "$query"
-        done >"$RESULTS/counts""#;
+        done >"$RESULTS/counts"
+        query='-name *.c'
+        echo $(measure /usr/bin/find twigs) $(measure anycall-find --require twigs) >"$RESULTS/twigs""#;
     Case::new(
         "costs_less",
         &[Guest::NEW.with_icount()],
@@ -68,9 +78,7 @@ fn costs_less() -> Case {
         |outcome| {
             assert_eq!(outcome.file("counts").lines().count(), 4);
             for line in outcome.file("counts").lines() {
-                let counts =
-                    Vec::from_iter(line.split(' ').map_while(|word| word.parse::<u64>().ok()));
-                let [gnu, gnu_entries, ours, entries, _, start_entries] = counts[..] else {
+                let [gnu, gnu_entries, ours, entries, _, start_entries] = numbers(line)[..] else {
                     panic!("{line}");
                 };
                 assert!(ours < gnu && entries < gnu_entries, "{line}");
@@ -86,6 +94,12 @@ fn costs_less() -> Case {
                     "{line}"
                 );
             }
+            // With ten files to a folder, the whole process is within 1% even for names alone.
+            let line = outcome.file("twigs");
+            let [gnu, gnu_entries, ours, entries] = numbers(line)[..] else {
+                panic!("{line}");
+            };
+            assert!(ours < gnu && 100 * entries <= gnu_entries, "{line}");
         },
     )
     .program(common::Program::new("../bench/timed.c"))
