@@ -99,7 +99,7 @@ static void put_string(struct formatter *out, const struct conversion *how, u64 
 static void put_number(struct formatter *out, const struct conversion *how, int kind, u64 word)
 {
 	unsigned int base = kind == 'o' ? 8 : kind == 'x' || kind == 'X' ? 16 : 10;
-	const char *alphabet = kind == 'X' ? hex_asc_upper : hex_asc;
+	const char *alphabet = kind == 'X' ? "0123456789ABCDEF" : "0123456789abcdef";
 	u64 value = word & GENMASK_ULL(how->bits - 1, 0);
 	long count = 0, prefix_length = 0, zeros, spaces, i;
 	char digits[22], prefix[2];
