@@ -1,11 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /dev/underpass-anycall, which is everyone's, and anycall's requests on /dev/underpass. */
+#include <linux/cred.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "run.h"
+
+/* A bound file rests on the grant of whoever bound it, also after it has been passed on. */
+struct handle {
+	struct up_binding binding;
+	const struct cred *binder;	/* held */
+};
+
+static struct handle *handle_of(struct up_binding *binding)
+{
+	return container_of(binding, struct handle, binding);
+}
+
+static void free_handle(struct handle *handle)
+{
+	put_cred(handle->binder);
+	kfree(handle);
+}
 
 static long load(struct up_anycall_load __user *user)
 {
@@ -55,13 +73,15 @@ static noinline long report_status(struct up_anycall_status __user *user)
 /* If this succeeds, @file has taken over the reference. */
 static int bind(struct file *file, const struct up_binding *contents)
 {
-	struct up_binding *binding = kmemdup(contents, sizeof(*contents), GFP_KERNEL_ACCOUNT);
+	struct handle *handle = kmalloc(sizeof(*handle), GFP_KERNEL_ACCOUNT);
 
-	if (!binding)
+	if (!handle)
 		return -ENOMEM;
-	if (!cmpxchg(&file->private_data, NULL, binding))
+	handle->binding = *contents;
+	handle->binder = get_current_cred();
+	if (!cmpxchg(&file->private_data, NULL, &handle->binding))
 		return 0;
-	kfree(binding);
+	free_handle(handle);
 	return -EISCONN;
 }
 
@@ -94,8 +114,11 @@ static noinline long check_and_run(struct file *file, struct up_binding *binding
 	struct up_listing *listing = &binding->program->listing;
 	/* The count rises after the grants have changed, so these are at least as new as it says. */
 	unsigned long revocations = smp_load_acquire(&listing->revocations);
+	const struct cred *own = override_creds(handle_of(binding)->binder);
+	bool allowed = up_listing_allows(listing);
 
-	if (!up_listing_allows(listing))
+	revert_creds(own);
+	if (!allowed)
 		return -EACCES;
 	WRITE_ONCE(binding->revocations, revocations);
 	return up_run_program(file, binding->program, user);
@@ -144,9 +167,10 @@ static int device_release(struct inode *inode, struct file *file)
 {
 	struct up_binding *binding = file->private_data;
 
-	if (binding)
+	if (binding) {
 		up_program_put(binding->program);
-	kfree(binding);
+		free_handle(handle_of(binding));
+	}
 	return 0;
 }
 

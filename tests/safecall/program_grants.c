@@ -1,4 +1,7 @@
-/* The registry's other user: a revocation reaches a handle on an anycall program that is open. */
+/*
+ * The registry's other user: a revocation reaches the open handles on an anycall program that the
+ * revoked user has bound, whoever holds them, and no others.
+ */
 #include <sys/ioctl.h>
 
 #include "administrator.h"
@@ -18,18 +21,21 @@ int main(void)
 {
 	struct up_anycall_program wanted = { .name = { "counter" } };
 	int fd = open("/dev/underpass-anycall", O_RDONLY);
+	int roots = open("/dev/underpass-anycall", O_RDONLY);
 
-	check(setuid(1000) == 0);
 	check(administer("anycall load counter.bpf.o", NULL));
 	check(administer("anycall grant counter --user 1000", "share its writable globals"));
 	check(administer("anycall load counter.bpf.o --shared-state --user 1001", NULL));
+	check(ioctl(roots, UP_IOC_ANYCALL_BIND, &wanted) == 0 && seteuid(1000) == 0);
 	check(ioctl(fd, UP_IOC_ANYCALL_BIND, &wanted) && errno == EACCES);
 	check(administer("anycall grant counter --user 1000", NULL));
 	check(ioctl(fd, UP_IOC_ANYCALL_BIND, &wanted) == 0 && run(fd) == 1);
 	check(administer("anycall revoke counter --user 1001", NULL) && run(fd) == 2);
 	check(administer("anycall revoke counter --user 1000", NULL));
 	check(run(fd) == -EACCES && run(fd) == -EACCES);
-	check(administer("anycall grant counter --user 1000", NULL) && run(fd) == 3);
+	check(seteuid(0) == 0 && run(fd) == -EACCES);
+	check(seteuid(1000) == 0 && run(fd) == -EACCES && run(roots) == 3);
+	check(administer("anycall grant counter --user 1000", NULL) && run(fd) == 4);
 	check(administer("anycall unload counter", NULL) && run(fd) == -ESTALE);
 	puts("revoked");
 }
