@@ -16,7 +16,7 @@
 #include "run.h"
 
 static_assert(UP_SAFE_GATE_REQUEST == UP_IOC_SAFE_CALL);
-static_assert(UP_SAFE_REGS_SI == offsetof(struct pt_regs, si));
+static_assert(offsetof(struct pt_regs, si) == UP_SAFE_REGS_SI);
 
 static bool gate_hook = true;
 module_param(gate_hook, bool, 0444);

@@ -6,13 +6,14 @@
 #include <asm/frame.h>
 #include <asm/nospec-branch.h>
 
-#include "../core/compat_asm.h"
 #include "layout.h"
 
 	.text
 
 SYM_TYPED_FUNC_START(up_safe_hook_entry)
-	UP_CALL_DEPTH_ACCOUNT
+#ifdef CALL_DEPTH_ACCOUNT
+	CALL_DEPTH_ACCOUNT
+#endif
 	cmpl	$UP_SAFE_GATE_REQUEST, UP_SAFE_REGS_SI(%rdi)
 	je	.Lgate
 	RET

@@ -127,7 +127,7 @@ fn a_library_keeps_its_data(good: &Path, bad: &Path) -> Case {
             assert_eq!(ticket, format!("ticket {number} belongs to user 65534\n"));
         }
         for run in ["revoked.ticket", "revoked_anyway.ticket"] {
-            contains(&outcome.run(run).stderr, "no grant");
+            contains(outcome.run(run).stderr, "no grant");
         }
         assert_eq!(error(outcome, "upgraded"), "");
         contains(&error(outcome, "refused"), "another layout");
