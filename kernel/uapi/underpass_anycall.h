@@ -10,7 +10,7 @@
  * Grants are checked at binding, so a bound descriptor can be passed on. Its
  * runs have the credentials of whoever makes them. Unloading or replacing the
  * program makes the descriptor stale. When a grant is taken away, each
- * descriptor is checked again, against whoever next runs it.
+ * descriptor is checked again, against whoever bound it.
  */
 #ifndef _UAPI_UNDERPASS_ANYCALL_H
 #define _UAPI_UNDERPASS_ANYCALL_H

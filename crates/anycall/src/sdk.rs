@@ -1,6 +1,6 @@
 //! The SDK's files, which are embedded, and the compiler's command for a program.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +12,8 @@ use crate::{arrays, division, obstacles, user_access};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 const BPF_FLAGS: &str = include_str!("../../../sdk/anycall/bpf-flags.txt");
+const ALL_NAMES: &str = "-UANYCALL_BASIC_NAMES_";
+const BASIC_NAMES: &str = "-DANYCALL_BASIC_NAMES_";
 /// In a build for BPF, each of these stands for `<anycall/program.h>`.
 const STANDARD_HEADERS: &str = "arpa/inet ctype dirent errno fcntl netinet/in netinet/tcp poll stdio \
     stdlib string strings sys/epoll sys/random sys/sendfile sys/socket sys/stat sys/syscall \
@@ -79,25 +81,39 @@ pub fn build(
     // Without this, no two builds of one source would have the same fingerprint.
     let mut mapping = OsString::from("-fdebug-prefix-map=");
     mapping.extend([sdk.as_os_str(), "=/usr".as_ref()]);
-    let compile = |command: &mut Command, output: &Path| {
-        command.arg(mapping).arg("-I").arg(sdk.join("include"));
+    let compiler = |own_flags: &[&OsStr], output: &Path| {
+        let mut command = clang();
+        command.args(own_flags).arg(&mapping);
+        command.arg("-I").arg(sdk.join("include"));
         command.args(["-x", "c"]).arg(operand(source));
         command.args(["-x", "none", "-o"]).arg(operand(output));
-        run(command.args(flags))
+        command.args(flags);
+        command
     };
     if target == Target::Native {
         let flags = ["-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-DANYCALL_MAIN"];
-        return compile(clang().args(flags), output);
+        return run(&mut compiler(&flags.map(OsStr::new), output));
     }
 
     let (ir, headers) = (folder.path().join("program.ll"), sdk.join("libc"));
     write_standard_headers(&headers).map_err(Error::Unpack)?;
-    let mut front_end = clang();
-    front_end.args(BPF_FLAGS.split_whitespace());
-    front_end
-        .args(["-S", "-emit-llvm", "-DANYCALL_FINDS_ARRAYS_", "-I"])
-        .arg(headers);
-    compile(&mut front_end, &ir)?;
+    let front_end = |more: &[&str]| {
+        let words = BPF_FLAGS.split_whitespace().chain(more.iter().copied());
+        let words = words.chain(["-DANYCALL_FINDS_ARRAYS_", "-S", "-emit-llvm", "-I"]);
+        let words = Vec::from_iter(words.map(OsStr::new).chain([headers.as_os_str()]));
+        compiler(&words, &ir)
+    };
+    // The first release had few of the C library's names, so its programs may define the others.
+    let parses = |names: &str| {
+        let mut check = front_end(&["-fsyntax-only", "-Qunused-arguments", names]);
+        check.output().is_ok_and(|it| it.status.success())
+    };
+    let has_own_names = !parses(ALL_NAMES) && parses(BASIC_NAMES);
+    run(&mut front_end(&[if has_own_names {
+        BASIC_NAMES
+    } else {
+        ALL_NAMES
+    }]))?;
     generate_code(&ir, output, flags)?;
     if output.is_file() {
         let object = crate::Object::read(output)?;

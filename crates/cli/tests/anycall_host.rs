@@ -129,6 +129,15 @@ fn build_needs_no_checkout_and_repeats() {
     assert!(objects[0] == objects[1]);
 }
 
+#[test]
+fn a_program_for_the_first_release_may_define_names_of_the_c_library() {
+    let folder = TempDir::new().unwrap();
+    let source = repository("tests/released/own_names.c");
+    let output = anycall(folder.path(), &["build", source.to_str().unwrap()]);
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    assert!(folder.path().join("own_names.bpf.o").is_file());
+}
+
 /// None of these gets as far as the module, or the kernel's verifier.
 #[test]
 fn bad_input_is_named() {

@@ -8,17 +8,13 @@
 #ifndef ANYCALL_LIBC_H
 #define ANYCALL_LIBC_H
 
-#include <limits.h>
-
 #include <asm/stat.h>
 #include <linux/fcntl.h>
-#include <linux/limits.h>
 #include <linux/stat.h>
 #include <linux/time_types.h>
 
 typedef long ssize_t;
 typedef long off_t;
-typedef long time_t;
 typedef int pid_t;
 typedef unsigned int mode_t;
 typedef unsigned int uid_t;
@@ -176,6 +172,22 @@ ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
 #define getrandom(buffer, size, flags) \
 	ANYCALL_RECEIVE_(buffer, size, __NR_getrandom, at_, room_, flags)
 
+/* With MSG_TRUNC the count may exceed the buffer. */
+#define ANYCALL_MSG_TRUNC_ 0x20
+#define ANYCALL_RECV_(fd, buffer, size, flags, address_at, address_size_at)                       \
+	({                                                                                        \
+		__auto_type buffer_ = (buffer);                                                   \
+		size_t room_ = anycall_room_(buffer_, size);                                      \
+		int flags_ = (flags);                                                             \
+		long count_ = anycall_syscall(__NR_recvfrom, fd, anycall_output_(buffer_), room_, \
+					      flags_, address_at, address_size_at);               \
+		long kept_ = anycall_received_(buffer_, room_, count_);                           \
+		flags_ & ANYCALL_MSG_TRUNC_ && kept_ >= 0 ? count_ : kept_;                       \
+	})
+
+#define recv(fd, buffer, size, flags) ANYCALL_RECV_(fd, buffer, size, flags, 0, 0)
+
+#define send(fd, buffer, size, flags) ANYCALL_SEND_(buffer, size, __NR_sendto, fd, at_, room_, flags)
 #define write(fd, buffer, size) ANYCALL_SEND_(buffer, size, __NR_write, fd, at_, room_)
 #define pwrite(fd, buffer, size, offset) \
 	ANYCALL_SEND_(buffer, size, __NR_pwrite64, fd, at_, room_, offset)
@@ -185,37 +197,7 @@ ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
 	ANYCALL_FILL_(status, __NR_newfstatat, folder, anycall_path_(path, 0), at_, flags)
 #define stat(path, status) fstatat(AT_FDCWD, path, status, 0)
 #define lstat(path, status) fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW)
-#define statx(folder, path, flags, mask, status) \
-	ANYCALL_FILL_(status, __NR_statx, folder, anycall_path_(path, 0), flags, mask, at_)
-#define pipe2(fds, flags) ANYCALL_FILL_SOME_(fds, 2, __NR_pipe2, at_, flags)
-#define pipe(fds) pipe2(fds, 0)
 #define clock_gettime(clock, time) ANYCALL_FILL_(time, __NR_clock_gettime, clock, at_)
-
-ANYCALL_INLINE time_t anycall_time_(time_t *copy)
-{
-	time_t now = anycall_syscall(__NR_time);
-
-	if (copy)
-		*copy = now;
-	return now;
-}
-
-#define time(copy) anycall_time_(copy)
-
-ANYCALL_INLINE int usleep(unsigned int microseconds)
-{
-	struct timespec pause = { microseconds / 1000000, microseconds % 1000000 * 1000 };
-
-	return syscall(__NR_nanosleep, anycall_input_(&pause, sizeof(pause), 0));
-}
-
-#define sendfile(to, from, offset, size)                                                                \
-	({                                                                                              \
-		__typeof__(ANYCALL_BY_KIND_(offset, (off_t __user *)0, (off_t *)0)) offset_ = (offset); \
-		uint64_t at_ = offset_ ? anycall_input_(offset_, sizeof(off_t), 1) : 0;                 \
-		long sent_ = anycall_syscall(__NR_sendfile, to, from, at_, size);                       \
-		offset_ ? anycall_fetch_(offset_, sizeof(off_t), sent_) : anycall_result_(sent_);       \
-	})
 
 /* The mode may be left out. */
 #define openat(folder, path, ...)                                                                 \
@@ -240,9 +222,6 @@ ANYCALL_INLINE int usleep(unsigned int microseconds)
 #define link(target, path) ANYCALL_INT_(__NR_link, anycall_path_(target, 0), anycall_path_(path, 1))
 
 #define close(fd) ANYCALL_INT_(__NR_close, fd)
-/* Its argument may be left out, and is a number or a __user pointer. */
-#define fcntl(fd, ...) \
-	ANYCALL_INT_(__NR_fcntl, fd, ANYCALL_FIRST_(__VA_ARGS__, 0), ANYCALL_SECOND_(__VA_ARGS__, 0, 0))
 #define dup(fd) ANYCALL_INT_(__NR_dup, fd)
 #define dup2(from, to) ANYCALL_INT_(__NR_dup2, from, to)
 #define lseek(fd, offset, whence) syscall(__NR_lseek, fd, offset, whence)

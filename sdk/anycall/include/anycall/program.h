@@ -23,12 +23,21 @@
 #include <anycall/bpf.h>
 #include <anycall/address.h>
 #include <anycall/libc.h>
+/* `underpass anycall build` defines this for a program that has its own use for one of the other names. */
+#ifdef ANYCALL_BASIC_NAMES_
+/* For constant sizes only. */
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
+#define strlen __builtin_strlen
+#else
+#include <anycall/unistd.h>
 #include <anycall/string.h>
 #include <anycall/errors.h>
 #include <anycall/stdlib.h>
 #include <anycall/stdio.h>
 #include <anycall/socket.h>
 #include <anycall/missing.h>
+#endif
 #else
 #define ANYCALL_INLINE static inline __attribute__((unused))
 #include <anycall/native.h>

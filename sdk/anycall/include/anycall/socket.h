@@ -108,23 +108,9 @@ struct epoll_event {
 	((int)ANYCALL_SIZED_OUTPUT_(value, size, \
 				    syscall(__NR_getsockopt, fd, level, name, output_at_, size_at_)))
 
-/* With MSG_TRUNC the count may exceed the buffer. */
-#define ANYCALL_RECV_(fd, buffer, size, flags, address_at, address_size_at)                       \
-	({                                                                                        \
-		__auto_type buffer_ = (buffer);                                                   \
-		size_t room_ = anycall_room_(buffer_, size);                                      \
-		int flags_ = (flags);                                                             \
-		long count_ = anycall_syscall(__NR_recvfrom, fd, anycall_output_(buffer_), room_, \
-					      flags_, address_at, address_size_at);               \
-		long kept_ = anycall_received_(buffer_, room_, count_);                           \
-		flags_ & MSG_TRUNC && kept_ >= 0 ? count_ : kept_;                                \
-	})
-
-#define recv(fd, buffer, size, flags) ANYCALL_RECV_(fd, buffer, size, flags, 0, 0)
 #define recvfrom(fd, buffer, size, flags, address, address_size) \
 	ANYCALL_SIZED_OUTPUT_(address, address_size,             \
 			      ANYCALL_RECV_(fd, buffer, size, flags, output_at_, size_at_))
-#define send(fd, buffer, size, flags) ANYCALL_SEND_(buffer, size, __NR_sendto, fd, at_, room_, flags)
 #define sendto(fd, buffer, size, flags, address, address_size)                                \
 	({                                                                                    \
 		size_t named_ = (address_size);                                               \
