@@ -78,8 +78,8 @@ impl fmt::Display for Obstacle {
 }
 
 /// A section, and an offset into it.
-type Place = (SectionIndex, u64);
-type Failure = (Place, Cause);
+type Address = (SectionIndex, u64);
+type Failure = (Address, Cause);
 
 struct Instruction {
     opcode: u8,
@@ -118,17 +118,17 @@ impl Instruction {
 struct Function {
     frame_bytes: u32,
     /// The place of each call, and its target. Passing a step to a loop counts as calling it.
-    calls: Vec<(Place, Place)>,
+    calls: Vec<(Address, Address)>,
 }
 
 /// What the symbol that is relocated into an instruction is.
 enum Referent {
     Undefined(String),
-    Code(Place),
-    Data(Place),
+    Code(Address),
+    Data(Address),
 }
 
-fn referents(elf: &Elf) -> HashMap<Place, Referent> {
+fn referents(elf: &Elf) -> HashMap<Address, Referent> {
     let referent = |target| {
         let RelocationTarget::Symbol(index) = target else {
             return None;
@@ -152,7 +152,7 @@ fn referents(elf: &Elf) -> HashMap<Place, Referent> {
 }
 
 /// Whether the global at `place` has an address among its initial bytes.
-fn holds_pointer(elf: &Elf, (section, offset): Place) -> bool {
+fn holds_pointer(elf: &Elf, (section, offset): Address) -> bool {
     let globals = elf
         .symbols()
         .filter(|it| it.section_index() == Some(section));
@@ -164,8 +164,8 @@ fn holds_pointer(elf: &Elf, (section, offset): Place) -> bool {
 
 fn scan(
     elf: &Elf,
-    referents: &HashMap<Place, Referent>,
-    (section, start): Place,
+    referents: &HashMap<Address, Referent>,
+    (section, start): Address,
     code: &[u8],
 ) -> Result<Function, Failure> {
     let instructions = Vec::from_iter(code.chunks_exact(INSTRUCTION_SIZE).map(Instruction::decode));
@@ -173,7 +173,7 @@ fn scan(
     for (index, instruction) in instructions.iter().enumerate() {
         let place = (section, start + (index * INSTRUCTION_SIZE) as u64);
         let constant = i64::from(instruction.constant);
-        let shifted = |(section, offset): Place, by| (section, offset.wrapping_add_signed(by));
+        let shifted = |(section, offset): Address, by| (section, offset.wrapping_add_signed(by));
         let call_distance = (constant + 1) * INSTRUCTION_SIZE as i64;
         let target = match (instruction.opcode, referents.get(&place)) {
             (CALL_REGISTER, _) => return Err((place, Cause::IndirectCall)),
@@ -211,9 +211,9 @@ fn scan(
 /// Gives the stack that the function at `start` needs, with all that it calls. `known` has that for
 /// each function that is done, and none for those that are in the chain of calls.
 fn stack_bytes(
-    functions: &HashMap<Place, Function>,
-    start: Place,
-    known: &mut HashMap<Place, Option<u32>>,
+    functions: &HashMap<Address, Function>,
+    start: Address,
+    known: &mut HashMap<Address, Option<u32>>,
 ) -> Result<u32, Failure> {
     let Some(function) = functions.get(&start) else {
         return Ok(0);
