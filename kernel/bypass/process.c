@@ -59,7 +59,7 @@ static struct up_process *process_create(struct up_session *session)
 	process->session = session;
 	mmgrab(current->mm);
 	process->mm = current->mm;
-	process->announces_sites = session->config.flags & UP_CONFIG_GREET;
+	process->announces_sites = session->config.flags & UP_CONFIG_ANNOUNCE;
 	process->call_ns = session->pace.call_ns;
 	process->gain_ns = session->pace.gain_ns;
 	spin_lock_init(&process->lock);

@@ -90,7 +90,7 @@ int up_session_configure(struct up_session *session, const struct up_config *con
 
 	if (config->version != UP_ABI_VERSION)
 		return -EPROTO;
-	if ((config->flags & ~(UP_CONFIG_HOLD | UP_CONFIG_GREET)) || !config->window_calls ||
+	if ((config->flags & ~(UP_CONFIG_HOLD | UP_CONFIG_ANNOUNCE)) || !config->window_calls ||
 	    !config->hot_calls || !config->rest_ms || config->max_rest_ms < config->rest_ms ||
 	    config->near_ns > UP_MAX_NEAR_NS)
 		return -EINVAL;

@@ -126,7 +126,8 @@ struct up_regs {
  * rest_ms, doubled each time up to max_rest_ms.
  */
 #define UP_CONFIG_HOLD		1	/* a thread waits for each answer */
-#define UP_CONFIG_GREET		2	/* ask UP_EVENT_NEW */
+#define UP_CONFIG_ANNOUNCE	2	/* ask UP_EVENT_NEW */
+#define UP_CONFIG_GREET		UP_CONFIG_ANNOUNCE	/* its older name */
 
 struct up_config {
 	__u32 version;		/* UP_ABI_VERSION */

@@ -50,12 +50,12 @@ fill_arena() {
 
 	for name in first second third fourth fifth; do
 		start "$name" --eager
-		echo "$name $supervisor" >>crowd
+		echo "$name $supervisor" >>supervisors
 		progresses "$name"
 	done
 	while read -r name supervisor; do
 		finish "$name" "$supervisor"
-	done <crowd
+	done <supervisors
 	await arena_is_empty
 	accelerate after --eager -- ledger 5
 	reload

@@ -23,6 +23,8 @@ pub mod sys {
 
 /// The length of the system-call instruction.
 pub const SYSCALL_SIZE: u64 = 2;
+/// No x86 instruction is longer.
+pub const MAX_INSTRUCTION_SIZE: usize = 15;
 pub const PAGE_SIZE: u64 = sys::UP_PAGE_SIZE as u64;
 /// The names of the system calls that the module may make from a chain.
 pub const INNER_CALLS: &[&str] = &include!(concat!(env!("OUT_DIR"), "/inner_calls.rs"));

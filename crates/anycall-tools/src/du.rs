@@ -9,12 +9,12 @@ use nix::sys::stat::{FileStat, lstat};
 use rustc_hash::FxHashSet;
 
 use crate::bindings::{WALK_BLOCKS, WALK_BYTES, WALK_INODES};
-use crate::engine::{DU, Engine};
+use crate::engine::{DU, Engine, Mode};
+use crate::error::Error;
 use crate::human::human;
 use crate::levels::Identity;
 use crate::printer::Printer;
 use crate::walker::{Found, Visitor, Walker, trim_slashes};
-use crate::{Error, Mode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {

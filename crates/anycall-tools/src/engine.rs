@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use nix::errno::Errno;
 use underpass_anycall::{Object, Program};
 
-use crate::Error;
 use crate::bindings::{walk, walk_arguments};
+use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

@@ -8,10 +8,10 @@ use nix::errno::Errno;
 use nix::sys::stat::lstat;
 
 use crate::bindings::WALK_MAX_MAGIC;
-use crate::engine::{Engine, MAGIC};
+use crate::engine::{Engine, MAGIC, Mode};
+use crate::error::Error;
 use crate::printer::Printer;
 use crate::walker::{Found, Visitor, Walker, trim_slashes};
-use crate::{Error, Mode};
 
 pub const MAX_BYTES: usize = WALK_MAX_MAGIC as usize;
 /// No read may reach past the largest offset.

@@ -1,6 +1,5 @@
 //! A tool's output and complaints.
 
-use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::mem::ManuallyDrop;
@@ -8,7 +7,8 @@ use std::os::fd::FromRawFd;
 
 use nix::errno::Errno;
 
-use crate::{Error, quote};
+use crate::error::{Error, describe};
+use crate::quote;
 
 const BUFFER_BYTES: usize = 128 * 1024;
 
@@ -21,18 +21,6 @@ pub struct Printer {
     /// The first write error, if those do not end the tool early.
     lost: Option<io::Error>,
     persistent: bool,
-}
-
-/// The C library's words for an error, which are what other tools print.
-pub fn describe(error: &io::Error) -> String {
-    let Some(number) = error.raw_os_error() else {
-        return error.to_string();
-    };
-    let mut text = [0_u8; 128];
-    // SAFETY: it writes no more than the length that it is given.
-    unsafe { libc::strerror_r(number, text.as_mut_ptr().cast(), text.len()) };
-    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
-    text.to_string_lossy().into_owned()
 }
 
 impl Printer {

@@ -9,9 +9,9 @@ use nix::fcntl::open;
 use nix::sys::stat;
 use rustc_hash::FxHashSet;
 
-use crate::Error;
 use crate::bindings::*;
 use crate::engine::Engine;
+use crate::error::Error;
 use crate::levels::{Identity, OPEN_FOLDER, Outer};
 
 const NAME_IN_ENTRY: usize = offset_of!(anycall_dirent, name);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use iced_x86::Mnemonic;
 use libc::user_regs_struct;
 use procfs::process::{MMPermissions, MMapPath, Process};
+use underpass_abi::MAX_INSTRUCTION_SIZE;
 use underpass_tracer::{Next, Observer, Stop, Thread};
 use underpass_translate::{Kind, Step};
 
@@ -19,7 +20,6 @@ use crate::measurements::{End, Path, unchained};
 const MAX_STEPS: u32 = 10_000;
 /// A repeated string instruction stops after each element. This many cost about one instruction.
 const ELEMENTS_PER_INSTRUCTION: u32 = 16;
-const MAX_INSTRUCTION_LEN: usize = 15;
 /// Results that mean that a signal is on its way: `EINTR` and the kernel's restart codes.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
 
@@ -66,7 +66,7 @@ impl Code {
 
     /// How the path ends at the instruction that is about to run, if it does.
     fn end_at(&self, regs: &user_regs_struct) -> Option<End> {
-        let mut bytes = [0; MAX_INSTRUCTION_LEN];
+        let mut bytes = [0; MAX_INSTRUCTION_SIZE];
         let len = self.memory.read_at(&mut bytes, regs.rip).unwrap_or(0);
         let step = Step::decode(&bytes[..len], regs.rip);
         let mnemonic = step.instruction.mnemonic();

@@ -9,14 +9,13 @@ use iced_x86::{FlowControl, Mnemonic};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use procfs::process::MMapPath;
+use underpass_abi::MAX_INSTRUCTION_SIZE;
 use underpass_translate::{Kind, Step};
 
 use crate::cpu::{Cpu, CpuError};
 use crate::mirror::{Mirror, Patch, Snapshot};
 use crate::state::State;
 use crate::tracee::{Tracee, TraceeError, regions};
-
-const MAX_INSTRUCTION_SIZE: usize = 15;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

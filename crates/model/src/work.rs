@@ -36,7 +36,7 @@ pub enum Work {
     /// Waking the supervisor with a question, and going back.
     Question,
     /// Finding out what a process has mapped, at its first question.
-    Meet,
+    ReadMaps,
     /// Loading the scout and the translator, and taking memory for them.
     FirstUse,
     /// Following a path for this many steps, at instructions that are mostly new.
@@ -75,7 +75,7 @@ impl Costs {
             Work::Sample => 400,
             Work::Chain => 220,
             Work::Question => 20_000,
-            Work::Meet => 400_000,
+            Work::ReadMaps => 400_000,
             Work::FirstUse => 450_000,
             Work::Scout(steps) => 2_400 * steps,
             Work::Learn(instructions) => 100_000 + 6_000 * instructions,

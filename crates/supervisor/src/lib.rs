@@ -3,6 +3,7 @@
 
 mod book;
 mod context;
+mod decline;
 pub mod doctor;
 mod launch;
 mod ledger;
@@ -12,13 +13,13 @@ mod places;
 mod policy;
 mod process;
 mod program;
-mod purse;
 mod rate;
 pub mod report;
 mod run;
 mod site;
 mod statement;
 mod supervisor;
+mod tally;
 mod turn;
 mod warm;
 pub mod wording;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use underpass_abi::sys::{up_times, up_totals};
 
-use crate::report::declined;
+use crate::decline::declined;
 
 /// Further places count among the other calls.
 const MAX_ROWS: usize = 1_000;

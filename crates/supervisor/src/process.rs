@@ -14,10 +14,10 @@ use crate::ledger::Ledger;
 use crate::listing::Names;
 use crate::places::Files;
 use crate::program::{CodeCache, Program};
-use crate::purse::Purse;
 use crate::report::{self, State};
 use crate::site::{Answer, Site, short_chains_ns};
 use crate::statement::Statement;
+use crate::tally::Tally;
 use crate::turn::Turn;
 use crate::warm::FileAddress;
 
@@ -41,7 +41,7 @@ pub struct Process {
     files: Files,
     /// The stored sites that have not been tried yet, from its first event on.
     awaited: Option<Vec<FileAddress>>,
-    purse: Purse,
+    tally: Tally,
     has_asked: bool,
 }
 
@@ -65,7 +65,7 @@ impl Process {
             layout: Layout::default(),
             files: Files::default(),
             awaited: None,
-            purse: Purse::default(),
+            tally: Tally::default(),
             has_asked: false,
         }
     }
@@ -85,7 +85,7 @@ impl Process {
                 saved_ns += site.saved_ns(row, &context.costs);
             }
         }
-        (self.purse).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
+        (self.tally).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
         Ok(ledger.tighter(&self.program_id, &context.device.times()?))
     }
 
@@ -108,7 +108,7 @@ impl Process {
             layout: &mut self.layout,
             names: &mut self.names,
             funds_ns: context.policy.funds_ns(account),
-            profits: self.purse.profits(&context.costs),
+            profits: self.tally.profits(&context.costs),
             has_paying_site: (self.sites.values())
                 .any(|site| site.saved_ns(&site.census, &context.costs) > 0.0),
             awaited_ns: self
@@ -138,7 +138,9 @@ impl Process {
         let (mut turn, sites) = self.turn(&question, context, &account);
         let mut sites = Vec::from_iter(sites.values_mut());
         sites.sort_by_key(|site| site.wanted_ns().map(|ns| ns as u64));
-        sites.into_iter().for_each(|site| site.bequeath(&mut turn));
+        sites
+            .into_iter()
+            .for_each(|site| site.carry_over(&mut turn));
     }
 
     /// Installs what it can pay for, and returns the answer.
@@ -164,7 +166,7 @@ impl Process {
         let mut account = self.settle(context, ledger)?;
         if !std::mem::replace(&mut self.has_asked, true) {
             // The ledger hears of this question's cost only once it is answered.
-            account.spent_ns += context.costs.work_ns(Work::Meet);
+            account.spent_ns += context.costs.work_ns(Work::ReadMaps);
         }
         let is_current = event.generation == self.generation;
         let (mut turn, sites) = self.turn(question, context, &account);
@@ -202,7 +204,7 @@ impl Process {
         let wanted = wanted.filter(|&ns| ns > left_ns);
         // Without funds even a question is too dear.
         let lacking_ns = wanted.reduce(f64::min).unwrap_or(0.0) - left_ns;
-        if let Some(steer) = self.purse.steer(
+        if let Some(steer) = self.tally.steer(
             self.id,
             context,
             &account,

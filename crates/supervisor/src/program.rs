@@ -4,10 +4,9 @@ use std::hash::Hasher;
 
 use rustc_hash::{FxHashMap, FxHasher};
 use underpass_abi::sys::*;
-use underpass_abi::{Device, PAGE_SIZE, Page};
+use underpass_abi::{Device, MAX_INSTRUCTION_SIZE, PAGE_SIZE, Page};
 use underpass_translate::{Step, scout};
 
-const MAX_INSTRUCTION_SIZE: usize = 15;
 /// Bounds the supervisor's memory for one process. Past it, the code is read again.
 const MAX_CACHED_STEPS: usize = 100_000;
 /// Room that is not touched costs nothing, and growing copies.

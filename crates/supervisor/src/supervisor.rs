@@ -17,9 +17,9 @@ use crate::ledger::{Ledger, cpu_ns};
 use crate::native::{Natives, unhooked_calls};
 use crate::policy::{Choice, Policy};
 use crate::process::{Notice, Process};
-use crate::purse::Purse;
 use crate::rate::Rate;
 use crate::report::{self, Balance, Report, Sites};
+use crate::tally::Tally;
 use crate::warm::{SharedStore, Store};
 
 /// Questions answered before the caller gets to look at its signals again.
@@ -67,7 +67,7 @@ impl Supervisor {
         let mut config = policy.config();
         // The model hears of a process only once that is hot, which most never are.
         if store.is_some() && policy.costs().is_none() {
-            config.flags |= UP_CONFIG_GREET;
+            config.flags |= UP_CONFIG_ANNOUNCE;
         }
         device.pace(policy.pace(&measured))?;
         device.configure(config)?;
@@ -193,8 +193,8 @@ impl Supervisor {
         }
         let Context { policy, costs, .. } = &self.context;
         let account = (self.ledger).target(&self.device().times()?, self.ledger.saved_ns);
-        let lacking_ns = 2.0 * costs.work_ns(Work::Meet) - policy.funds_ns(&account);
-        let steer = Purse::default().steer(
+        let lacking_ns = 2.0 * costs.work_ns(Work::ReadMaps) - policy.funds_ns(&account);
+        let steer = Tally::default().steer(
             id,
             &self.context,
             &account,

@@ -11,7 +11,6 @@ use crate::book::{Book, Fragment, Key, Mismatch, SharedBook, Source, Walk};
 use crate::context::Context;
 use crate::listing::Names;
 use crate::program::Program;
-use crate::site::Claim;
 
 /// How often an exit that has no link is taken before it asks, and one that may mean new code.
 const ASK_ABOUT_OBSTACLE_AT: u32 = 64;
@@ -19,6 +18,14 @@ const ASK_ABOUT_CHANGE_AT: u32 = 8;
 
 /// The module's number for a verified fragment, which lasts while some process has it.
 pub type Image = Rc<u64>;
+
+/// A hot site that lacks the funds for its first path.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    /// What a call is expected to gain, over the time of the path that has to be learned for that.
+    pub payback: f64,
+    pub wanted_ns: f64,
+}
 
 pub struct Turn<'a> {
     pub question: &'a up_question,

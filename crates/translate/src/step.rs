@@ -4,13 +4,12 @@ use iced_x86::{
     Code, CpuidFeature, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register,
     RflagsBits,
 };
+use underpass_abi::MAX_INSTRUCTION_SIZE;
 use underpass_abi::sys::UP_ADDRESS_BITS;
 use underpass_verifier::sys::{UP_JUMP, UP_X87, up_insn};
 
 use crate::codec;
 use crate::registers::named;
-
-const MAX_SIZE: usize = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -73,7 +72,7 @@ pub struct Step {
     pub kind: Kind,
     /// Its bytes can change with no notice, so a trace has to compare them. Decoding leaves it false.
     pub is_generated: bool,
-    bytes: [u8; MAX_SIZE],
+    bytes: [u8; MAX_INSTRUCTION_SIZE],
     /// The verifier takes its bytes as they are.
     pub(crate) verbatim: bool,
     pub(crate) effect: Effect,
@@ -96,13 +95,13 @@ impl Step {
         if !matches!(instruction.segment_prefix(), Register::FS | Register::GS) {
             instruction.set_segment_prefix(Register::None);
         }
-        let bytes = &bytes[..instruction.len().min(bytes.len()).min(MAX_SIZE)];
+        let bytes = &bytes[..instruction.len().min(bytes.len()).min(MAX_INSTRUCTION_SIZE)];
         let accesses = has_memory(&instruction) && instruction.mnemonic() != Mnemonic::Lea;
         let mut step = Self {
             instruction,
             kind: classify(&instruction, bytes),
             is_generated: false,
-            bytes: [0; MAX_SIZE],
+            bytes: [0; MAX_INSTRUCTION_SIZE],
             verbatim: false,
             effect: Effect::of(&instruction),
             accesses,
@@ -145,7 +144,7 @@ impl Step {
 
     /// The bytes that it was decoded from.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.instruction.len().min(MAX_SIZE)]
+        &self.bytes[..self.instruction.len().min(MAX_INSTRUCTION_SIZE)]
     }
 
     /// Copies a fixed length and takes the rest back, which spares a call of `memcpy`.

@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use nix::errno::Errno;
 use nix::sys::stat::lstat;
 
-use crate::Error;
 use crate::bindings::{WALK_EMPTY, walk_record};
+use crate::error::Error;
 use crate::printer::Printer;
 
 pub struct Entry<'a> {

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use super::entry::{Entry, is_folder};
 use super::permissions::Permissions;
-use crate::Error;
 use crate::bindings::walk_record;
+use crate::error::Error;
 
 pub const NS_PER_SECOND: i128 = 1_000_000_000;
 

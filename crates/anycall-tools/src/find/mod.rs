@@ -13,10 +13,10 @@ use nix::errno::Errno;
 use self::entry::Entry;
 pub use self::parse::Query;
 use crate::bindings::walk_settings;
-use crate::engine::{Engine, FIND};
+use crate::engine::{Engine, FIND, Mode};
+use crate::error::Error;
 use crate::printer::Printer;
 use crate::walker::{Found, Visitor, Walker};
-use crate::{Error, Mode};
 
 /// The program takes every file's status while the tests need it of one file in this many. For
 /// fewer, a plain call for each is cheaper.

@@ -10,7 +10,7 @@ use nix::unistd::User;
 use super::entry::look_at;
 use super::expression::{Expression, NS_PER_SECOND, Pattern, Test, modified_ns};
 use super::permissions::Permissions;
-use crate::printer::describe;
+use crate::error::describe;
 
 const MAX_NESTING: usize = 200;
 const DAY_NS: i128 = 86_400 * NS_PER_SECOND;

@@ -105,8 +105,8 @@ fn cold(context: &Context) -> Found<Recipe> {
 
 fn footprint(context: &Context) -> Found<Recipe> {
     let blocks = context.warm_up(500, 200_000);
-    let crowd = command(context.workloads.c("crowd.c")?, &[&PROCESSES, &blocks]);
-    Ok(Recipe::once(PROCESSES, Work::Footprint(crowd)).on(Sides::Accelerated))
+    let work = command(context.workloads.c("processes.c")?, &[&PROCESSES, &blocks]);
+    Ok(Recipe::once(PROCESSES, Work::Footprint(work)).on(Sides::Accelerated))
 }
 
 /// Each thread makes as many calls whatever their number, so that its fixed costs weigh the same.

@@ -11,7 +11,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid, getsid};
 
-use super::Error;
+use super::error::Error;
 use super::inherited::set_ignored;
 
 /// A command that has not stopped by then ignored the request, and a later stop is not ours.

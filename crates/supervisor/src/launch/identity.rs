@@ -4,7 +4,7 @@ use std::ffi::{CString, OsString};
 
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, setgid, setgroups, setuid};
 
-use super::Error;
+use super::error::Error;
 
 #[derive(Clone, Debug)]
 pub struct Identity {

@@ -1,6 +1,7 @@
 //! Starts the command as a shell would, and stands in for it until it ends.
 
 mod child;
+mod error;
 mod exec;
 mod identity;
 mod inherited;
@@ -19,30 +20,13 @@ use object::FileKind;
 use underpass_abi::Device;
 
 pub use child::{Child, end_like};
+pub use error::Error;
 use exec::{Exec, Failure, Step};
 use identity::Identity;
 pub use inherited::{Inherited, check_output_is_open};
 
 /// What execvp searches when PATH is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0:?}: command not found")]
-    NotFound(OsString),
-    #[error("{0:?} cannot be run: {1}")]
-    NotExecutable(OsString, io::Error),
-    #[error("there is no user {0:?}")]
-    NoUser(String),
-    #[error("only root can run a command as {0:?}")]
-    NotRoot(String),
-    #[error("another underpass already follows this process")]
-    Enrolled,
-    #[error("the module cannot follow the command: {0}")]
-    NotEnrolled(Errno),
-    #[error("cannot {0}: {1}")]
-    System(&'static str, Errno),
-}
 
 #[derive(Clone, Debug)]
 pub struct Command {

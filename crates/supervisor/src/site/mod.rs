@@ -1,8 +1,8 @@
 //! What the supervisor knows of one site in one process, and how it answers the site's questions.
 
+mod carry_over;
 mod churn;
 mod growth;
-mod legacy;
 mod merger;
 mod priority;
 mod purchase;
@@ -24,7 +24,6 @@ use crate::turn::{Image, Turn};
 use churn::Churn;
 use growth::Refusal;
 use merger::Baseline;
-pub use priority::Claim;
 use purchase::Deferral;
 pub use verdict::{exits, short_chains_ns};
 

@@ -1,20 +1,12 @@
 //! Which of a process's hot sites gets the funds first: the one that repays them soonest.
 
 use super::Site;
-use crate::turn::Turn;
+use crate::turn::{Claim, Turn};
 
 /// A site waits for another that repays this many times as fast.
 const MUCH_FASTER: f64 = 4.0;
 /// The other may have gone cold, so a site passes up the funds only this often.
 const MAX_PASSES: u32 = 8;
-
-/// A hot site that lacks the funds for its first path.
-#[derive(Clone, Copy)]
-pub struct Claim {
-    /// What a call is expected to gain, over the time of the path that has to be learned for that.
-    pub payback: f64,
-    wanted_ns: f64,
-}
 
 impl Site {
     fn payback(&self) -> Option<f64> {

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use underpass_model::Work;
 
 use super::Site;
+use super::carry_over::take_up;
 use super::growth::Refusal;
-use super::legacy::take_up;
 use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
 use crate::warm::{FileAddress, Found, StoredSite, walks_of};

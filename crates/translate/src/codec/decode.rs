@@ -1,11 +1,10 @@
 //! Decodes by the tables, to the very instruction that iced-x86 would give.
 
 use iced_x86::{Code, CodeSize, Instruction, OpKind, Register};
+use underpass_abi::MAX_INSTRUCTION_SIZE;
 
 use super::form::{Field, Form, slot};
 use super::tables::{CHOICES, FORMS, STARTS};
-
-const MAX_SIZE: usize = 15;
 
 /// What comes before the opcode. The extension bits are ready to be added.
 #[derive(Default)]
@@ -187,7 +186,7 @@ fn take_operands(
 
 /// `None` for what the tables lack, and for what is invalid or cut short.
 pub(super) fn by_table(all: &[u8], ip: u64) -> Option<Instruction> {
-    let all = &all[..all.len().min(MAX_SIZE)];
+    let all = &all[..all.len().min(MAX_INSTRUCTION_SIZE)];
     let (mut bytes, mut prefixes) = (all, Prefixes::default());
     let opcode = prefixes.take(&mut bytes)?;
     let modrm = bytes.first().copied().unwrap_or(0);

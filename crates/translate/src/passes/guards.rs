@@ -171,7 +171,7 @@ impl Guards<'_> {
         let bounds = self.state.bounds;
         // Nothing may come between a `rep` and its charge.
         if !matches!(self.body.ops.last(), Some(Op::Spend(..))) {
-            self.bequeath(machine.written & bounds.masked & !bounds.small);
+            self.pass_masks_on(machine.written & bounds.masked & !bounds.small);
         }
         self.state.bounds.apply(machine);
         self.state.values.apply(machine, &mut self.unknowns);
@@ -266,7 +266,7 @@ impl Guards<'_> {
     }
 
     /// Hands the masks of `lost` registers on to copies of them that are yet to be bases.
-    fn bequeath(&mut self, lost: u16) {
+    fn pass_masks_on(&mut self, lost: u16) {
         for register in members(lost & !bit(self.own.value)) {
             let masked = self.state.bounds.masked;
             if let Some(heir) = self.twin(register, self.wanted & !masked & !lost)

@@ -2,14 +2,15 @@
 
 use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, OpAccess, OpKind, Register};
 
-use super::Snapshot;
+use super::input::Snapshot;
 use super::memory::Memory;
-use super::vector::Vector;
 use crate::registers::is_high_byte;
 use crate::step::{Kind, Step, has_bit_offset};
 
 const RSP: usize = 4;
 const RBP: usize = 5;
+
+pub type Vector = [u8; 64];
 
 #[derive(Clone, Copy, Default)]
 pub struct Flags {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use underpass_abi::{PAGE_SIZE, Page, zeroed_page};
 
-use super::Program;
+use super::input::Program;
 
 const SIZE: usize = PAGE_SIZE as usize;
 

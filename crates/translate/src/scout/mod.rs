@@ -3,38 +3,19 @@
 //! The prediction only chooses which code is worth translating. A wrong one costs an exit, never a
 //! wrong result, so the emulation may be partial and the memory that it reads may be out of date.
 
+mod input;
 mod integer;
 mod machine;
 mod memory;
 mod vector;
 
-use underpass_abi::Page;
-use underpass_abi::sys::up_regs;
-
 use crate::{Kind, Profile, Step};
+pub use input::{Program, Snapshot};
 use machine::Machine;
 use memory::Memory;
 
 /// Branches on unknown values that a scout decides by what the profile has seen.
 const MAX_GUESSES: u32 = 24;
-
-/// The process, as far as the scout can see it.
-pub trait Program {
-    /// The instruction at `ip`, unless its page must stay native.
-    fn step(&mut self, ip: u64) -> Option<Step>;
-    /// Fills `page` from the page at `address`, or returns false.
-    fn data(&mut self, address: u64, page: &mut Page) -> bool;
-}
-
-/// A thread at one moment.
-pub struct Snapshot<'a> {
-    pub regs: up_regs,
-    pub fs_base: u64,
-    /// The bytes from the stack pointer upwards.
-    pub stack: &'a [u8],
-    /// Where the first instruction was seen to go, if it is an indirect branch.
-    pub target: Option<u64>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {

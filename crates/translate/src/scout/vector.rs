@@ -3,9 +3,7 @@
 
 use iced_x86::{EncodingKind, Instruction, Mnemonic as M, OpKind, Register};
 
-use super::machine::{Machine, operand_size};
-
-pub type Vector = [u8; 64];
+use super::machine::{Machine, Vector, operand_size};
 
 impl Machine<'_> {
     /// Zero-extended from the operand's size.

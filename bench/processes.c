@@ -40,7 +40,7 @@ int main(int argc, char **argv)
 	char byte;
 
 	if (argc != 3)
-		errx(2, "usage: crowd PROCESSES BLOCKS");
+		errx(2, "usage: processes PROCESSES BLOCKS");
 	if (pipe(ready) || pipe(done))
 		err(1, "pipe");
 	for (uint64_t left = number(argv[1]); left; left--) {

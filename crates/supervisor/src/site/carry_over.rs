@@ -29,7 +29,7 @@ fn translate(
 impl Site {
     /// For a process that has ended: translates as much of its scouted paths as the funds allow. The
     /// rest is stored as it is, if the site's traces cannot pay without it.
-    pub fn bequeath(&mut self, turn: &mut Turn<'_>) {
+    pub fn carry_over(&mut self, turn: &mut Turn<'_>) {
         let Some(shared) = self.book.clone().filter(|_| self.wanted_ns().is_some()) else {
             return;
         };

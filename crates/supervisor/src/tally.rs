@@ -24,14 +24,14 @@ struct Totals {
 }
 
 #[derive(Default)]
-pub struct Purse {
+pub struct Tally {
     /// What the ledger has been told.
     booked: Totals,
     /// Two earlier states. The present is judged against the older.
     marks: [Totals; 2],
 }
 
-impl Purse {
+impl Tally {
     /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved.
     pub fn book(
         &mut self,
