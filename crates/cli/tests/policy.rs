@@ -108,6 +108,23 @@ fn site_is<'a>(report: &'a Report, state: &str) -> &'a Report {
     report.assert(holds, &format!("a {state} site"))
 }
 
+/// One call in a hundred cannot repay the hook for the others, unless a transition is very dear.
+fn model_leaves_a_rare_site() -> Case {
+    let script = format!(
+        "{LOAD}
+        accelerate usual --transition-ns 1000 -- rare_site 1500
+        accelerate dear --transition-ns 100000 -- rare_site 500"
+    );
+    Case::new("model_leaves_a_rare_site", GUESTS, script, |outcome| {
+        let report = outcome.report("usual");
+        let mut reasons = report.sites.iter().flat_map(|site| &site.reason);
+        let is_explained = reasons.any(|it| it.contains("too few beside"));
+        left_native(&report).assert(is_explained, "a site that is too rare");
+        outcome.report("dear").bypassed_at_least(400);
+    })
+    .program(program("rare_site"))
+}
+
 fn model() -> Vec<Case> {
     let (cheap, usual, dear) = (
         "--transition-ns 1",
@@ -189,6 +206,7 @@ fn main() -> ExitCode {
         others_pay_nothing(),
         dd_is_bypassed_early(),
         eager_counts_every_call(),
+        model_leaves_a_rare_site(),
     ];
     common::run_cases(counts.into_iter().chain(model()).chain(paper()))
 }

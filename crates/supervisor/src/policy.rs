@@ -35,6 +35,8 @@ const URGENT_PATIENCE_WITH_LINKS: f64 = 16.0;
 const DOUBTFUL_GAIN: f64 = 0.4;
 /// With its side paths and their merging, a site costs about this many translations of its usual path.
 const LEARNING_IN_PATHS: f64 = 4.0;
+/// A process's first site has to repay one part in this many of the hook at its busiest one.
+const HOOK_PARTS: f64 = 2.0;
 
 /// The thresholds of Userspace Bypass (Zhou, Bi, Wan, Zhou and Li).
 #[derive(Clone, Copy, Debug)]
@@ -287,6 +289,14 @@ impl Policy {
         }
         let cost_ns = LEARNING_IN_PATHS * costs.work_ns(Work::Learn(steps));
         (cost_ns / (gain_ns.max(0.0) + costs.hook_ns())) as u32
+    }
+
+    /// Whether bypassing `calls` could at best repay a small part of the hook for `others`.
+    pub fn is_outnumbered(&self, calls: u64, others: u64) -> bool {
+        self.costs().is_some_and(|costs| {
+            let best_ns = calls as f64 * (costs.gain_ns(0.0).max(0.0) + costs.hook_ns());
+            HOOK_PARTS * best_ns < others as f64 * costs.hook_ns()
+        })
     }
 
     /// The same as [`Self::hits_to_learn`] for a path that has been scouted, and has been taken `hits` times.

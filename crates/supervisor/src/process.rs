@@ -42,6 +42,7 @@ pub struct Process {
     /// The stored sites that have not been tried yet, from its first event on.
     awaited: Option<Vec<FileAddress>>,
     tally: Tally,
+    busiest_native: u64,
     has_asked: bool,
 }
 
@@ -66,6 +67,7 @@ impl Process {
             files: Files::default(),
             awaited: None,
             tally: Tally::default(),
+            busiest_native: 0,
             has_asked: false,
         }
     }
@@ -85,6 +87,7 @@ impl Process {
                 saved_ns += site.saved_ns(row, &context.costs);
             }
         }
+        self.busiest_native = census.iter().map(|row| row.native).max().unwrap_or(0);
         (self.tally).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
         Ok(ledger.tighter(&self.program_id, &context.device.times()?))
     }
@@ -111,6 +114,7 @@ impl Process {
             profits: self.tally.profits(&context.costs),
             has_paying_site: (self.sites.values())
                 .any(|site| site.saved_ns(&site.census, &context.costs) > 0.0),
+            busiest_native: self.busiest_native,
             awaited_ns: self
                 .sites
                 .values()

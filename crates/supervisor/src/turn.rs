@@ -40,6 +40,8 @@ pub struct Turn<'a> {
     pub profits: bool,
     /// Whether the traces of any of its sites have saved time.
     pub has_paying_site: bool,
+    /// The most calls that any one of its sites has made natively.
+    pub busiest_native: u64,
     /// The least that a scouted path of the process is waiting for.
     pub awaited_ns: Option<f64>,
     /// Of the sites that lack the funds for their first path, the one that would repay them soonest.

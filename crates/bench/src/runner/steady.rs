@@ -25,6 +25,9 @@ use crate::plan::{Sample, Server};
 const STATE: &str = "/var/lib/underpass";
 /// The native count follows this many requests, in which the calls are counted.
 const SETTLING_REQUESTS: u64 = 10 * CONNECTIONS as u64;
+/// The accelerated count is the mean of rounds that together last one part in this many of the
+/// warm-up, so that a rare path which is learned just then does not decide it.
+const WARM_UP_IN_COUNTS: u64 = 2;
 const ATTEMPTS: u32 = 200;
 
 #[derive(Deserialize)]
@@ -123,8 +126,12 @@ pub fn count(
 
         let before = daemon.counts()?;
         let start_ns = cpu_ns(root) + daemon.cpu_ns();
-        client.load(load.requests, 1)?;
-        let accelerated_ns = cpu_ns(root) + daemon.cpu_ns() - start_ns;
+        let (mut rounds, mut accelerated_ns) = (0, 0);
+        while rounds == 0 || accelerated_ns < load.warm_up_ns / WARM_UP_IN_COUNTS {
+            client.load(load.requests, 1)?;
+            rounds += 1;
+            accelerated_ns = cpu_ns(root) + daemon.cpu_ns() - start_ns;
+        }
         let after = daemon.counts()?;
         daemon.ask(&["detach", "--pid", &pid])?;
 
@@ -133,14 +140,14 @@ pub fn count(
         let calls = census.calls()? * load.requests / SETTLING_REQUESTS;
         let start_ns = cpu_ns(root);
         client.load(load.requests, 1)?;
-        let bypassed = after.bypassed - before.bypassed;
+        let bypassed = (after.bypassed - before.bypassed) / rounds;
         io::Result::Ok(Sample {
-            cpu_ns: accelerated_ns,
+            cpu_ns: accelerated_ns / rounds,
             native_cpu_ns: Some(cpu_ns(root) - start_ns),
             calls: calls.max(bypassed),
             bypassed,
             supervisor_ns: after.supervisor_ns as u64,
-            net_saved_ns: (after.net_saved_ns - before.net_saved_ns) as i64,
+            net_saved_ns: (after.net_saved_ns - before.net_saved_ns) as i64 / rounds as i64,
             ..Sample::default()
         })
     };

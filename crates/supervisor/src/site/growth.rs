@@ -13,7 +13,10 @@ const MAX_BOOK: usize = 400_000;
 const MAX_RARITY: u32 = 4;
 /// For this many calls a site lets others be hot before it.
 const YIELDED_CALLS: u32 = 256;
+/// A site that is too rare is sampled again after half as many calls as it has made, or this many.
+const MAX_OUTNUMBERED_CALLS: u32 = 4_096;
 
+const OUTNUMBERED: &str = "its calls are too few beside those that stay native";
 pub(super) const NO_FUNDS: &str = "the program has not yet saved enough to pay for its translation";
 
 /// Why a path was not learned.
@@ -56,6 +59,10 @@ impl Site {
         self.path_ns = policy.path_ns(gaps);
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
+        }
+        if self.is_outnumbered(turn) {
+            let calls = u32::try_from(self.census.native / 2).unwrap_or(u32::MAX);
+            return self.stay_native(OUTNUMBERED.into(), calls.min(MAX_OUTNUMBERED_CALLS));
         }
         if (std::mem::take(&mut self.is_new) && self.should_yield(turn))
             || self.passes_funds_up(turn)

@@ -87,6 +87,8 @@ pub struct Site {
     drops: u32,
     /// How often it has left funds that would have sufficed to another site.
     passes: u32,
+    /// Its native calls and those of the process's busiest site, when it was last hot.
+    natives_when_hot: (u64, u64),
     /// What it takes to merge the fragments that are due for that, if the funds were lacking.
     pub merger_ns: Option<f64>,
     /// What has to be left of the funds once its traces, which were set aside, are installed again.
@@ -131,6 +133,7 @@ impl Site {
             near_calls: 0,
             drops: 0,
             passes: 0,
+            natives_when_hot: (0, 0),
             merger_ns: None,
             reserve_ns: 0.0,
             at_install: up_site_census::default(),

@@ -20,6 +20,15 @@ impl Site {
         })
     }
 
+    /// Whether another site has of late made so many more native calls that this one could not
+    /// repay their hook. That matters only while no site keeps the process hooked anyway.
+    pub(super) fn is_outnumbered(&mut self, turn: &Turn<'_>) -> bool {
+        let now = (self.census.native, turn.busiest_native);
+        let then = std::mem::replace(&mut self.natives_when_hot, now);
+        let (own, others) = (now.0.saturating_sub(then.0), now.1.saturating_sub(then.1));
+        !turn.has_paying_site && turn.context.policy.is_outnumbered(own, others)
+    }
+
     /// Whether it leaves the funds to a site that repays them much sooner.
     pub(super) fn passes_funds_up(&mut self, turn: &Turn<'_>) -> bool {
         let Some((other, own)) = turn.best_claim.zip(self.payback()) else {
