@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Writes the tables of docs/performance.md, and the README's chart, from `underpass bench --json`.
+"""Writes the manual's tables of figures, and the README's chart, from `underpass bench --json`.
 
-A table lies between `<!-- KIND EXPERIMENT... -->` and `<!-- end -->`. The run must be a counted one,
-with page-table isolation either on or off.
+A table lies between `<!-- KIND EXPERIMENT... -->` and `<!-- end -->`. The runs must be counted ones,
+with page-table isolation either on or off. Each further run adds a column of gains to the cases that it has.
 
-usage: figures.py BENCH.json
+usage: figures.py WHOLE.json [FURTHER.json]...
 """
 
 import json
@@ -34,8 +34,16 @@ CHARTED = [
 ]
 
 
+def percent(value: float) -> str:
+    return f"{value:+z.1f}%".replace("-", "−")
+
+
 def gain(row: Row) -> str:
-    return f"{row['modelled_gain_percent']:+.1f}%".replace("-", "−")
+    return percent(row["modelled_gain_percent"])
+
+
+def key(row: Row) -> tuple[str, str, str]:
+    return row["experiment"], row["series"], row["point"]
 
 
 def share(row: Row) -> str:
@@ -43,12 +51,44 @@ def share(row: Row) -> str:
 
 
 def per_operation(rows: list[Row]) -> Table:
-    table = [["case", "bypassed", "native", "accelerated", "gain", "learning, millions"]]
+    further = list(dict.fromkeys(run for row in rows for run in row["further"]))
+    table = [["case", "bypassed", "native", "accelerated", "learning, millions", "gain", *further]]
     for row in rows:
         if row.get("modelled_gain_percent") is not None:
             name = f"`{row['experiment']}` {row['series']}, {row['point']}"
             counts = [f"{row[f'{side}_instructions']:,.0f}" for side in ("native", "accelerated")]
-            table.append([name, share(row), *counts, gain(row), f"{row['supervisor_ns'] / 1e6:.0f}"])
+            gains = [gain(row), *(row["further"].get(run, "") for run in further)]
+            table.append([name, share(row), *counts, f"{row['supervisor_ns'] / 1e6:.0f}", *gains])
+    return table
+
+
+def sweep(rows: list[Row]) -> Table:
+    """The counts of the series that are not accelerated, at each point."""
+    rows = [row for row in rows if row["accelerated_instructions"] is None]
+    counts = {(row["series"], row["point"]): f"{row['native_instructions']:,.0f}" for row in rows}
+    series, points = (list(dict.fromkeys(part)) for part in zip(*counts))
+    body = ([name, *(counts.get((name, point), "") for point in points)] for name in series)
+    return [[f"`{rows[0]['experiment']}`", *points], *body]
+
+
+def slowdown(rows: list[Row]) -> Table:
+    table = [["program", "paths", "translated", "naive", "unmasked", "ms to translate and verify 1,000 instructions"]]
+    for row in rows:
+        ratios = [f"{row[kind]:.2f}×" for kind in ("translated", "naive", "unmasked")]
+        table.append([row["point"], str(row["paths"]), *ratios, f"{row['translate_ms_per_1000']:.2f}"])
+    return table
+
+
+def beside_plain(rows: list[Row]) -> Table:
+    """The count of each way of doing the same work, with its gain over plain calls."""
+    named, ways = {key(row): row for row in rows}, ["anycall", "io_uring"]
+    table = [["case", "plain", *ways, "bypass on plain"]]
+    for plain in (row for row in rows if row["series"] == "plain"):
+        cells = [f"`{plain['experiment']}` {plain['point']}", f"{plain['native_instructions']:,.0f}"]
+        for row in (named.get((plain["experiment"], way, plain["point"])) for way in ways):
+            ratio = plain["modelled_native_cycles"] / row["modelled_native_cycles"] if row else 0
+            cells.append(f"{row['native_instructions']:,.0f} ({percent(100 * ratio - 100)})" if row else "")
+        table.append([*cells, f"{plain['accelerated_instructions']:,.0f} ({gain(plain)})"])
     return table
 
 
@@ -62,7 +102,13 @@ def whole(rows: list[Row]) -> Table:
     return table
 
 
-KINDS: dict[str, Callable[[list[Row]], Table]] = {"operations": per_operation, "whole": whole}
+KINDS: dict[str, Callable[[list[Row]], Table]] = {
+    "operations": per_operation,
+    "plain": beside_plain,
+    "slowdown": slowdown,
+    "sweep": sweep,
+    "whole": whole,
+}
 
 
 def markdown(table: Table) -> str:
@@ -71,7 +117,7 @@ def markdown(table: Table) -> str:
 
 
 def chart(rows: list[Row]) -> str:
-    named = {(row["experiment"], row["series"], row["point"]): row for row in rows}
+    named = {key(row): row for row in rows}
     bars = [(label, named[experiment, series, point]) for label, experiment, series, point in CHARTED]
     bars.sort(key=lambda bar: -float(bar[1]["modelled_gain_percent"]))
     zero, scale = 190, 340 / bars[0][1]["modelled_gain_percent"]
@@ -89,16 +135,25 @@ def chart(rows: list[Row]) -> str:
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
 
+def read(path: str) -> tuple[str, list[Row]]:
+    """A run's heading and its rows."""
+    run = json.loads(Path(path).read_text())
+    cycles = run["assumptions"][0]["transition_cycles"]
+    heading = f"at {cycles:.0f}" if run["policy"] == "model" else f"`{run['policy']}` at {cycles:.0f}"
+    return heading, [row | {"experiment": it["name"]} for it in run["experiments"] for row in it["rows"]]
+
+
 def main() -> None:
-    experiments = json.loads(Path(sys.argv[1]).read_text())["experiments"]
-    rows = [row | {"experiment": it["name"]} for it in experiments for row in it["rows"]]
+    (_, rows), *further = map(read, sys.argv[1:])
+    for row in rows:
+        row["further"] = {heading: gain(it) for heading, run in further for it in run if key(it) == key(row)}
 
     def fill(marker: re.Match[str]) -> str:
         chosen = [row for name in marker[2].split() for row in rows if row["experiment"] == name]
         return f"<!-- {marker[1]} {marker[2]} -->\n{markdown(KINDS[marker[1]](chosen))}\n<!-- end -->"
 
-    page = DOCS / "performance.md"
-    page.write_text(re.sub(r"<!-- (\w+) ([^>]*) -->.*?<!-- end -->", fill, page.read_text(), flags=re.DOTALL))
+    for page in DOCS / "performance.md", DOCS / "anycall-tools.md":
+        page.write_text(re.sub(r"<!-- (\w+) ([^>]*) -->.*?<!-- end -->", fill, page.read_text(), flags=re.DOTALL))
     (DOCS / "gains.svg").write_text(chart(rows))
 
 
