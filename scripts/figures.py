@@ -3,6 +3,7 @@
 
 A table lies between `<!-- KIND EXPERIMENT... -->` and `<!-- end -->`. The runs must be counted ones,
 with page-table isolation either on or off. Each further run adds a column of gains to the cases that it has.
+Times on the real CPU come from the last run that has them, which can so be made on an idle machine.
 
 usage: figures.py WHOLE.json [FURTHER.json]...
 """
@@ -138,15 +139,19 @@ def chart(rows: list[Row]) -> str:
 def read(path: str) -> tuple[str, list[Row]]:
     """A run's heading and its rows."""
     run = json.loads(Path(path).read_text())
-    cycles = run["assumptions"][0]["transition_cycles"]
-    heading = f"at {cycles:.0f}" if run["policy"] == "model" else f"`{run['policy']}` at {cycles:.0f}"
+    policy = [] if run["policy"] == "model" else [f"`{run['policy']}`"]
+    heading = " ".join([*policy, *(f"at {it['transition_cycles']:.0f}" for it in run["assumptions"])])
     return heading, [row | {"experiment": it["name"]} for it in run["experiments"] for row in it["rows"]]
 
 
 def main() -> None:
     (_, rows), *further = map(read, sys.argv[1:])
     for row in rows:
-        row["further"] = {heading: gain(it) for heading, run in further for it in run if key(it) == key(row)}
+        again = {heading: it for heading, run in further for it in run if key(it) == key(row)}
+        if row["result"] == "slowdown":
+            row |= [row, *again.values()][-1]
+        else:
+            row["further"] = {heading: gain(it) for heading, it in again.items()}
 
     def fill(marker: re.Match[str]) -> str:
         chosen = [row for name in marker[2].split() for row in rows if row["experiment"] == name]
