@@ -26,7 +26,10 @@ compare() {
 
 # await COMMAND...: waits until the command succeeds.
 await() {
+	await_tries=0
 	until "$@" >/dev/null 2>&1; do
+		# A case that runs out of time then shows what it was waiting for.
+		[ $((await_tries += 1)) != 300 ] || echo "still waiting for: $*" >&2
 		sleep 0.1
 	done
 }
