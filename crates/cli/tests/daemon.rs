@@ -572,7 +572,7 @@ fn top_follows_the_daemon() -> Case {
         tmux send-keys Down
         await screen chosen 'in worker: translated'
         tmux send-keys s
-        await eval '! screen folded getuid'
+        await eval '! screen folded "^ +getuid at"'
         underpass off
         await screen off 'Switched off'
         stop_daemon TERM
