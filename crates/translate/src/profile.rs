@@ -323,17 +323,24 @@ impl Profile {
         }
     }
 
+    /// Whether only arithmetic lies between the nodes, so that a join at `to` loses next to no mask.
+    fn is_short_skip(&self, from: usize, to: usize) -> bool {
+        let is_arithmetic = |node: &Node| node.step.kind == Kind::Plain && !node.step.accesses;
+        (self.nodes.get(from + 1..to)).is_some_and(|between| between.iter().all(is_arithmetic))
+    }
+
     /// Where the branch `from` goes on if it is not taken, and if it is. A way that no path has taken
-    /// has no node, unless it leads to where a path starts, or to an indirect call or jump: an exit
-    /// at one has to have its target, and only a return's is at hand.
+    /// has no node, unless it leads to where a path starts, to a return just ahead, or to an indirect
+    /// call or jump: an exit at one has to have its target, and only a return's is at hand.
     pub(crate) fn ways(&self, from: usize) -> [(Place, Option<u32>); 2] {
         let node = &self.nodes[from];
+        let is_open = |to: usize| match &self.nodes[to] {
+            node if node.is_start => true,
+            node if node.step.kind == Kind::Return => self.is_short_skip(from, to),
+            node => node.step.is_indirect(),
+        };
         [(node.next(), node.ways[0]), (node.taken(), node.ways[1])].map(|(place, is_seen)| {
-            let to = self.number_after(from, place);
-            let is_open = |node: &Node| {
-                node.is_start || (node.step.is_indirect() && node.step.kind != Kind::Return)
-            };
-            let to = to.filter(|&to| is_seen || is_open(&self.nodes[to]));
+            let to = (self.number_after(from, place)).filter(|&to| is_seen || is_open(to));
             (place, to.map(|to| to as u32))
         })
     }
