@@ -73,7 +73,10 @@ fn costs_less() -> Case {
         echo $(measure /usr/bin/find twigs) $(measure anycall-find --require twigs) >"$RESULTS/twigs""#;
     Case::new(
         "costs_less",
-        &[Guest::NEW.with_icount()],
+        &[Guest {
+            counts_anywhere: true,
+            ..Guest::NEW.with_icount()
+        }],
         script,
         |outcome| {
             assert_eq!(outcome.file("counts").lines().count(), 4);

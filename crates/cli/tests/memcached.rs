@@ -172,7 +172,10 @@ fn cost(folder: &Path) -> Case {
     case(
         folder,
         "cost",
-        &[Guest::NEW.with_icount()],
+        &[Guest {
+            counts_anywhere: true,
+            ..Guest::NEW.with_icount()
+        }],
         script,
         |outcome| {
             let [real, cache] =
