@@ -3,9 +3,8 @@
 
 use underpass_model::Work;
 
-use super::Site;
-use super::growth::Refusal;
 use super::purchase::REPLAY_SHARE;
+use super::state::{Refusal, Site};
 use crate::book::{Book, Cuts, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
 

@@ -3,7 +3,7 @@
 
 use underpass_model::Work;
 
-use super::{Answer, Site};
+use super::state::{Answer, Site};
 use crate::book::{Fragment, Key};
 use crate::turn::Turn;
 
@@ -16,17 +16,6 @@ const MAX_STRIKES: u32 = 9;
 const MIN_LIFE: u32 = 2_048;
 /// A book starts afresh once it has this many more walks than fragments.
 const MAX_SPARE_WALKS: usize = 1_024;
-
-/// How the code at one key has fared.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Churn {
-    /// The changes in a row that came before the fragment had paid.
-    strikes: u32,
-    /// It is not learned before the site has made this many runs.
-    barred_until: u64,
-    /// What was in place of the fragment's code at its latest look, if that differed.
-    seen: Option<u64>,
-}
 
 impl Site {
     pub(super) fn is_barred(&self, key: Key) -> bool {

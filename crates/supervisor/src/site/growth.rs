@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Answer, Site, Wait};
+use super::state::{Answer, NO_FUNDS, Refusal, Site, Wait};
 use crate::book::{Book, Exploration, Fragment, Key, SharedBook};
 use crate::turn::Turn;
 
@@ -17,18 +17,6 @@ const YIELDED_CALLS: u32 = 256;
 const MAX_OUTNUMBERED_CALLS: u32 = 4_096;
 
 const OUTNUMBERED: &str = "its calls are too few beside those that stay native";
-pub(super) const NO_FUNDS: &str = "the program has not yet saved enough to pay for its translation";
-
-/// Why a path was not learned.
-pub(super) enum Refusal {
-    /// It may be, once it has been taken this often.
-    TooEarly(u32),
-    /// It needs this much.
-    NoFunds(f64),
-    /// The code has changed meanwhile, or is not what a known fragment was made of.
-    Stale,
-    Never(String),
-}
 
 /// Translates a path, and adds its fragments to the book.
 fn write_down(

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use underpass_abi::sys::up_link_count;
 use underpass_model::Work;
 
-use super::{Answer, Site};
+use super::state::{Answer, Baseline, Site};
 use crate::book::{Fragment, Key};
 use crate::turn::Turn;
 
@@ -15,16 +15,6 @@ const MAX_MERGED: u32 = 6_000;
 const MAX_RARITY: f64 = 8.0;
 /// Links with this many times fewer hits than the one that asks are not looked at.
 const MAX_NEGLECT: u32 = 128;
-/// A site is settled after this many runs that reach a call, with at least this many for each miss.
-const SETTLING_RUNS: u64 = 256;
-const RUNS_PER_MISS: u64 = 8;
-
-/// A fragment's runs and its site's, from which it is counted anew: at its install or its latest merger.
-#[derive(Clone, Copy)]
-pub(super) struct Baseline {
-    pub hits: u32,
-    pub site_runs: u64,
-}
 
 /// A link, since the baseline of the fragment that it leads to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,13 +50,6 @@ fn group(link: Link, links: &[Link], size: impl Fn(Key) -> u32) -> (Vec<Key>, u3
 }
 
 impl Site {
-    /// Whether most of its runs since the latest install, and enough to tell, have reached a call.
-    pub fn is_settled(&self) -> bool {
-        let counts = [self.census, self.at_install].map(|it| it.counts.bypassed);
-        let bypassed = counts[0].saturating_sub(counts[1]);
-        bypassed >= SETTLING_RUNS && bypassed >= RUNS_PER_MISS * self.recent_misses()
-    }
-
     fn link(&self, count: &up_link_count) -> Option<Link> {
         let (from, to) = (*self.keys.get(&count.from)?, *self.keys.get(&count.to)?);
         let baseline = self.installed[&to].baseline;

@@ -1,6 +1,6 @@
 //! Which of a process's hot sites gets the funds first: the one that repays them soonest.
 
-use super::Site;
+use super::state::Site;
 use crate::turn::{Claim, Turn};
 
 /// A site waits for another that repays this many times as fast.

@@ -2,8 +2,7 @@
 
 use underpass_model::{Costs, Work};
 
-use super::Site;
-use super::growth::Refusal;
+use super::state::{Deferral, Refusal, Site};
 use crate::book::{Book, Exploration, Key, Reach, explore};
 use crate::turn::Turn;
 
@@ -19,13 +18,6 @@ const LONG_PATH: usize = 800;
 /// Each step of a path costs about one part in this many of a new instruction, to scout and to learn.
 const SCOUT_SHARE: usize = 8;
 pub(super) const REPLAY_SHARE: usize = 20;
-
-/// A path that is not learned before it has been taken `hits` times.
-pub(super) struct Deferral {
-    pub hits: u32,
-    /// Where it went, if that has been scouted and leads on.
-    pub path: Option<Exploration>,
-}
 
 impl Deferral {
     fn cost_ns(&self, costs: &Costs) -> Option<f64> {

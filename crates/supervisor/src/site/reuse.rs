@@ -5,9 +5,8 @@ use std::rc::Rc;
 
 use underpass_model::Work;
 
-use super::Site;
 use super::carry_over::take_up;
-use super::growth::Refusal;
+use super::state::{Refusal, Site};
 use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
 use crate::warm::{FileAddress, Found, StoredSite, walks_of};
@@ -33,13 +32,6 @@ impl Site {
         }
         self.leave_book(fragment.key);
         Err(Refusal::Stale)
-    }
-
-    /// Goes on with a copy of the book, which lacks a fragment that is not of this process's code.
-    pub(super) fn leave_book(&mut self, key: Key) {
-        let copy = self.book.as_ref().map(|book| book.borrow().without(key));
-        self.book = copy.map(|book| Rc::new(RefCell::new(book)));
-        self.caught_up = self.caught_up.saturating_sub(1);
     }
 
     /// What it takes to install as much of `book` as pays. One that is unfinished would only lose,

@@ -1,10 +1,9 @@
-//! What a site's traces have saved, and whether they may stay.
+//! Whether a site's traces may stay.
 
-use underpass_abi::sys::*;
-use underpass_model::{Costs, Runs, Work};
+use underpass_abi::sys::UP_EXIT_UNKNOWN_TARGET;
+use underpass_model::{Runs, Work};
 
-use super::growth::NO_FUNDS;
-use super::{Answer, Site, Wait};
+use super::state::{Answer, NO_FUNDS, Site, Wait};
 use crate::policy::Verdict;
 use crate::turn::Turn;
 
@@ -13,41 +12,7 @@ const TELLING_EXITS: u64 = 32;
 /// Traces that were set aside come back with this many times their own cost left to go on with.
 const RESERVE_IN_RESTORES: f64 = 2.0;
 
-/// The runs that did not reach a call. An exit for a signal is mostly taken before any run.
-pub fn exits(counts: &up_counts) -> u64 {
-    counts.exits.iter().sum::<u64>() - counts.exits[UP_EXIT_SIGNAL as usize]
-}
-
-/// What it has cost a process that its chains ended at sites with no trace. The module does not count
-/// those chains, so this is the most that there can have been.
-pub fn short_chains_ns(census: &[up_site_census], costs: &Costs) -> f64 {
-    let native: u64 = census.iter().map(|row| row.native).sum();
-    let bypassed = census.iter().map(|row| row.counts.bypassed).sum();
-    native.min(bypassed) as f64 * costs.work_ns(Work::Chain)
-}
-
 impl Site {
-    /// What happened between two censuses.
-    fn runs(&self, from: &up_site_census, to: &up_site_census) -> Runs {
-        let timed = to.timed_runs.saturating_sub(from.timed_runs);
-        let timed_ns = to.timed_ns.saturating_sub(from.timed_ns);
-        Runs {
-            bypassed: to.counts.bypassed.saturating_sub(from.counts.bypassed),
-            exits: exits(&to.counts).saturating_sub(exits(&from.counts)),
-            links: to.links.saturating_sub(from.links),
-            mean_ns: match timed {
-                0 => self.path_ns.unwrap_or(0.0),
-                _ => timed_ns as f64 / timed as f64,
-            },
-            expansion: self.weight.1 as f64 / self.weight.0.max(1) as f64,
-        }
-    }
-
-    /// Up to `census`, and before the cost of the hook.
-    pub fn saved_ns(&self, census: &up_site_census, costs: &Costs) -> f64 {
-        costs.saved_ns(&self.runs(&up_site_census::default(), census))
-    }
-
     /// Whether most runs leave for a path that could be learned, if there were funds.
     fn is_unfinished(&self, runs: &Runs, turn: &Turn<'_>) -> bool {
         let earlier = self.judged.counts.exits[UP_EXIT_UNKNOWN_TARGET as usize];
