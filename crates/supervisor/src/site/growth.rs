@@ -11,12 +11,6 @@ use crate::turn::Turn;
 const MAX_BOOK: usize = 400_000;
 /// An exit that is this many times rarer than one that waits for funds may not take them.
 const MAX_RARITY: u32 = 4;
-/// For this many calls a site lets others be hot before it.
-const YIELDED_CALLS: u32 = 256;
-/// A site that is too rare is sampled again after half as many calls as it has made, or this many.
-const MAX_OUTNUMBERED_CALLS: u32 = 4_096;
-
-const OUTNUMBERED: &str = "its calls are too few beside those that stay native";
 
 /// Translates a path, and adds its fragments to the book.
 fn write_down(
@@ -48,14 +42,8 @@ impl Site {
         if let Some(objection) = policy.judge_gaps(gaps) {
             return self.drop(objection);
         }
-        if self.is_outnumbered(turn) {
-            let calls = u32::try_from(self.census.native / 2).unwrap_or(u32::MAX);
-            return self.stay_native(OUTNUMBERED.into(), calls.min(MAX_OUTNUMBERED_CALLS));
-        }
-        if (std::mem::take(&mut self.is_new) && self.should_yield(turn))
-            || self.passes_funds_up(turn)
-        {
-            return self.stay_native(NO_FUNDS.into(), YIELDED_CALLS);
+        if let Some(answer) = self.give_way(turn) {
+            return answer;
         }
         let outcome = match self.restore(turn) {
             Some(outcome) => outcome,

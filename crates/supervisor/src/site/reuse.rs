@@ -11,8 +11,6 @@ use crate::book::{Book, Entry, Fragment, Key, Mismatch, SharedBook};
 use crate::turn::Turn;
 use crate::warm::{FileAddress, Found, StoredSite, walks_of};
 
-/// About what a stored book takes.
-const BYTES_PER_INSTRUCTION: usize = 44;
 /// Fragments that no exit has asked for leave funds for this many questions, and so for other sites.
 const SPARE_QUESTIONS: f64 = 25.0;
 
@@ -119,18 +117,7 @@ impl Site {
         is_restored
     }
 
-    /// Whether its stored traces would take so much of the funds that cheaper sites should ask first.
-    pub(super) fn should_yield(&self, turn: &Turn<'_>) -> bool {
-        let Some(place) = self.place(turn) else {
-            return false;
-        };
-        let mut store = turn.context.store.borrow_mut();
-        let cost_ns = |bytes| turn.cost_ns(Work::Reuse(bytes / BYTES_PER_INSTRUCTION));
-        let bytes = store.bytes_if_not_least(turn.program_id, &place);
-        bytes.is_some_and(|bytes| cost_ns(bytes) > turn.funds_ns / 4.0)
-    }
-
-    fn place(&self, turn: &Turn<'_>) -> Option<FileAddress> {
+    pub(super) fn place(&self, turn: &Turn<'_>) -> Option<FileAddress> {
         let mapping = turn.layout.holding(self.ip)?;
         Some((mapping.id.clone(), mapping.offset_of(self.ip)))
     }
