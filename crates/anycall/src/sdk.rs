@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use tempfile::TempDir;
@@ -103,23 +103,37 @@ pub fn build(
         let words = Vec::from_iter(words.map(OsStr::new).chain([headers.as_os_str()]));
         compiler(&words, &ir)
     };
-    // The first release had few of the C library's names, so its programs may define the others.
-    let parses = |names: &str| {
-        let mut check = front_end(&["-fsyntax-only", "-Qunused-arguments", names]);
-        check.output().is_ok_and(|it| it.status.success())
-    };
-    let has_own_names = !parses(ALL_NAMES) && parses(BASIC_NAMES);
-    run(&mut front_end(&[if has_own_names {
-        BASIC_NAMES
-    } else {
-        ALL_NAMES
-    }]))?;
+    generate_ir(source, front_end)?;
     generate_code(&ir, output, flags)?;
     if output.is_file() {
         let object = crate::Object::read(output)?;
         obstacles::check(object.bytes()).inspect_err(|_| drop(fs::remove_file(output)))?;
     }
     Ok(())
+}
+
+/// Runs the front end with the names that the program needs. The first release had few of the C
+/// library's names, so its programs may define the others.
+fn generate_ir(source: &Path, front_end: impl Fn(&[&str]) -> Command) -> Result<(), Error> {
+    // The messages of a silent run have no colours, so a run that has any is repeated. A pipe
+    // cannot be read again for that.
+    let silent = || front_end(&[ALL_NAMES]).stdin(Stdio::inherit()).output();
+    let first = source.is_file().then(silent).and_then(Result::ok);
+    let compiled = first.filter(|it| it.status.success());
+    if (compiled.as_ref()).is_some_and(|it| it.stdout.is_empty() && it.stderr.is_empty()) {
+        return Ok(());
+    }
+    let parses = |names: &str| {
+        let mut check = front_end(&["-fsyntax-only", "-Qunused-arguments", names]);
+        check.output().is_ok_and(|it| it.status.success())
+    };
+    let has_own_names = compiled.is_none() && !parses(ALL_NAMES) && parses(BASIC_NAMES);
+    let names = if has_own_names {
+        BASIC_NAMES
+    } else {
+        ALL_NAMES
+    };
+    run(&mut front_end(&[names]))
 }
 
 /// The machine's own headers are for its C library, which a program cannot call.
