@@ -73,10 +73,7 @@ fn costs_less() -> Case {
         echo $(measure /usr/bin/find twigs) $(measure anycall-find --require twigs) >"$RESULTS/twigs""#;
     Case::new(
         "costs_less",
-        &[Guest {
-            counts_anywhere: true,
-            ..Guest::NEW.with_icount()
-        }],
+        &[Guest::NEW.with_icount_anywhere()],
         script,
         |outcome| {
             assert_eq!(outcome.file("counts").lines().count(), 4);

@@ -172,10 +172,7 @@ fn cost(folder: &Path) -> Case {
     case(
         folder,
         "cost",
-        &[Guest {
-            counts_anywhere: true,
-            ..Guest::NEW.with_icount()
-        }],
+        &[Guest::NEW.with_icount_anywhere()],
         script,
         |outcome| {
             let [real, cache] =

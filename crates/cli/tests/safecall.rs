@@ -434,8 +434,7 @@ fn direct_cost() -> Case {
 fn gate_cost() -> Case {
     let latest = Guest {
         kernel: "latest",
-        counts_anywhere: true,
-        ..Guest::NEW.with_icount()
+        ..Guest::NEW.with_icount_anywhere()
     };
     let script = r#"
         hooks() { cut -d' ' -f1 /sys/kernel/tracing/enabled_functions; }

@@ -85,6 +85,13 @@ impl Guest {
         }
     }
 
+    pub const fn with_icount_anywhere(self) -> Self {
+        Self {
+            counts_anywhere: true,
+            ..self.with_icount()
+        }
+    }
+
     pub const fn with_isa(self) -> Self {
         Self { isa: true, ..self }
     }
