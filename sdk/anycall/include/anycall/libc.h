@@ -172,8 +172,10 @@ ANYCALL_EITHER_ long anycall_received_(void *buffer, size_t room, long result)
 #define getrandom(buffer, size, flags) \
 	ANYCALL_RECEIVE_(buffer, size, __NR_getrandom, at_, room_, flags)
 
-/* With MSG_TRUNC the count may exceed the buffer. */
+/* A program that has only the basic names lacks socket.h, and may define MSG_TRUNC itself. */
 #define ANYCALL_MSG_TRUNC_ 0x20
+
+/* With MSG_TRUNC the count may exceed the buffer. */
 #define ANYCALL_RECV_(fd, buffer, size, flags, address_at, address_size_at)                       \
 	({                                                                                        \
 		__auto_type buffer_ = (buffer);                                                   \
