@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::PAGE_SIZE;
+use crate::request::ioctl_value;
 use crate::sys::*;
 
 mod learning;
@@ -209,7 +210,7 @@ impl Device {
     /// A module from before leases gives none.
     pub fn lease(&self) -> Result<Option<OwnedFd>, Error> {
         // SAFETY: the request takes no address.
-        match Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), UP_IOC_LEASE.into(), 0) }) {
+        match unsafe { ioctl_value(&self.0, UP_IOC_LEASE, &mut ()) } {
             // SAFETY: the descriptor is new, and nobody else has it.
             Ok(fd) => Ok(Some(unsafe { OwnedFd::from_raw_fd(fd) })),
             Err(Errno::ENOTTY) => Ok(None),

@@ -1,6 +1,6 @@
 //! What the requests to all of the module's devices share: the ioctl, and the names that they carry.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
@@ -8,10 +8,23 @@ use nix::errno::Errno;
 /// # Safety
 /// Addresses inside `argument` must be valid for what `request` does with them.
 pub unsafe fn ioctl<T>(device: impl AsFd, request: u32, argument: &mut T) -> Result<(), Errno> {
+    // SAFETY: that is the caller's part.
+    unsafe { ioctl_value(device, request, argument) }.map(drop)
+}
+
+/// The same for a request that returns a number.
+///
+/// # Safety
+/// As for [`ioctl`].
+pub unsafe fn ioctl_value<T>(
+    device: impl AsFd,
+    request: u32,
+    argument: &mut T,
+) -> Result<c_int, Errno> {
     assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
     let fd = device.as_fd().as_raw_fd();
     // SAFETY: the argument has the size that the request encodes; the rest is the caller's.
-    Errno::result(unsafe { libc::ioctl(fd, request.into(), &raw mut *argument) }).map(drop)
+    Errno::result(unsafe { libc::ioctl(fd, request.into(), &raw mut *argument) })
 }
 
 /// Whether it is not empty, and has only letters, digits, dots, hyphens and underscores.
