@@ -40,10 +40,12 @@
 .endm
 
 /* The whole of the preemption count is zero only if the scheduler wants the CPU. Needs the offsets. */
+#ifdef PREEMPT_COUNT_SIZE
 #if PREEMPT_COUNT_SIZE == 8
 #define UP_PREEMPT_SIZED(operation)	operation##q
 #elif PREEMPT_COUNT_SIZE == 4
 #define UP_PREEMPT_SIZED(operation)	operation##l
+#endif
 #endif
 
 #endif

@@ -6,14 +6,13 @@
 #include <asm/frame.h>
 #include <asm/nospec-branch.h>
 
+#include "../core/compat_asm.h"
 #include "layout.h"
 
 	.text
 
 SYM_TYPED_FUNC_START(up_safe_hook_entry)
-#ifdef CALL_DEPTH_ACCOUNT
-	CALL_DEPTH_ACCOUNT
-#endif
+	UP_CALL_DEPTH_ACCOUNT
 	cmpl	$UP_SAFE_GATE_REQUEST, UP_SAFE_REGS_SI(%rdi)
 	je	.Lgate
 	RET
