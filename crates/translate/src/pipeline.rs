@@ -8,7 +8,7 @@ use underpass_abi::sys::{UP_MAX_CODE, UP_MAX_POINTS};
 use crate::ir::{Body, Input, Level, check, print};
 use crate::passes::{
     blocks, borrow, budget, encode, flags, fold, guards, hoist, lower, rebase, recheck, reloads,
-    unroll,
+    sink, unroll,
 };
 use crate::profile::Profile;
 use crate::relocation::Objects;
@@ -18,7 +18,7 @@ use crate::trace::{Options, TooLarge, Trace, Translation};
 type Pass = fn(&mut Body, &Input<'_>);
 
 /// Those between `blocks`, which makes the IR, and `encode`. Each has the level that it leaves.
-const PASSES: [(&str, Pass, Level); 10] = [
+const PASSES: [(&str, Pass, Level); 11] = [
     ("unroll", unroll::run, Level::Original),
     ("recheck", recheck::run, Level::Original),
     ("fold", fold::run, Level::Original),
@@ -28,6 +28,7 @@ const PASSES: [(&str, Pass, Level); 10] = [
     ("flags", flags::run, Level::Final),
     ("reloads", reloads::run, Level::Final),
     ("rebase", rebase::run, Level::Final),
+    ("sink", sink::run, Level::Final),
     ("budget", budget::run, Level::Final),
 ];
 

@@ -43,7 +43,7 @@ pub(crate) enum Effect {
 }
 
 impl Effect {
-    fn of(instruction: &Instruction) -> Self {
+    pub fn of(instruction: &Instruction) -> Self {
         use Mnemonic::*;
         match instruction.mnemonic() {
             Cmp | Test | Add | Sub | And | Or | Xor | Neg => Self::Overwrites,

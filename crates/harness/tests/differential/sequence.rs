@@ -134,7 +134,7 @@ impl Generator {
 
     fn block(&mut self, functions: &[u64], depth: u32) {
         for _ in 0..self.rng.u8(1..5) {
-            match self.rng.u8(..if depth == 0 { 24 } else { 45 }) {
+            match self.rng.u8(..if depth == 0 { 24 } else { 49 }) {
                 0..7 => {
                     let form = self.common_form();
                     self.instance(&form);
@@ -156,6 +156,7 @@ impl Generator {
                 35..37 => self.use_unless_null(),
                 37..39 => self.saved_pointer(functions, depth - 1),
                 39 => self.scan(),
+                40..44 => self.short_lived(),
                 _ => self.call(functions),
             }
         }
@@ -264,6 +265,39 @@ impl Generator {
             _ => Instruction::with2(Test_rm8_r8, byte(left), byte(right)),
         };
         self.emit(comparison);
+    }
+
+    /// Sets a register, perhaps reads that or its source, and overwrites it after an access.
+    fn short_lived(&mut self) {
+        use Code::*;
+        let ([it, other], pointer) = (self.two_scratch(), self.pointer());
+        let (low, value) = (Register::full_register32, word(&mut self.rng));
+        let field = |base| MemoryOperand::with_base_displ(base, 24);
+        let (set, is_pointer) = match self.rng.u8(..6) {
+            0 => (Instruction::with2(Mov_rm64_r64, it, pointer), true),
+            1 => (Instruction::with2(Lea_r64_m, it, field(pointer)), true),
+            2 => (Instruction::with2(Mov_r64_rm64, it, other), false),
+            3 => (Instruction::with2(Mov_rm32_r32, low(it), low(other)), false),
+            4 => (Instruction::with2(Mov_r64_imm64, it, value), false),
+            _ => (Instruction::with2(Xor_rm32_r32, low(it), low(it)), false),
+        };
+        self.emit(set);
+        for _ in 0..self.rng.u8(..4) {
+            match self.rng.u8(..7) {
+                0 if is_pointer => self.emit(Instruction::with2(Mov_r64_rm64, other, field(it))),
+                1 => self.emit(Instruction::with2(Mov_rm64_r64, field(pointer), it)),
+                2 => self.emit(Instruction::with2(Cmp_rm32_r32, low(it), low(other))),
+                3 => self.emit(Instruction::with2(Add_rm64_r64, other, it)),
+                4 => self.any_of(&CATALOGUE.integer),
+                5 => self.use_unless_null(),
+                _ => {
+                    let form = self.common_form();
+                    self.instance(&form);
+                }
+            }
+        }
+        let source = self.address(8);
+        self.emit(Instruction::with2(Mov_r64_rm64, it, source));
     }
 
     fn use_unless_null(&mut self) {

@@ -7,4 +7,5 @@ pub(crate) mod flow;
 pub(crate) mod liveness;
 pub(crate) mod loops;
 pub(crate) mod saves;
+pub(crate) mod uses;
 pub(crate) mod values;

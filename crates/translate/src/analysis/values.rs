@@ -1,17 +1,14 @@
 //! Which registers hold the same value, up to a constant. One mask can serve them all.
 
-use iced_x86::{Code, Instruction, OpKind, Register};
+use iced_x86::{Code, Mnemonic, Register};
 use rustc_hash::FxHashMap;
-use underpass_abi::sys::UP_SLOTS_SIZE;
 
+use super::uses::{HOLDERS, REGISTERS, holder};
 use crate::ir::{Holder, Machine};
 use crate::relocation::Absolute;
 
 /// From this one on, an unknown is how far an object has moved.
 const OBJECTS: u32 = 1 << 31;
-const REGISTERS: usize = 16;
-/// The general registers, and then the slots.
-const HOLDERS: usize = REGISTERS + UP_SLOTS_SIZE as usize / 8;
 
 /// An unknown quantity, named by a number, plus an offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,7 +81,8 @@ impl Unknowns {
     }
 }
 
-/// What each real register and each slot holds.
+/// What each real register and each slot holds. Another thread can change the user's memory, so
+/// that holds nothing for certain.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Values([Value; HOLDERS]);
 
@@ -130,6 +128,14 @@ impl Values {
         }
     }
 
+    /// Whether `machine` moves a whole value to where that is already.
+    pub fn changes_nothing(&self, machine: &Machine, unknowns: &mut Unknowns) -> bool {
+        let it = &machine.instruction;
+        it.mnemonic() == Mnemonic::Mov
+            && (holder(it, 0).zip(self.result(machine, unknowns)))
+                .is_some_and(|(holder, value)| self.0[holder] == value)
+    }
+
     fn result(&self, machine: &Machine, unknowns: &mut Unknowns) -> Option<Value> {
         let instruction = &machine.instruction;
         let operand = |number| Some(self.0[holder(instruction, number)?]);
@@ -157,17 +163,5 @@ impl Values {
             }
             _ => return None,
         })
-    }
-}
-
-/// The user's memory holds nothing for certain, since another thread can change it.
-fn holder(instruction: &Instruction, operand: u32) -> Option<usize> {
-    let register = instruction.op_register(operand);
-    match instruction.op_kind(operand) {
-        OpKind::Register if register.is_gpr() => Some(register.full_register().number()),
-        OpKind::Memory if instruction.memory_base() == Register::RSP => {
-            Some(REGISTERS + instruction.memory_displacement64() as usize / 8)
-        }
-        _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::machine::Machine;
 use super::op::{Label, Op};
 use crate::profile::{Node, Profile};
 use crate::recipe::Recipe;
@@ -40,6 +41,8 @@ pub(crate) struct Body {
     /// Every label is below this.
     pub labels: Label,
     pub recipes: Vec<Recipe>,
+    /// Moves that are made only where the trace ends early.
+    pub sunk: Vec<Machine>,
     /// If a pass leaves any, the translation starts again with these nodes left out.
     pub cuts: Vec<Cut>,
     /// The memory of an earlier pass's operations, for the next pass to write to.
@@ -65,6 +68,7 @@ impl Body {
             ops,
             labels: nodes as Label,
             recipes: Vec::with_capacity(nodes / 4 + 4),
+            sunk: Vec::new(),
             cuts: Vec::new(),
             spare,
         }
@@ -81,12 +85,16 @@ impl Body {
         Op::Defer(self.recipes.len() as u32 - 1)
     }
 
+    pub fn sunk(&self, (start, end): (u32, u32)) -> &[Machine] {
+        &self.sunk[start as usize..end as usize]
+    }
+
     /// Empties the body, so that `pass` can fill it again from the operations that it had.
-    pub fn rewrite(&mut self, pass: impl FnOnce(&[Op], &mut Self)) {
-        let old = std::mem::replace(&mut self.ops, std::mem::take(&mut self.spare));
+    pub fn rewrite(&mut self, pass: impl FnOnce(&mut [Op], &mut Self)) {
+        let mut old = std::mem::replace(&mut self.ops, std::mem::take(&mut self.spare));
         self.ops.clear();
         self.ops.reserve(self.labels as usize * 8);
-        pass(&old, self);
+        pass(&mut old, self);
         self.spare = old;
     }
 }

@@ -30,15 +30,6 @@ fn levels(op: &Op) -> (Level, Level) {
     }
 }
 
-fn can_end_trace(op: &Op) -> bool {
-    match op {
-        Op::Machine(machine) => machine.faults,
-        Op::Exit(..) | Op::Spend(..) | Op::Address(_) => true,
-        Op::Check(_) | Op::Match(_) | Op::Expect(_) | Op::Confirm(_) => true,
-        _ => false,
-    }
-}
-
 /// Returns the position of the first operation that breaks an invariant, and which.
 pub(crate) fn check(body: &Body, level: Level) -> Result<(), (usize, &'static str)> {
     let labels = body.labels as usize;
@@ -58,7 +49,7 @@ pub(crate) fn check(body: &Body, level: Level) -> Result<(), (usize, &'static st
         }
         demand(reached, "nothing leads here")?;
         let lowered = level > Level::Original;
-        demand(!lowered || described || !can_end_trace(op), "no snapshot")?;
+        demand(!lowered || described || !op.can_end_trace(), "no snapshot")?;
         if let Some(label) = op.destination() {
             let back = placed[label as usize];
             awaited[label as usize] = !back;

@@ -27,6 +27,20 @@ pub(crate) struct Snapshot {
     pub x87_opcode: u16,
     /// Which of the body's recipes makes the user's flags, if a guard has changed them.
     pub recipe: Option<u32>,
+    /// The start and the end, among the body's sunk moves, of those that have to be made before that.
+    pub sunk: (u32, u32),
+}
+
+impl Snapshot {
+    pub fn at(place: Place) -> Self {
+        Self {
+            place,
+            sp_delta: 0,
+            x87_opcode: 0,
+            recipe: None,
+            sunk: (0, 0),
+        }
+    }
 }
 
 /// Where the target of an indirect branch is.
@@ -142,6 +156,15 @@ impl Op {
     /// Whether control can pass from this operation to the one after it.
     pub fn falls_through(&self) -> bool {
         !matches!(self, Self::Jump(ALWAYS, _) | Self::Exit(ALWAYS, ..))
+    }
+
+    pub fn can_end_trace(&self) -> bool {
+        match self {
+            Self::Machine(machine) => machine.faults,
+            Self::Exit(..) | Self::Spend(..) | Self::Address(_) => true,
+            Self::Check(_) | Self::Match(_) | Self::Expect(_) | Self::Confirm(_) => true,
+            _ => false,
+        }
     }
 
     /// The label that it may jump to.

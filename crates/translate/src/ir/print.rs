@@ -135,7 +135,13 @@ fn operation(op: &Op, body: &Body, input: &Input<'_>) -> String {
         Op::Snapshot(snapshot) => {
             let flags = snapshot.recipe.map(|it| format!(", flags {}", flags(it)));
             let (at, delta) = (place(snapshot.place), snapshot.sp_delta);
-            format!("snapshot {at}, sp{delta:+}{}", flags.unwrap_or_default())
+            let sunk = body.sunk(snapshot.sunk).iter();
+            let sunk =
+                String::from_iter(sunk.map(|it| format!(", {}", instruction(&it.instruction))));
+            format!(
+                "snapshot {at}, sp{delta:+}{sunk}{}",
+                flags.unwrap_or_default()
+            )
         }
         Op::Machine(machine) => {
             let moves = machine

@@ -24,8 +24,8 @@ pub(crate) fn run(body: &mut Body, _: &Input<'_>) {
             }
             Op::Label(label) => depth = depth.max(depths[*label as usize]),
             Op::Head(label, _) => {
-                depths[*label as usize] = depth;
                 depth += 1;
+                depths[*label as usize] = depth;
             }
             Op::Spend(charge, amount) => {
                 depth += SPEND_LENGTH;

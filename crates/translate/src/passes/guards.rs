@@ -6,7 +6,7 @@
 //! speculation, and can be applied in place. A pointer that was pushed and is still in a masked
 //! register is compared with the stack rather than popped, which is cheaper than a new check.
 
-use iced_x86::{Code, MemoryOperand, Register};
+use iced_x86::{MemoryOperand, Register};
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::*;
 
@@ -165,7 +165,7 @@ impl Guards<'_> {
         if !self.in_bundle {
             self.state.bounds.forget(bit(self.own.value));
         }
-        if machine.written == bit(self.own.address) && self.is_redundant(machine) {
+        if self.is_redundant(machine) {
             return;
         }
         let bounds = self.state.bounds;
@@ -186,23 +186,26 @@ impl Guards<'_> {
         }));
     }
 
-    /// Whether `Borrowed::address` already holds the slot or the address that this would load.
-    fn is_redundant(&self, machine: &Machine) -> bool {
-        let (it, values) = (&machine.instruction, &self.state.values);
-        let held = values.of(self.own.address);
-        let masked = self.state.bounds.is_masked(self.own.address);
-        match it.code() {
-            Code::Mov_r64_rm64 if it.memory_base() == Register::RSP => {
-                let offset = it.memory_displacement32();
-                held == values.in_holder(Holder::Slot(offset)) && (masked || offset != UP_SLOT_FS)
-            }
-            Code::Mov_r64_imm64 | Code::Mov_r32_imm32 if masked => {
-                held.as_absolute().is_some_and(|held| {
-                    (held.address, held.object) == (it.immediate(1), machine.object())
-                })
-            }
-            _ => false,
+    /// Whether it is a move that changes no value, and would tell the verifier nothing new.
+    fn is_redundant(&mut self, machine: &Machine) -> bool {
+        let (it, before) = (&machine.instruction, self.state.bounds);
+        // Later passes use these two, unknown to this one.
+        let is_unknown = machine.written == bit(self.own.value)
+            || (it.memory_base() == Register::RSP && it.memory_displacement32() == UP_SLOT_SP);
+        let is_needed =
+            self.input.masks == Masks::Naive && machine.written != bit(self.own.address);
+        if is_unknown
+            || is_needed
+            || !self
+                .state
+                .values
+                .changes_nothing(machine, &mut self.unknowns)
+        {
+            return false;
         }
+        let mut after = before;
+        after.apply(machine);
+        after.masked & !before.masked == 0 && after.small & !before.small == 0
     }
 
     fn instruction(&mut self, machine: &Machine) {

@@ -12,4 +12,5 @@ pub(crate) mod lower;
 pub(crate) mod rebase;
 pub(crate) mod recheck;
 pub(crate) mod reloads;
+pub(crate) mod sink;
 pub(crate) mod unroll;

@@ -46,7 +46,8 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
     if !input.profile.steps().any(|step| step.is_generated) {
         return;
     }
-    body.rewrite(|mut ops, body| {
+    body.rewrite(|ops, body| {
+        let mut ops = &*ops;
         while !ops.is_empty() {
             let nodes = stretch(ops, input);
             if let Some(first) = nodes.first() {

@@ -1,16 +1,20 @@
-//! Drops a load from a slot into a register that already holds the slot's value.
+//! Takes a slot's value from a register that still holds it, or drops a load that changes nothing.
 //!
 //! Earlier passes take `Borrowed::value` to hold nothing between bundles, so they load it anew for
-//! each use of a borrowed register. Dropping such a load changes no value and loses no mask.
+//! each use of a borrowed register. Neither change alters a value or loses a mask.
 
 use iced_x86::{Code, Register};
 
+use crate::analysis::uses::{HOLDERS, REGISTERS, Uses};
 use crate::ir::{Body, Input, Machine, Op};
+use crate::registers::{bit, members};
+use crate::trace::Masks;
 
 /// The slot and the register that a whole move is between, and whether it is a load.
-fn slot_move(machine: &Machine) -> Option<(u32, Register, bool)> {
+fn slot_move(machine: &Machine) -> Option<(usize, Register, bool)> {
     let it = &machine.instruction;
-    let slot = (it.memory_base() == Register::RSP).then(|| it.memory_displacement32())?;
+    let slot =
+        (it.memory_base() == Register::RSP).then(|| it.memory_displacement32() as usize / 8)?;
     match it.code() {
         Code::Mov_r64_rm64 => Some((slot, it.op0_register(), true)),
         Code::Mov_rm64_r64 => Some((slot, it.op1_register(), false)),
@@ -19,27 +23,38 @@ fn slot_move(machine: &Machine) -> Option<(u32, Register, bool)> {
 }
 
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
-    // The slot that `value` is a copy of.
-    let (value, mut copied) = (input.own.value, None);
+    if input.masks == Masks::Naive {
+        return;
+    }
+    // By slot, the registers that are copies of it.
+    let mut copies = [0u16; HOLDERS - REGISTERS];
     let mut starts_bundle = false;
     body.ops.retain_mut(|op| {
-        match op {
-            Op::Machine(machine) => {
-                machine.bundled &= !std::mem::take(&mut starts_bundle);
-                match slot_move(machine) {
-                    Some((slot, register, true)) if register == value && copied == Some(slot) => {
-                        starts_bundle = true;
-                        return false;
-                    }
-                    Some((slot, register, _)) if register == value => copied = Some(slot),
-                    Some((slot, _, false)) if copied == Some(slot) => copied = None,
-                    Some(_) => {}
-                    None if machine.may_write(value) => copied = None,
-                    None => {}
+        let Op::Machine(machine) = op else {
+            if matches!(op, Op::Label(_) | Op::Head(..) | Op::Spend(..)) {
+                copies.fill(0);
+            }
+            return true;
+        };
+        machine.bundled &= !std::mem::take(&mut starts_bundle);
+        let moved = slot_move(machine);
+        match moved {
+            Some((slot, register, true)) if copies[slot] & bit(register) != 0 => {
+                starts_bundle = true;
+                return false;
+            }
+            Some((slot, register, true)) => {
+                if let Some(copy) = members(copies[slot]).next() {
+                    machine.instruction = Machine::load(register, copy).instruction;
                 }
             }
-            Op::Label(_) | Op::Head(..) | Op::Spend(..) => copied = None,
+            Some((slot, _, false)) => copies[slot] = 0,
             _ => {}
+        }
+        let changed = Uses::of(machine, input.own).changed as u16;
+        copies.iter_mut().for_each(|it| *it &= !changed);
+        if let Some((slot, register, _)) = moved {
+            copies[slot] |= bit(register);
         }
         true
     });

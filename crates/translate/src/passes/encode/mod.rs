@@ -1,7 +1,7 @@
 //! Writes the final operations as bytes, and their snapshots as points.
 //!
 //! The body comes first. After it come the exits that a condition leads to, then a *landing* for each
-//! recipe that a fault has to run, and last the epilogue, which gives the borrowed registers back.
+//! repair that a fault has to make, and last the epilogue, which gives the borrowed registers back.
 
 mod output;
 
@@ -14,7 +14,7 @@ use crate::ir::{
 };
 use crate::registers::{at, bit, slot};
 use crate::trace::{Masks, Translation};
-use output::{Jump, Output};
+use output::{Jump, Output, Repair};
 
 #[derive(Clone, Copy, PartialEq)]
 struct Exit {
@@ -39,12 +39,7 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) -> Translation {
     let mut encoder = Encoder {
         input,
         out: Output::new(input.profile),
-        snapshot: Snapshot {
-            place: input.profile.entry(),
-            sp_delta: 0,
-            x87_opcode: 0,
-            recipe: None,
-        },
+        snapshot: Snapshot::at(input.profile.entry()),
         offsets: vec![0; body.labels as usize],
         jumps: Vec::new(),
         cold_exits: Vec::new(),
@@ -95,10 +90,11 @@ impl Encoder<'_> {
                 self.out.is_cold = false;
             }
             Op::Head(label, kept) => {
-                self.offsets[label as usize] = self.out.offset();
+                // This makes the verifier forget the other masks, so no round has to run it.
                 let kept = at(Register::RAX, kept.into());
                 self.out
                     .own(Machine::reading(Code::Nop_rm32, [kept.into()]));
+                self.offsets[label as usize] = self.out.offset();
             }
             Op::Jump(condition, label) => {
                 self.jumps.push((self.out.jump(condition), label));
@@ -137,10 +133,11 @@ impl Encoder<'_> {
         }
     }
 
-    /// The CPU's flags are the user's by now.
+    /// The CPU's registers and flags are the user's by now.
     fn exit(&mut self, exit: &Exit) {
         let snapshot = Snapshot {
             recipe: None,
+            sunk: (0, 0),
             ..exit.snapshot
         };
         let target = exit.report.map(|target| match target {
@@ -162,32 +159,37 @@ impl Encoder<'_> {
         self.jumps_to_epilogue.push(self.out.jump(ALWAYS));
     }
 
+    fn repair(&mut self, body: &Body, Repair { sunk, recipe }: Repair) {
+        (body.sunk(sunk).iter()).for_each(|&it| self.out.own(it));
+        if let Some(number) = recipe {
+            let recipe = &body.recipes[number as usize];
+            make_flags(recipe, self.input.own, |it| self.out.own(it));
+        }
+    }
+
     fn cold_exits(&mut self, body: &Body) {
         for alike in std::mem::take(&mut self.cold_exits).chunk_by(|a, b| a.1 == b.1) {
             for &(jump, _) in alike {
                 self.out.aim(jump, self.out.offset());
             }
             let exit = &alike[0].1;
-            if let Some(number) = exit.snapshot.recipe {
-                let recipe = &body.recipes[number as usize];
-                make_flags(recipe, self.input.own, |it| self.out.own(it));
-            }
+            self.repair(body, Repair::of(&exit.snapshot));
             self.exit(exit);
         }
     }
 
     fn close(&mut self, body: &Body) {
         let own = self.input.own;
-        let mut starts = vec![0; body.recipes.len()];
+        let mut starts = Vec::new();
         let mut landings = FxHashMap::default();
-        for number in self.out.awaited_recipes() {
-            let recipe = &body.recipes[number];
-            starts[number] = *landings.entry(recipe).or_insert_with(|| {
+        for repair in self.out.take_repairs() {
+            let recipe = repair.recipe.map(|number| &body.recipes[number as usize]);
+            starts.push(*landings.entry((repair.sunk, recipe)).or_insert_with(|| {
                 let start = self.out.offset();
-                make_flags(recipe, own, |it| self.out.own(it));
+                self.repair(body, repair);
                 self.jumps_to_epilogue.push(self.out.jump(ALWAYS));
                 start
-            });
+            }));
         }
         let epilogue = self.out.start_epilogue(&starts);
         if own.stack_is_spilled() {

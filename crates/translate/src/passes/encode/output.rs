@@ -16,10 +16,24 @@ pub(super) struct Jump {
     is_short: bool,
 }
 
+/// What has to run before the trace can end at a snapshot.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Repair {
+    pub sunk: (u32, u32),
+    pub recipe: Option<u32>,
+}
+
+impl Repair {
+    pub fn of(&Snapshot { sunk, recipe, .. }: &Snapshot) -> Self {
+        Self { sunk, recipe }
+    }
+}
+
 pub(super) struct Output<'a> {
     profile: &'a Profile,
-    /// Until the epilogue, a point's `landing` is one more than the number of its recipe.
+    /// Until the epilogue, a point's `landing` is one more than the number of its repair.
     trace: Trace,
+    repairs: Vec<Repair>,
     relocations: Vec<Relocation>,
     /// The node that is being written.
     pub node: usize,
@@ -41,6 +55,7 @@ impl<'a> Output<'a> {
                 places: Vec::with_capacity(2 * size),
                 origins: Vec::with_capacity(size),
             },
+            repairs: Vec::new(),
             relocations: Vec::new(),
             node: 0,
             is_cold: false,
@@ -127,12 +142,16 @@ impl<'a> Output<'a> {
 
     /// From here on, the trace ends at `snapshot`. Returns the value that names this point.
     pub fn point(&mut self, snapshot: &Snapshot, kind: u32) -> u32 {
+        let repair = Some(Repair::of(snapshot)).filter(|it| *it != Repair::default());
+        if repair != self.repairs.last().copied() {
+            self.repairs.extend(repair);
+        }
         let point = up_point {
             ip: snapshot.place.ip,
             offset: self.offset(),
             sp_delta: snapshot.sp_delta,
             ask_at: 0,
-            landing: snapshot.recipe.map_or(0, |number| number + 1),
+            landing: repair.map_or(0, |_| self.repairs.len() as u32),
             reserved: 0,
             kind: kind as u16,
             x87_opcode: snapshot.x87_opcode,
@@ -149,15 +168,12 @@ impl<'a> Output<'a> {
         points.len() as u32
     }
 
-    /// The numbers of the recipes that a fault may have to run.
-    pub fn awaited_recipes(&self) -> Vec<usize> {
-        let landings = self.trace.points.iter().map(|point| point.landing as usize);
-        let mut numbers = Vec::from_iter(landings.filter_map(|landing| landing.checked_sub(1)));
-        numbers.dedup();
-        numbers
+    /// Those that a fault may have to make, by their numbers.
+    pub fn take_repairs(&mut self) -> Vec<Repair> {
+        std::mem::take(&mut self.repairs)
     }
 
-    /// `landings` has the offset of each recipe's landing. Returns that of the epilogue.
+    /// `landings` has the offset of each repair's landing. Returns that of the epilogue.
     pub fn start_epilogue(&mut self, landings: &[u32]) -> u32 {
         let epilogue = self.offset();
         for point in &mut self.trace.points {

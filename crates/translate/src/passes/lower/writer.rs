@@ -41,10 +41,9 @@ impl<'a> Writer<'a> {
     /// Makes sure that the snapshot in force is of the present state.
     pub fn describe(&mut self) {
         let snapshot = Snapshot {
-            place: self.place,
             sp_delta: self.sp_delta,
             x87_opcode: self.x87_opcode,
-            recipe: None,
+            ..Snapshot::at(self.place)
         };
         if self.described.replace(snapshot) != Some(snapshot) {
             self.body.ops.push(Op::Snapshot(snapshot));
