@@ -397,14 +397,16 @@ impl Generator {
         self.emit(load);
     }
 
-    /// A short loop with a second way out.
+    /// A short loop with a second way out. It may be entered after its first instruction.
     fn scan(&mut self) {
         let count = self.table_word(0);
         let rounds = self.rng.i32(1..12);
         self.emit(Instruction::with2(Code::Mov_rm64_imm32, count, rounds));
+        let door = (self.rng.bool()).then(|| self.branch_ahead(Code::Jmp_rel32_64));
         let head = self.here();
         let form = self.common_form();
         self.instance(&form);
+        door.into_iter().for_each(|door| self.land(door));
         let condition = self.condition();
         let out = self.branch_ahead(condition);
         self.emit(Instruction::with1(Code::Dec_rm64, count));

@@ -1,13 +1,17 @@
 //! Repeats short, busy loops whose other branches all lead out, so that several rounds share one charge
-//! to the budget. Each copy starts with the loop's own test, and so runs only when the original would.
+//! to the budget. Each copy has the loop's own tests, and so runs only when the original would.
 
 use crate::ir::{ALWAYS, Body, Input, Label, Op};
 use crate::step::Kind;
 use crate::trace::Masks;
 
 const ROUNDS: usize = 4;
+/// A profile may have seen a loop only once, so this many rounds for each end count as busy.
+const MIN_ROUNDS: u32 = 2;
 /// The most instructions in a loop that is unrolled, besides its branch.
 const MAX_LENGTH: usize = 12;
+/// How far to look for the jump that ends such a loop.
+const MAX_OPERATIONS: usize = 8 * MAX_LENGTH;
 
 struct Layout<'a> {
     input: &'a Input<'a>,
@@ -21,11 +25,9 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
         return;
     }
     let mut positions = vec![None; input.profile.len()];
-    let mut branches = Vec::new();
     for (position, op) in body.ops.iter().enumerate() {
         if let Op::Original(number) = *op {
             positions[number as usize] = Some(position);
-            branches.extend((input.node(number).step.kind == Kind::Branch).then_some(number));
         }
     }
     let layout = Layout {
@@ -33,7 +35,13 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
         ops: &body.ops,
         positions,
     };
-    let additions = Vec::from_iter(branches.into_iter().filter_map(|it| layout.more_rounds(it)));
+    let additions = (0..body.ops.len()).filter_map(|position| match body.ops[position] {
+        Op::Original(number) => layout.rounds_after_test(number),
+        Op::Head(head, _) => layout.rounds_before_jump(head, position + 1),
+        _ => None,
+    });
+    let mut additions = Vec::from_iter(additions);
+    additions.sort_by_key(|it| it.0);
     for (position, rounds) in additions.into_iter().rev() {
         body.ops.splice(position..position, rounds);
     }
@@ -53,7 +61,8 @@ impl Layout<'_> {
                 Op::Label(_) => continue,
                 Op::Original(number) if length < MAX_LENGTH => {
                     let kind = self.input.node(number).step.kind;
-                    matches!(kind, Kind::Plain | Kind::Hint | Kind::Branch).then_some(())?;
+                    let is_straight = matches!(kind, Kind::Plain | Kind::Hint | Kind::Jump);
+                    (is_straight || kind == Kind::Branch).then_some(())?;
                     length += 1;
                 }
                 Op::At(_) => {}
@@ -67,14 +76,14 @@ impl Layout<'_> {
     }
 
     /// If the branch `number` closes a loop to unroll: what to insert after its first test, and where.
-    fn more_rounds(&self, number: u32) -> Option<(usize, Vec<Op>)> {
+    fn rounds_after_test(&self, number: u32) -> Option<(usize, Vec<Op>)> {
         let (branch, position) = (self.input.node(number), self.positions[number as usize]?);
-        if branch.taken().ip > branch.place.ip {
+        if branch.step.kind != Kind::Branch || branch.taken().ip > branch.place.ip {
             return None;
         }
         let [(after, end), (_, back)] = self.input.profile.ways(number as usize);
         let ends = end.map_or(1, |end| self.input.node(end).visits);
-        if branch.visits / (ROUNDS as u32) < ends {
+        if branch.visits / MIN_ROUNDS < ends {
             return None;
         }
         let members = self.round(self.positions[back? as usize]?, position)?;
@@ -87,5 +96,21 @@ impl Layout<'_> {
         };
         round.extend(members.into_iter().chain([Op::Original(number)]));
         Some((position + 1, round.repeat(ROUNDS - 1)))
+    }
+
+    /// The same for a loop from `start` on that has its test in the middle, and so ends with a jump.
+    fn rounds_before_jump(&self, head: Label, start: usize) -> Option<(usize, Vec<Op>)> {
+        let mut near = self.ops[start..].iter().take(MAX_OPERATIONS);
+        let end = start + near.position(|op| !op.falls_through())?;
+        matches!(self.ops[end], Op::Jump(_, label) if label == head).then_some(())?;
+        let round = self.round(start, end)?;
+        let mut nodes = round.iter().filter_map(|op| match *op {
+            Op::Original(number) => Some(self.input.node(number)),
+            _ => None,
+        });
+        let (first, last) = (nodes.next()?, nodes.next_back()?);
+        let ends = first.visits.saturating_sub(last.visits).max(1);
+        (last.step.kind != Kind::Branch && first.visits / MIN_ROUNDS >= ends)
+            .then(|| (end, round.repeat(ROUNDS - 1)))
     }
 }
