@@ -112,11 +112,15 @@ static bool prepare(struct up_chain *chain)
 	return rcu_access_pointer(site->trace) && finish_call(chain);
 }
 
+static noinline void note_first_bypassed(struct up_session *session)
+{
+	cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
+}
+
 /* Follows up to @count paths, until prepare() is due. Returns how many have made their call. */
 static __always_inline unsigned int run(struct up_thread *thread, unsigned int count)
 {
 	struct up_chain *chain = &thread->chain;
-	struct up_session *session;
 	unsigned int made;
 
 	chain->left = count;
@@ -125,9 +129,8 @@ static __always_inline unsigned int run(struct up_thread *thread, unsigned int c
 	made = count - chain->left;
 	thread->bypassed += made;
 	thread->chained += made;
-	session = thread->session;
-	if (unlikely(!READ_ONCE(session->first_bypassed)) && made)
-		cmpxchg(&session->first_bypassed, 0, up_session_entered(session) + 1);
+	if (unlikely(!READ_ONCE(thread->session->first_bypassed)) && made)
+		note_first_bypassed(thread->session);
 	return made;
 }
 
@@ -232,41 +235,41 @@ static noinline void follow_first_run(struct up_thread *thread, unsigned int mad
 }
 
 /* Whether all that prepare() would do is count a native call. If so, that has been done. */
-static __always_inline bool ends_at_skipped_site(struct up_thread *thread, struct pt_regs *regs)
+static __always_inline bool ends_at_skipped_site(struct up_thread *thread)
 {
 	struct up_chain *chain = &thread->chain;
 
 	return !chain->in_code && !chain->path.asker && !thread->release &&
-	       !rcu_access_pointer(chain->site->trace) && up_site_skip(chain->site, regs->orig_ax);
+	       !rcu_access_pointer(chain->site->trace) &&
+	       up_site_skip(chain->site, chain->regs->orig_ax);
 }
 
-/* The usual chain has one run, and needs nothing of follow(). */
-static __always_inline bool enter(struct up_thread *thread, struct pt_regs *regs,
-				  struct up_site *site)
+/* For a chain whose regs and site are set. The usual one has one run, and needs no follow(). */
+static __always_inline bool enter(struct up_thread *thread)
 {
 	struct up_chain *chain = &thread->chain;
 	unsigned int made;
 
-	if (!may_go_on(chain, regs))
+	if (!may_go_on(chain, chain->regs))
 		return false;
-	chain->regs = regs;
-	chain->site = site;
-	up_call_make(regs, regs->orig_ax, chain->work);
+	up_call_make(chain->regs, chain->regs->orig_ax, chain->work);
 	if (unlikely(!rcu_access_pointer(chain->site->trace) || !thread->until_timed ||
 		     is_observed(chain))) {
 		follow_first_call(thread);
 		return true;
 	}
 	made = run_untimed(thread, thread->until_timed);
-	if (unlikely(!ends_at_skipped_site(thread, regs)))
+	if (unlikely(!ends_at_skipped_site(thread)))
 		follow_first_run(thread, made);
 	return true;
 }
 
-/* Makes an inner call. Returns false, having changed nothing, to leave it to the entry code. */
+/* Makes an inner call. Returns false, having made none, to leave it to the entry code. */
 bool up_chain_enter(struct up_thread *thread, struct pt_regs *regs, struct up_site *site)
 {
-	return enter(thread, regs, site);
+	thread->chain.regs = regs;
+	thread->chain.site = site;
+	return enter(thread);
 }
 
 /* Stands in for up_hook_enter(), where the hook's quick way has found a site with a trace. */
@@ -275,18 +278,21 @@ notrace int up_chain_enter_quickly(struct pt_regs *regs, struct up_thread *threa
 {
 	bool handled;
 
-	if (unlikely(current->syscall_dispatch.len != UP_ARMED_LENGTH || current->ptrace ||
+	if (unlikely(current->syscall_dispatch.len != UP_ARMED_LENGTH ||
 		     READ_ONCE(thread->detached) || in_ia32_syscall() ||
-		     !up_call_is_inner(regs->orig_ax, regs) ||
-		     !refcount_inc_not_zero(&thread->refs)))
+		     !up_call_is_inner(regs->orig_ax, regs)))
+		return up_hook_enter(regs, thread);
+	thread->chain.regs = regs;
+	thread->chain.site = site;
+	if (unlikely(!refcount_inc_not_zero(&thread->refs)))
 		return up_hook_enter(regs, thread);
 	thread->inside = true;
 	up_hook_allow_preemption();
 	this_cpu_inc(thread->totals->entered);
 	thread->stage_calls++;
 	thread->entered++;
-	handled = enter(thread, regs, site);
-	up_hook_leave(thread, regs);
+	handled = enter(thread);
+	up_hook_leave(thread, thread->chain.regs);
 	return handled;
 }
 
