@@ -17,8 +17,9 @@ const LEARNING_IN_SET_UPS: f64 = 16.0;
 const CLOSING_INSTRUCTIONS: f64 = 800e3;
 /// One that runs for long may lose this share of its time, its start-up included.
 const LOSS_SHARE: f64 = 0.025;
-/// After this many instructions the share is far less, so that a server which never pays does not go on losing.
-pub const YOUTH_INSTRUCTIONS: f64 = 2e9;
+/// After this many instructions the share is far less, so that a server which never pays does not go
+/// on losing. They cover learning nginx even where its traces save next to nothing until they are whole.
+pub const YOUTH_INSTRUCTIONS: f64 = 4e9;
 const LATE_LOSS_SHARE: f64 = 0.001;
 /// Its first savings may all be spent again, since unfinished traces save little. Of the rest, this share.
 const SEED_INSTRUCTIONS: f64 = 10e6;
@@ -171,7 +172,7 @@ mod tests {
         let late = funds(2e11, 0.0, 0.0) - funds(1e11, 0.0, 0.0);
         assert!(late > 0.0 && late <= 0.002 * 1e11, "{late}");
         let young = Account {
-            time_ns: 1.9e9,
+            time_ns: 0.95 * YOUTH_INSTRUCTIONS,
             ..Account::default()
         };
         let later = Account {

@@ -73,7 +73,7 @@ impl Costs {
             Work::Start => 4_000,
             Work::Wake => 3_000,
             Work::Sample => 400,
-            Work::Chain => 220,
+            Work::Chain => 210,
             Work::Question => 20_000,
             Work::ReadMaps => 400_000,
             Work::FirstUse => 450_000,

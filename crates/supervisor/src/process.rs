@@ -81,14 +81,17 @@ impl Process {
         let mut census = Vec::new();
         let cpu_ns = context.device.census(self.id, &mut census)?;
         let mut saved_ns = -short_chains_ns(&census, &context.costs);
+        let mut mergeable_ns = 0.0;
         for row in &census {
             if let Some(site) = self.sites.get_mut(&row.site) {
                 site.census = *row;
                 saved_ns += site.saved_ns(row, &context.costs);
+                mergeable_ns += site.mergeable_ns(row.links, &context.costs);
             }
         }
         self.busiest_native = census.iter().map(|row| row.native).max().unwrap_or(0);
-        (self.tally).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
+        let savings = (saved_ns, mergeable_ns);
+        (self.tally).book(&census, cpu_ns, savings, &self.program_id, ledger);
         Ok(ledger.tighter(&self.program_id, &context.device.times()?))
     }
 

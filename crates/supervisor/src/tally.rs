@@ -18,6 +18,7 @@ const MARGIN_IN_QUESTIONS: f64 = 40.0;
 #[derive(Clone, Copy, Default)]
 struct Totals {
     saved_ns: f64,
+    mergeable_ns: f64,
     time_ns: f64,
     bypassed: u64,
     entered: u64,
@@ -32,12 +33,13 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved.
+    /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved, and
+    /// `mergeable_ns` what they have lost by links that can be merged.
     pub fn book(
         &mut self,
         census: &[up_site_census],
         cpu_ns: u64,
-        saved_ns: f64,
+        (saved_ns, mergeable_ns): (f64, f64),
         program_id: &str,
         ledger: &mut Ledger,
     ) {
@@ -45,6 +47,7 @@ impl Tally {
         let entered = census.iter().map(entries).sum();
         let now = Totals {
             saved_ns,
+            mergeable_ns,
             time_ns: ledger.time_ns(cpu_ns, entered),
             bypassed: census.iter().map(|row| row.counts.bypassed).sum(),
             entered,
@@ -66,6 +69,7 @@ impl Tally {
         let (now, then) = (self.booked, self.marks[0]);
         Totals {
             saved_ns: now.saved_ns - then.saved_ns,
+            mergeable_ns: (now.mergeable_ns - then.mergeable_ns).max(0.0),
             time_ns: now.time_ns - then.time_ns,
             bypassed: now.bypassed.saturating_sub(then.bypassed),
             entered: now.entered.saturating_sub(then.entered),
@@ -89,8 +93,10 @@ impl Tally {
         clock_share: f64,
     ) -> Option<up_steer> {
         let (late, costs) = (self.of_late(), &context.costs);
+        // Links are merged once they have been taken often enough, which a rest would only put off.
+        let saved_ns = late.saved_ns + f64::from(lacking_ns <= 0.0) * late.mergeable_ns;
         let (call_ns, gain_ns) =
-            (context.policy).debts_ns(late.saved_ns, late.bypassed, late.entered)?;
+            (context.policy).debts_ns(saved_ns, late.bypassed, late.entered)?;
         let share = if self.profits(costs) {
             PAUSE_SHARE_WITH_PROFIT
         } else {

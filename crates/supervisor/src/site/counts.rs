@@ -69,6 +69,11 @@ impl Site {
         }
     }
 
+    /// What `links` have cost, if merging can do away with them.
+    pub fn mergeable_ns(&self, links: u64, costs: &Costs) -> f64 {
+        f64::from(self.can_be_merged) * links as f64 * costs.link_ns()
+    }
+
     /// Up to `census`, and before the cost of the hook.
     pub fn saved_ns(&self, census: &up_site_census, costs: &Costs) -> f64 {
         costs.saved_ns(&self.runs(&up_site_census::default(), census))

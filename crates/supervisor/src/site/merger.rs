@@ -122,10 +122,11 @@ impl Site {
         let walks = all_walks(parts);
         // What a site that is complete still loses, it loses by its links.
         let is_urgent = !turn.profits && self.is_settled();
-        if size > MAX_MERGED
-            || walks.len() == first.walks.len()
-            || hits < (context.policy).links_to_merge(&context.costs, size as usize, is_urgent)
-        {
+        let due = (context.policy).links_to_merge(&context.costs, size as usize, is_urgent);
+        if hits < due && !self.is_merger_overdue {
+            return None;
+        } else if size > MAX_MERGED || walks.len() == first.walks.len() {
+            (self.can_be_merged, self.is_merger_overdue) = (false, false);
             return None;
         }
         let cost_ns = turn.cost_ns(Work::Learn(size as usize));
@@ -134,9 +135,17 @@ impl Site {
             self.merger_ns = Some(cost_ns).filter(|_| !turn.lacks_usual_path);
             return None;
         }
+        self.is_merger_overdue = false;
         let mut book = shared.borrow_mut();
-        let fragment = turn.translate(&mut book, first.key, walks).ok()?;
-        self.install(&fragment, turn).ok()?;
+        let fragment = turn.translate(&mut book, first.key, walks).ok();
+        let Some(fragment) = fragment.filter(|it| self.install(it, turn).is_ok()) else {
+            self.can_be_merged = false;
+            return None;
+        };
+        // Its parts had an entry and an exit each, and so would overstate what translation adds.
+        if first.key == Key::ROOT {
+            self.weight = fragment.weight;
+        }
         let absorbed = parts[1..].iter().filter(|part| part.key != Key::ROOT);
         absorbed.for_each(|part| book.absorb(part.key));
         book.add(fragment);

@@ -93,11 +93,11 @@ pub struct Site {
     pub(super) has_found_book: bool,
     pub(super) installed: FxHashMap<Key, Installed>,
     pub(super) keys: FxHashMap<u32, Key>,
-    /// Its busy fragments have not been found too large for that.
+    /// Its busy fragments have not been found too large for that, or unfit.
     pub(super) can_be_merged: bool,
     /// How many of the book's entries it has been offered.
     pub(super) caught_up: usize,
-    /// That of all fragments that it has had.
+    /// That of all fragments that it has had, since any were last merged into its own trace.
     pub(super) weight: (u64, u64),
     pub(super) deferrals: FxHashMap<Key, Deferral>,
     pub(super) churn: FxHashMap<Key, Churn>,
@@ -110,6 +110,8 @@ pub struct Site {
     pub(super) natives_when_hot: (u64, u64),
     /// What it takes to merge the fragments that are due for that, if the funds were lacking.
     pub merger_ns: Option<f64>,
+    /// It was set aside for lack of those, and so its links need not be counted up again.
+    pub(super) is_merger_overdue: bool,
     /// What has to be left of the funds once its traces, which were set aside, are installed again.
     pub(super) reserve_ns: f64,
     pub(super) at_install: up_site_census,
@@ -154,6 +156,7 @@ impl Site {
             passes: 0,
             natives_when_hot: (0, 0),
             merger_ns: None,
+            is_merger_overdue: false,
             reserve_ns: 0.0,
             at_install: up_site_census::default(),
             misses_used: 0,

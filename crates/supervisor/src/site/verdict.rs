@@ -39,8 +39,7 @@ impl Site {
     /// What speaks for `runs` besides the transitions that they have saved: the hook, and that
     /// links go away once they have been taken often enough.
     fn spared_ns(&self, runs: &Runs, turn: &Turn<'_>) -> f64 {
-        let links = u64::from(self.can_be_merged) * runs.links;
-        Self::spared_hook_ns(runs, turn) + links as f64 * turn.context.costs.link_ns()
+        Self::spared_hook_ns(runs, turn) + self.mergeable_ns(runs.links, &turn.context.costs)
     }
 
     /// Whether its links make it lose, and there are no funds to merge them.
@@ -57,6 +56,7 @@ impl Site {
             let restoring_ns = self.restoring_ns(&book.borrow(), turn);
             self.reserve_ns =
                 (RESERVE_IN_RESTORES * restoring_ns).max(self.merger_ns.unwrap_or(0.0));
+            self.is_merger_overdue = self.merger_ns.is_some();
             self.wait = Wait::Funds(restoring_ns + self.reserve_ns);
         }
         self.stay_native(NO_FUNDS.into(), 0)
