@@ -40,7 +40,8 @@ pub enum Work {
     Serve {
         server: Server,
         warm_up: u64,
-        /// In a count, the warm-up goes on until the server has run this many instructions.
+        /// In a count, the warm-up goes on until the server has run this many instructions, or half
+        /// of them if it has repaid its learning by then.
         warm_up_ns: u64,
         requests: u64,
     },

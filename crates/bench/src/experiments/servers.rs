@@ -13,7 +13,7 @@ use crate::workloads::Found;
 
 const KIB: usize = 1024;
 /// The model spends freely on a young server, so steady state begins a little after that.
-const SETTLED_INSTRUCTIONS: u64 = (1.25 * YOUTH_INSTRUCTIONS) as u64;
+const SETTLED_INSTRUCTIONS: u64 = (1.125 * YOUTH_INSTRUCTIONS) as u64;
 const NOTE: &str = "50 connections on loopback. A count is of the server's instructions in steady \
                     state, with the daemon's, and then of the same server's once it is detached; \
                     learning is the supervisor's time up to then; \

@@ -25,9 +25,8 @@ use crate::plan::{Sample, Server};
 const STATE: &str = "/var/lib/underpass";
 /// The native count follows this many requests, in which the calls are counted.
 const SETTLING_REQUESTS: u64 = 10 * CONNECTIONS as u64;
-/// The accelerated count is the mean of rounds that together last one part in this many of the
-/// warm-up, so that a rare path which is learned just then does not decide it.
-const WARM_UP_IN_COUNTS: u64 = 2;
+/// Each count is the mean of rounds that together last one part in this many of the longest warm-up.
+const WARM_UP_IN_COUNTS: u64 = 5;
 const ATTEMPTS: u32 = 200;
 
 #[derive(Deserialize)]
@@ -120,18 +119,28 @@ pub fn count(
         ))?;
         let attached_ns = cpu_ns(root);
         client.load(load.warm_up, 1)?;
-        while cpu_ns(root) - attached_ns < load.warm_up_ns {
-            client.load(load.requests, 1)?;
+        let mut warm_up_until = |ns| {
+            while cpu_ns(root) - attached_ns < ns {
+                client.load(load.requests, 1)?;
+            }
+            io::Result::Ok(())
+        };
+        warm_up_until(load.warm_up_ns / 2)?;
+        if daemon.counts()?.net_saved_ns <= 0.0 {
+            warm_up_until(load.warm_up_ns)?;
         }
 
         let before = daemon.counts()?;
-        let start_ns = cpu_ns(root) + daemon.cpu_ns();
-        let (mut rounds, mut accelerated_ns) = (0, 0);
-        while rounds == 0 || accelerated_ns < load.warm_up_ns / WARM_UP_IN_COUNTS {
+        let (start_ns, mut accelerated_ns, mut daemon_ns) = (cpu_ns(root), 0, Vec::new());
+        while daemon_ns.is_empty() || accelerated_ns < load.warm_up_ns / WARM_UP_IN_COUNTS {
+            let earlier_ns = daemon.cpu_ns();
             client.load(load.requests, 1)?;
-            rounds += 1;
-            accelerated_ns = cpu_ns(root) + daemon.cpu_ns() - start_ns;
+            daemon_ns.push(daemon.cpu_ns() - earlier_ns);
+            accelerated_ns = cpu_ns(root) - start_ns;
         }
+        // The median is what the daemon goes on costing. A path that it learns just now is learning.
+        daemon_ns.sort_unstable();
+        let (rounds, usual_ns) = (daemon_ns.len() as u64, daemon_ns[daemon_ns.len() / 2]);
         let after = daemon.counts()?;
         daemon.ask(&["detach", "--pid", &pid])?;
 
@@ -139,11 +148,13 @@ pub fn count(
         client.load(SETTLING_REQUESTS, 1)?;
         let calls = census.calls()? * load.requests / SETTLING_REQUESTS;
         let start_ns = cpu_ns(root);
-        client.load(load.requests, 1)?;
+        for _ in 0..rounds {
+            client.load(load.requests, 1)?;
+        }
         let bypassed = (after.bypassed - before.bypassed) / rounds;
         io::Result::Ok(Sample {
-            cpu_ns: accelerated_ns / rounds,
-            native_cpu_ns: Some(cpu_ns(root) - start_ns),
+            cpu_ns: accelerated_ns / rounds + usual_ns,
+            native_cpu_ns: Some((cpu_ns(root) - start_ns) / rounds),
             calls: calls.max(bypassed),
             bypassed,
             supervisor_ns: after.supervisor_ns as u64,
