@@ -20,6 +20,8 @@ const HOOK_SHARE: f64 = 0.0025;
 const TRUSTED_GAIN: f64 = 0.85;
 /// Most processes end before they have run this many instructions, and are never hooked.
 const START_INSTRUCTIONS: f64 = 16e6;
+/// Within this many, a path can seldom run the 20,000 times that repay a full translation.
+const DRAFT_INSTRUCTIONS: f64 = 100e6;
 /// A path is learned once its exits have lost one part in this many of its cost. A process that does
 /// not yet profit is given less time, since it is seldom hooked. So is a piece of a long path, since
 /// that gains nothing until it has all its pieces.
@@ -234,6 +236,11 @@ impl Policy {
     pub fn funds_ns(&self, account: &Account) -> f64 {
         self.costs()
             .map_or(f64::INFINITY, |costs| account.funds_ns(&costs))
+    }
+
+    /// Whether a program has run so briefly that its paths are translated as cheaply as can be.
+    pub fn wants_drafts(&self, account: &Account) -> bool {
+        (self.costs()).is_some_and(|it| account.time_ns < DRAFT_INSTRUCTIONS * it.instruction_ns)
     }
 
     /// The most instructions that a path may have.

@@ -81,17 +81,14 @@ impl Process {
         let mut census = Vec::new();
         let cpu_ns = context.device.census(self.id, &mut census)?;
         let mut saved_ns = -short_chains_ns(&census, &context.costs);
-        let mut mergeable_ns = 0.0;
         for row in &census {
             if let Some(site) = self.sites.get_mut(&row.site) {
-                site.census = *row;
+                self.tally.note_mergeable(site.update(row, &context.costs));
                 saved_ns += site.saved_ns(row, &context.costs);
-                mergeable_ns += site.mergeable_ns(row.links, &context.costs);
             }
         }
         self.busiest_native = census.iter().map(|row| row.native).max().unwrap_or(0);
-        let savings = (saved_ns, mergeable_ns);
-        (self.tally).book(&census, cpu_ns, savings, &self.program_id, ledger);
+        (self.tally).book(&census, cpu_ns, saved_ns, &self.program_id, ledger);
         Ok(ledger.tighter(&self.program_id, &context.device.times()?))
     }
 
@@ -114,6 +111,7 @@ impl Process {
             layout: &mut self.layout,
             names: &mut self.names,
             funds_ns: context.policy.funds_ns(account),
+            is_young: context.policy.wants_drafts(account),
             profits: self.tally.profits(&context.costs),
             has_paying_site: (self.sites.values())
                 .any(|site| site.saved_ns(&site.census, &context.costs) > 0.0),

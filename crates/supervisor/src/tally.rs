@@ -33,13 +33,17 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved, and
-    /// `mergeable_ns` what they have lost by links that can be merged.
+    /// Adds to what the process's traces have lost by links that can be merged.
+    pub fn note_mergeable(&mut self, ns: f64) {
+        self.booked.mergeable_ns += ns;
+    }
+
+    /// Tells the ledger what has changed. `saved_ns` is what the process's traces have saved.
     pub fn book(
         &mut self,
         census: &[up_site_census],
         cpu_ns: u64,
-        (saved_ns, mergeable_ns): (f64, f64),
+        saved_ns: f64,
         program_id: &str,
         ledger: &mut Ledger,
     ) {
@@ -47,7 +51,7 @@ impl Tally {
         let entered = census.iter().map(entries).sum();
         let now = Totals {
             saved_ns,
-            mergeable_ns,
+            mergeable_ns: self.booked.mergeable_ns,
             time_ns: ledger.time_ns(cpu_ns, entered),
             bypassed: census.iter().map(|row| row.counts.bypassed).sum(),
             entered,
@@ -69,7 +73,7 @@ impl Tally {
         let (now, then) = (self.booked, self.marks[0]);
         Totals {
             saved_ns: now.saved_ns - then.saved_ns,
-            mergeable_ns: (now.mergeable_ns - then.mergeable_ns).max(0.0),
+            mergeable_ns: now.mergeable_ns - then.mergeable_ns,
             time_ns: now.time_ns - then.time_ns,
             bypassed: now.bypassed.saturating_sub(then.bypassed),
             entered: now.entered.saturating_sub(then.entered),

@@ -36,6 +36,8 @@ pub struct Turn<'a> {
     pub layout: &'a mut Layout,
     pub names: &'a mut Names,
     pub funds_ns: f64,
+    /// Whether the policy wants drafts of its paths.
+    pub is_young: bool,
     /// Whether the process has gained more than the hook has cost it.
     pub profits: bool,
     /// Whether the traces of any of its sites have saved time.
@@ -100,6 +102,7 @@ impl Turn<'_> {
         let pid = self.question.event.pid;
         let source = Source {
             program: &mut self.program,
+            is_young: self.is_young,
             names: (self.context.listings).then_some((pid, &mut *self.names)),
         };
         Fragment::translate(book, key, walks, source).map(Rc::new)

@@ -21,7 +21,7 @@ mod step;
 mod trace;
 
 pub use context::{Contexts, Place};
-pub use pipeline::{print_passes, translate, translate_within};
+pub use pipeline::{draft_within, print_passes, translate, translate_within};
 pub use profile::{Full, Profile};
 pub use relocation::{Relocation, can_move, relocate};
 pub use step::{Kind, Step};

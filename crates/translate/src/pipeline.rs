@@ -42,7 +42,17 @@ pub fn translate_within(
     options: Options,
     objects: &[Range<u64>],
 ) -> Result<Translation, TooLarge> {
-    let translation = run(profile, options, Objects(objects), &mut |_, _, _| ());
+    let objects = Objects(objects);
+    within_limits(run(profile, options, false, objects, &mut |_, _, _| ()))
+}
+
+/// The same with the default options, but in a tenth less time and with a few more moves.
+pub fn draft_within(profile: &Profile, objects: &[Range<u64>]) -> Result<Translation, TooLarge> {
+    let (options, objects) = (Options::default(), Objects(objects));
+    within_limits(run(profile, options, true, objects, &mut |_, _, _| ()))
+}
+
+fn within_limits(translation: Translation) -> Result<Translation, TooLarge> {
     let Trace { code, points, .. } = &translation.trace;
     if code.len() > UP_MAX_CODE as usize || points.len() > UP_MAX_POINTS as usize {
         return Err(TooLarge);
@@ -53,18 +63,20 @@ pub fn translate_within(
 /// The IR after each pass, under the pass's name.
 pub fn print_passes(profile: &Profile, options: Options) -> String {
     let mut text = String::new();
-    run(profile, options, Objects(&[]), &mut |name, body, input| {
+    let mut watch = |name: &str, body: &Body, input: &Input<'_>| {
         if name == "blocks" {
             text.clear();
         }
         let _ = write!(text, "== {name}\n{}", print(body, input));
-    });
+    };
+    run(profile, options, false, Objects(&[]), &mut watch);
     text
 }
 
 fn run(
     profile: &Profile,
     Options { masks }: Options,
+    is_draft: bool,
     objects: Objects<'_>,
     watch: &mut dyn FnMut(&str, &Body, &Input<'_>),
 ) -> Translation {
@@ -72,6 +84,7 @@ fn run(
         profile,
         objects,
         masks,
+        is_draft,
         own: borrow::run(profile, masks),
     };
     let mut after = |name, body: &Body, level| {

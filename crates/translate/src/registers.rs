@@ -3,9 +3,24 @@
 use iced_x86::{Instruction, MemoryOperand, OpKind, Register};
 use underpass_abi::sys::{UP_SLOT_SP, UP_SLOT_SPILL};
 
-/// A general register of any size, as a member of a set.
+/// [`bit`] by iced-x86's number. Its own way to a register's position takes ten times as long.
+const BITS: [u16; 256] = {
+    let (mut bits, mut number) = ([0; 256], 0);
+    while number < 16 {
+        // %ah to %bh lie after %bl.
+        bits[Register::AL as usize + number + if number < 4 { 0 } else { 4 }] = 1 << number;
+        bits[Register::AH as usize + number % 4] = 1 << (number % 4);
+        bits[Register::AX as usize + number] = 1 << number;
+        bits[Register::EAX as usize + number] = 1 << number;
+        bits[Register::RAX as usize + number] = 1 << number;
+        number += 1;
+    }
+    bits
+};
+
+/// A general register of any size, as a member of a set. Any other register is the empty set.
 pub(crate) fn bit(register: Register) -> u16 {
-    1 << register.full_register().number()
+    BITS[register as usize]
 }
 
 /// The registers in a set, the lowest first.
@@ -92,5 +107,18 @@ impl Borrowed {
     /// Whether the stack pointer comes and goes through its slot, not straight in its register.
     pub fn stack_is_spilled(self) -> bool {
         self.spilled & bit(self.stack) != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_register_has_the_bit_of_its_full_one() {
+        for register in Register::values() {
+            let expected = u32::from(register.is_gpr()) << register.full_register().number();
+            assert_eq!(u32::from(bit(register)), expected, "{register:?}");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Translates a program as if its objects lay elsewhere, relocates the trace, and runs it.
 
 use fastrand::Rng;
-use underpass_translate::{Options, Profile, Step, relocate, translate_within};
+use underpass_translate::{Options, Profile, Step, draft_within, relocate, translate_within};
 
 use crate::generator::Generator;
 use crate::memory::{BASES, CODE_SIZE};
@@ -39,7 +39,10 @@ fn relocated_traces_behave_as_the_original() {
         }
 
         let profile = program.profile(&mut rng, moved, u64::MAX);
-        let translation = translate_within(&profile, Options::default(), &objects).unwrap();
+        let translation = match rng.bool() {
+            true => draft_within(&profile, &objects).unwrap(),
+            false => translate_within(&profile, Options::default(), &objects).unwrap(),
+        };
         let relocations = translation.relocations.expect("no direct branch crosses");
         assert!(moves || relocations.is_empty());
         patched += relocations.len() as u64;

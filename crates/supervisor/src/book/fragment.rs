@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use underpass_abi::sys::*;
-use underpass_translate::{Options, Place, Profile, Trace, Weight, translate_within};
+use underpass_translate::{Options, Place, Profile, Trace, Weight, draft_within, translate_within};
 
 use super::{Book, Mismatch};
 use crate::listing::{Names, listing};
@@ -135,6 +135,8 @@ pub struct Fragment {
 /// The process whose code is translated.
 pub struct Source<'a, 'b> {
     pub program: &'a mut Program<'b>,
+    /// It has little to spend yet, and may end before better code would have paid.
+    pub is_young: bool,
     /// Its pid, and the names of its functions, if a listing is wanted.
     pub names: Option<(u32, &'a mut Names)>,
 }
@@ -184,7 +186,11 @@ impl Fragment {
             walk.replay(&mut profile, &mut book.contexts, source.program)?;
         }
         let objects = Vec::from_iter(book.objects.iter().map(|it| it.addresses()));
-        let translation = translate_within(&profile, Options::default(), &objects);
+        // A merger has shown that it is busy.
+        let translation = match source.is_young && walks.len() == 1 {
+            true => draft_within(&profile, &objects),
+            false => translate_within(&profile, Options::default(), &objects),
+        };
         let translation = translation.map_err(|_| Mismatch::TooLarge)?;
         let (
             trace,

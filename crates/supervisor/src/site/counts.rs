@@ -69,8 +69,14 @@ impl Site {
         }
     }
 
+    /// Takes the module's latest counts. Returns what mergeable links have cost since the last.
+    pub fn update(&mut self, census: &up_site_census, costs: &Costs) -> f64 {
+        let earlier = std::mem::replace(&mut self.census, *census);
+        self.mergeable_ns(census.links.saturating_sub(earlier.links), costs)
+    }
+
     /// What `links` have cost, if merging can do away with them.
-    pub fn mergeable_ns(&self, links: u64, costs: &Costs) -> f64 {
+    pub(super) fn mergeable_ns(&self, links: u64, costs: &Costs) -> f64 {
         f64::from(self.can_be_merged) * links as f64 * costs.link_ns()
     }
 

@@ -89,7 +89,8 @@ impl Site {
         let is_busy = |link: &&Link| busiest.is_some_and(|it| link.rate >= it.rate / MAX_RARITY);
         let size = |key| self.installed[&key].fragment.size;
         let busy_size: u32 = links.iter().filter(is_busy).map(|it| size(it.to)).sum();
-        self.can_be_merged = busy_size <= MAX_MERGED;
+        let is_loop = |it: &up_link_count| it.to == question.linked && it.from == it.to;
+        self.can_be_merged = busy_size <= MAX_MERGED && !counts.iter().any(is_loop);
         let link = *asker.filter(is_busy).or(busiest)?;
         let (keys, hits) = group(link, &links, size);
         let parts = Vec::from_iter(
@@ -115,7 +116,7 @@ impl Site {
         let latest = shared.borrow().get(first.key);
         if let Some(latest) = latest.filter(|it| it.id != first.id) {
             // Another process has been here first.
-            let _ = self.reuse(&latest, turn);
+            self.can_be_merged &= self.reuse(&latest, turn).is_ok();
             return None;
         }
         let size = parts.iter().map(|part| part.size).sum::<u32>();

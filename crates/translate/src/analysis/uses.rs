@@ -42,7 +42,7 @@ enum First {
 pub(crate) fn holder(it: &Instruction, operand: u32) -> Option<usize> {
     let register = it.op_register(operand);
     match it.op_kind(operand) {
-        OpKind::Register if register.is_gpr() => Some(register.full_register().number()),
+        OpKind::Register if register.is_gpr() => Some(bit(register).trailing_zeros() as usize),
         OpKind::Memory if it.memory_base() == Register::RSP => {
             Some(REGISTERS + it.memory_displacement64() as usize / 8)
         }
@@ -69,8 +69,8 @@ fn is_mask(it: &Instruction, own: Borrowed) -> bool {
 /// `None` unless the instruction implies no register, and could name any other in its operands.
 fn first(it: &Instruction, own: Borrowed) -> Option<First> {
     use Mnemonic::*;
-    let is_whole = it.op0_kind() == OpKind::Memory || it.op0_register().size() >= 4;
-    let has_high_byte = operands(it).any(|(_, register)| is_high_byte(register));
+    let is_whole = it.op0_kind() == OpKind::Memory || it.op0_register() >= Register::EAX;
+    let has_high_byte = is_high_byte(it.op0_register()) || is_high_byte(it.op1_register());
     Some(match it.mnemonic() {
         _ if has_high_byte || with_modrm(it.code()).is_some() => return None,
         Cmp | Test => First::Read,
@@ -88,7 +88,7 @@ fn first(it: &Instruction, own: Borrowed) -> Option<First> {
 impl Uses {
     pub fn of(machine: &Machine, own: Borrowed) -> Self {
         let it = &machine.instruction;
-        let address = bit_of(it.memory_base()) | bit_of(it.memory_index());
+        let address = Holders::from(bit(it.memory_base()) | bit(it.memory_index()));
         let operand = |number| holder(it, number).map_or(0, |holder| 1 << holder);
         let (target, written) = (operand(0), Holders::from(machine.written));
         let Some(first) = first(it, own) else {
@@ -113,7 +113,7 @@ impl Uses {
         }
         for number in u32::from(first == First::Set)..it.op_count() {
             uses.read |= operand(number);
-            uses.wide |= operand(number) * Holders::from(it.op_register(number).size() > 4);
+            uses.wide |= operand(number) * Holders::from(it.op_register(number) >= Register::RAX);
         }
         uses.changed = written | if first == First::Read { 0 } else { target };
         match first {
@@ -122,13 +122,6 @@ impl Uses {
         }
         uses.fixed |= uses.read >> REGISTERS << REGISTERS;
         uses
-    }
-}
-
-fn bit_of(register: Register) -> Holders {
-    match register.is_gpr() {
-        true => bit(register).into(),
-        false => 0,
     }
 }
 

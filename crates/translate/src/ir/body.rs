@@ -15,6 +15,8 @@ pub(crate) struct Input<'a> {
     pub profile: &'a Profile,
     pub objects: Objects<'a>,
     pub masks: Masks,
+    /// Translating has to be quick rather than its result.
+    pub is_draft: bool,
     pub own: Borrowed,
 }
 

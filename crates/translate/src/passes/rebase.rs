@@ -78,21 +78,22 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
     let (mut end, mut distance) = (0, 0);
     let mut starts_bundle = false;
     body.rewrite(|ops, body| {
-        for (position, op) in ops.iter().enumerate() {
-            let Op::Machine(mut machine) = *op else {
-                if matches!(op, Op::Label(_) | Op::Head(..) | Op::Spend(..)) {
+        for position in 0..ops.len() {
+            let (op, later) = ops[position..].split_at_mut(1);
+            let Op::Machine(machine) = &mut op[0] else {
+                if matches!(op[0], Op::Label(_) | Op::Head(..) | Op::Spend(..)) {
                     (address, value) = (None, None);
                 }
-                body.ops.push(*op);
+                body.ops.extend_from_slice(op);
                 continue;
             };
             machine.bundled &= !std::mem::take(&mut starts_bundle);
-            let wanted = loaded(&machine, own.address);
+            let wanted = loaded(machine, own.address);
             if let Some((wanted, held)) = wanted.zip(value)
                 && address != Some(wanted)
                 && wanted.object == held.object
                 && let apart = wanted.address as i64 - held.address as i64
-                && let Some(length) = span(&ops[position + 1..], apart, own)
+                && let Some(length) = span(later, apart, own)
             {
                 (end, distance, starts_bundle) = (position + 1 + length, apart, true);
                 continue;
@@ -102,7 +103,7 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
                 continue;
             }
             if position < end && machine.instruction.memory_base() == own.address {
-                let operand = moved(&machine, own.value, distance).expect("`span` has tried it");
+                let operand = moved(machine, own.value, distance).expect("`span` has tried it");
                 set_memory(&mut machine.instruction, operand);
                 machine.source = Source::Assembled;
             }
@@ -110,9 +111,9 @@ pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
                 address = wanted;
             }
             if machine.may_write(own.value) {
-                value = loaded(&machine, own.value);
+                value = loaded(machine, own.value);
             }
-            body.ops.push(Op::Machine(machine));
+            body.ops.extend_from_slice(op);
         }
     });
 }

@@ -122,7 +122,8 @@ struct Sinker<'a> {
 }
 
 impl Sinker<'_> {
-    /// Returns `None` if the operation has to stay.
+    /// Returns `None` if the operation has to stay. Few are moves, so it is kept out of the loop.
+    #[inline(never)]
     fn sink(&mut self, position: usize) -> Option<()> {
         let Op::Machine(machine) = &self.ops[position] else {
             return None;
@@ -175,12 +176,11 @@ impl Sinker<'_> {
                 self.sunk.retain(|(_, last)| *last >= position);
                 self.listed = None;
             }
-            if self.sink(position).is_some() {
+            if self.uses[position].set != 0 && self.sink(position).is_some() {
                 starts_bundle = true;
                 continue;
             }
-            let mut op = self.ops[position];
-            match &mut op {
+            match &mut self.ops[position] {
                 Op::Snapshot(snapshot) => {
                     original = Some(*snapshot);
                     continue;
@@ -189,19 +189,19 @@ impl Sinker<'_> {
                 Op::Machine(machine) => machine.bundled &= !std::mem::take(&mut starts_bundle),
                 _ => {}
             }
-            if op.can_end_trace() {
+            if self.ops[position].can_end_trace() {
                 let snapshot = original.map(|it| self.snapshot(it, position));
                 if std::mem::replace(&mut described, snapshot) != snapshot {
                     self.body.ops.extend(snapshot.map(Op::Snapshot));
                 }
             }
-            self.body.ops.push(op);
+            (self.body.ops).extend_from_slice(&self.ops[position..=position]);
         }
     }
 }
 
 pub(crate) fn run(body: &mut Body, input: &Input<'_>) {
-    if input.masks == Masks::Naive {
+    if input.masks == Masks::Naive || input.is_draft {
         return;
     }
     body.rewrite(|ops, body| {
