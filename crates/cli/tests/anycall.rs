@@ -343,7 +343,7 @@ fn tutorial() -> Case {
 fn publishing() -> Case {
     let script = "load() { underpass anycall load \"$@\"; }
         mkdir -m 700 secret; touch secret/name hollow
-        load $BUILT/empty.bpf.o --name private
+        load $BUILT/empty.bpf.o --name private --user root
         load $BUILT/empty.bpf.o --name by-user --user nobody
         load $BUILT/empty.bpf.o --name by-group --group 77
         record user as_nobody underpass anycall run by-user
@@ -385,6 +385,7 @@ fn publishing() -> Case {
         let rows = outcome.stdout("all").lines().skip(1);
         let names: Vec<_> = rows.filter_map(|row| row.split(' ').next()).collect();
         assert_eq!(names, ["by-group", "by-user", "private"]);
+        assert!(outcome.stdout("all").ends_with("  root\n"));
         fails(outcome, "globals", 125, "would share the writable globals");
         fails(outcome, "first", 1, "");
         fails(outcome, "second", 2, "");

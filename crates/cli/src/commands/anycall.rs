@@ -209,7 +209,8 @@ fn write_table(out: &mut impl Write, programs: &[Loaded]) -> io::Result<()> {
         "name", "build", "runs"
     )?;
     for it in programs {
-        let users = it.users.iter().map(|name| plain(name));
+        let others = it.users.iter().filter(|name| *name != "root");
+        let users = others.map(|name| plain(name));
         let groups = it
             .groups
             .iter()
