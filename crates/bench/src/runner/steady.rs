@@ -98,6 +98,13 @@ fn cpu_ns(root: Pid) -> u64 {
         .sum()
 }
 
+/// What the daemon goes on costing in each round. A path that it learns in one of them is learning,
+/// and is shown as that. So this is the median, and of two rounds the lower.
+fn usual_cost(mut rounds_ns: Vec<u64>) -> u64 {
+    rounds_ns.sort_unstable();
+    rounds_ns[(rounds_ns.len() - 1) / 2]
+}
+
 /// `options` are those of `underpass attach`, and `command` starts the server natively.
 pub fn count(
     underpass: &Path,
@@ -138,9 +145,7 @@ pub fn count(
             daemon_ns.push(daemon.cpu_ns() - earlier_ns);
             accelerated_ns = cpu_ns(root) - start_ns;
         }
-        // The median is what the daemon goes on costing. A path that it learns just now is learning.
-        daemon_ns.sort_unstable();
-        let (rounds, usual_ns) = (daemon_ns.len() as u64, daemon_ns[daemon_ns.len() / 2]);
+        let (rounds, usual_ns) = (daemon_ns.len() as u64, usual_cost(daemon_ns));
         let after = daemon.counts()?;
         daemon.ask(&["detach", "--pid", &pid])?;
 
@@ -163,4 +168,17 @@ pub fn count(
         })
     };
     exercise().map_err(cannot("load the server"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_is_usual_if_most_rounds_have_it() {
+        assert_eq!(usual_cost(vec![900]), 900);
+        assert_eq!(usual_cost(vec![900, 7]), 7);
+        assert_eq!(usual_cost(vec![8, 900, 7]), 8);
+        assert_eq!(usual_cost(vec![900, 7, 800]), 800);
+    }
 }
