@@ -7,7 +7,7 @@ packages=(
 	systemd systemd-sysv udev dbus kmod procps tiny-initramfs man-db
 	linux-image-cloud-amd64 linux-headers-cloud-amd64
 	linux-image-6.12-cloud-amd64 linux-headers-6.12-cloud-amd64
-	dkms binutils libbpf1 lz4 openssl pahole xz-utils zstd
+	dkms binutils libbpf1 libmemcached11 lz4 openssl pahole xz-utils zstd
 	clang gcc libbpf-dev libc6-dev pkgconf
 	ccache python3 curl redis-server prometheus
 )

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 packages=(
 	systemd systemd-sysv kmod tiny-initramfs mokutil shim-signed grub-efi-amd64-signed
 	linux-image-6.12-cloud-amd64 linux-headers-6.12-cloud-amd64
-	dkms binutils libbpf1 lz4 openssl pahole xz-utils zstd
+	dkms binutils libbpf1 libmemcached11 lz4 openssl pahole xz-utils zstd
 )
 debs=(target/deb/underpass{,-dkms}_*.deb)
 images=$PWD/target/secure-boot/images
