@@ -312,6 +312,8 @@ idles() {
 }
 
 purging_leaves_nothing() {
+	# The check before this one has just restarted the daemon.
+	is_accelerated
 	bypasses_requests 400
 	apt-get purge -y underpass underpass-dkms underpass-dev
 	[[ ! -e /sys/module/underpass && ! -e /dev/underpass ]]
