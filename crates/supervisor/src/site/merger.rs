@@ -79,6 +79,9 @@ impl Site {
     pub(super) fn merge(&mut self, turn: &mut Turn<'_>) -> Option<Answer> {
         let (question, context) = (turn.question, turn.context);
         self.merger_ns = None;
+        if self.pulse.is_idle {
+            return None;
+        }
         let least_hits = question.hits / MAX_NEGLECT;
         let counts = (context.device).links(question.event.process, self.ip, least_hits);
         let counts = counts.unwrap_or_default();

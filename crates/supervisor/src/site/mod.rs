@@ -1,6 +1,6 @@
 //! How the supervisor answers the questions of one site in one process.
 //!
-//! Each file uses only those before it: `state`, `counts`, `traces`, `churn`, `purchase`,
+//! Each file uses only those before it: `pulse`, `state`, `counts`, `traces`, `churn`, `purchase`,
 //! `carry_over`, `reuse`, `priority`, `merger`, `verdict`, `growth`.
 
 mod carry_over;
@@ -9,11 +9,14 @@ mod counts;
 mod growth;
 mod merger;
 mod priority;
+mod pulse;
 mod purchase;
 mod reuse;
 mod state;
 mod traces;
 mod verdict;
+
+use std::time::Instant;
 
 use underpass_abi::SYSCALL_SIZE;
 use underpass_abi::sys::*;
@@ -26,6 +29,9 @@ pub use state::{Answer, Site};
 
 impl Site {
     pub fn answer(&mut self, turn: &mut Turn<'_>) -> Answer {
+        if turn.context.policy.costs().is_some() {
+            self.pulse.take(self.site_runs(), Instant::now());
+        }
         let answer = match turn.question.event.kind {
             UP_EVENT_HOT => Some(self.hot(turn)),
             UP_EVENT_EXIT => self.exit(turn),
@@ -49,7 +55,7 @@ impl Site {
             if (self.installed.get(&key)).is_some_and(|it| !it.fragment.pages.is_empty()) {
                 self.forget_fragment(key);
             }
-            if !self.installed.contains_key(&key) && !self.is_barred(key) {
+            if !self.pulse.is_idle && !self.installed.contains_key(&key) && !self.is_barred(key) {
                 self.extend(key, turn);
                 self.catch_up(turn);
             }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use underpass_abi::sys::up_site_census;
 
+use super::pulse::Pulse;
 use crate::book::{Exploration, Fragment, Key, SharedBook};
 use crate::report::{Line, State};
 use crate::turn::Image;
@@ -126,6 +128,7 @@ pub struct Site {
     pub(super) judged: up_site_census,
     /// Its latest verdict was a loss.
     pub(super) has_lost: bool,
+    pub(super) pulse: Pulse,
 }
 
 impl Site {
@@ -165,6 +168,7 @@ impl Site {
             starved: None,
             judged: up_site_census::default(),
             has_lost: false,
+            pulse: Pulse::new(Instant::now()),
         }
     }
 
